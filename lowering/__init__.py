@@ -1,0 +1,1 @@
+"""The compiler: xDSL dialects and passes, in a folder for each stage."""

@@ -1,0 +1,28 @@
+"""Our own dialects, for the stages between flat buffers and RISC-V."""
+
+from collections.abc import Callable
+
+from xdsl.ir import Dialect
+
+from lowering.dialects import cluster, fpu, nest, stream
+
+
+def _memref_stream() -> Dialect:
+    from xdsl.dialects.memref_stream import MemRefStream as upstream
+
+    return Dialect(upstream.name, [*upstream.operations, *nest.OPS], [*upstream.attributes])
+
+
+def _snitch_stream() -> Dialect:
+    from xdsl.dialects.snitch_stream import SnitchStream as upstream
+
+    return Dialect(upstream.name, [*upstream.operations, *stream.OPS], [*upstream.attributes])
+
+
+DIALECTS: dict[str, Callable[[], Dialect]] = {
+    "cluster": lambda: cluster.Cluster,
+    "fpu": lambda: fpu.Fpu,
+    "memref_stream": _memref_stream,
+    "snitch_stream": _snitch_stream,
+}
+"""Factories for a context. The last two extend xDSL's, whose ops hold only static bounds."""

@@ -1,0 +1,223 @@
+"""The `cluster` dialect: dispatches, addresses, harts, the barrier and the DMA engine."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import (
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.traits import NoTerminator, Pure
+from xdsl.utils.exceptions import VerifyException
+
+INDEX = IndexType()
+
+
+@irdl_op_definition
+class DispatchOp(IRDLOperation):
+    """Nests that are tiled and handed to the compute harts as a unit. It means: run them in order.
+
+    The first `shared_loops` loops of every nest have the same bounds, and no iteration of them
+    depends on another, in any nest.
+    """
+
+    name = "cluster.dispatch"
+
+    label = prop_def(StringAttr)
+    shared_loops = prop_def(IntegerAttr)
+    body = region_def("single_block")
+
+    traits = traits_def(NoTerminator())
+
+    def __init__(self, label: str, shared_loops: int, nests: Block) -> None:
+        properties = {"label": StringAttr(label), "shared_loops": IntegerAttr(shared_loops, i64)}
+        super().__init__(properties=properties, regions=[Region(nests)])
+
+
+@irdl_op_definition
+class CheckOp(IRDLOperation):
+    """Unless `condition` holds, return `number` from the function. Numbers start at 1."""
+
+    name = "cluster.check"
+
+    condition = operand_def(i1)
+    number = prop_def(IntegerAttr)
+    message = prop_def(StringAttr)
+
+    def __init__(self, condition: SSAValue, number: int, message: str) -> None:
+        properties = {"number": IntegerAttr(number, i64), "message": StringAttr(message)}
+        super().__init__(operands=[condition], properties=properties)
+
+
+@irdl_op_definition
+class AssumeOp(IRDLOperation):
+    """Its operand, known to lie in [least, most] and to be a multiple of `multiple`. No code."""
+
+    name = "cluster.assume"
+
+    value = operand_def(INDEX)
+    least = prop_def(IntegerAttr)
+    most = prop_def(IntegerAttr)
+    multiple = prop_def(IntegerAttr)
+    result = result_def(INDEX)
+
+    traits = traits_def(Pure())
+
+    def __init__(self, value: SSAValue, least: int, most: int, multiple: int = 1) -> None:
+        facts = {"least": least, "most": most, "multiple": multiple}
+        properties = {key: IntegerAttr(fact, i64) for key, fact in facts.items()}
+        super().__init__(operands=[value], result_types=[INDEX], properties=properties)
+
+
+@irdl_op_definition
+class AddressOfOp(IRDLOperation):
+    """The byte address of a flat buffer's first element. No code."""
+
+    name = "cluster.address_of"
+
+    buffer = operand_def(MemRefType)
+    result = result_def(INDEX)
+
+    traits = traits_def(Pure())
+    assembly_format = "$buffer attr-dict `:` type($buffer)"
+
+    def __init__(self, buffer: SSAValue) -> None:
+        super().__init__(operands=[buffer], result_types=[INDEX])
+
+
+@irdl_op_definition
+class BufferAtOp(IRDLOperation):
+    """The flat buffer that starts at a byte address. No code."""
+
+    name = "cluster.buffer_at"
+
+    address = operand_def(INDEX)
+    result = result_def(MemRefType)
+
+    traits = traits_def(Pure())
+    assembly_format = "$address attr-dict `:` type($result)"
+
+    def __init__(self, address: SSAValue, buffer_type: Attribute) -> None:
+        super().__init__(operands=[address], result_types=[buffer_type])
+
+
+@irdl_op_definition
+class HartIdOp(IRDLOperation):
+    """`mhartid`: the compute harts count from 0, and the DMA hart comes last."""
+
+    name = "cluster.hart_id"
+
+    result = result_def(INDEX)
+
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        super().__init__(result_types=[INDEX])
+
+
+@irdl_op_definition
+class BarrierOp(IRDLOperation):
+    """Wait for every hart of the machine.
+
+    In hart form it also means that this hart's earlier loads, stores and nests are done. The
+    kernel stage adds the fences for that, after which it is the bare CSR access.
+    """
+
+    name = "cluster.barrier"
+
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class FenceOp(IRDLOperation):
+    """The `fence` instruction: wait until this hart's integer and FP stores are in memory."""
+
+    name = "cluster.fence"
+
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class MarkOp(IRDLOperation):
+    """A symbol at the next instruction, by which the emulator times dispatches. No code.
+
+    Hart 0 passes `__snitch_begin_N` and `__snitch_end_N` around dispatch N.
+    """
+
+    name = "cluster.mark"
+
+    symbol = prop_def(StringAttr)
+
+    assembly_format = "$symbol attr-dict"
+
+    def __init__(self, symbol: str) -> None:
+        super().__init__(properties={"symbol": StringAttr(symbol)})
+
+
+@irdl_op_definition
+class DmaStartOp(IRDLOperation):
+    """Queue a transfer between byte addresses. Only the DMA hart can.
+
+    `rows` is empty for a single row, else the source stride, the destination stride and the row
+    count. Strides are not negative. A transfer of no bytes or no rows moves nothing.
+    """
+
+    name = "cluster.dma_start"
+
+    source = operand_def(INDEX)
+    destination = operand_def(INDEX)
+    row_bytes = operand_def(INDEX)
+    rows = var_operand_def(INDEX)
+
+    assembly_format = "$source `to` $destination `bytes` $row_bytes (`rows` $rows^)? attr-dict"
+
+    def __init__(
+        self, source: SSAValue, destination: SSAValue, row_bytes: SSAValue, rows: Sequence[SSAValue]
+    ) -> None:
+        super().__init__(operands=[source, destination, row_bytes, rows])
+
+    def verify_(self) -> None:
+        if len(self.rows) not in (0, 3):
+            raise VerifyException("expected two strides and a row count, or none of them")
+
+
+@irdl_op_definition
+class DmaWaitOp(IRDLOperation):
+    """Poll until the DMA engine is idle. Transfer ids can repeat, so they are not used."""
+
+    name = "cluster.dma_wait"
+
+    assembly_format = "attr-dict"
+
+
+Cluster = Dialect(
+    "cluster",
+    [
+        DispatchOp,
+        CheckOp,
+        AssumeOp,
+        AddressOfOp,
+        BufferAtOp,
+        HartIdOp,
+        BarrierOp,
+        FenceOp,
+        MarkOp,
+        DmaStartOp,
+        DmaWaitOp,
+    ],
+)

@@ -1,0 +1,92 @@
+"""The `fpu` dialect: floating-point instructions that are selected but have no registers yet."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
+from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.traits import Pure
+
+
+@irdl_op_definition
+class InstructionOp(IRDLOperation):
+    """One FP instruction of the instruction table, other than a load or a store.
+
+    The operands are its sources in assembly order and then, if it reads its destination
+    (`vfmac.s`, `vfsum.s`), that value. Floats and vectors live in FP registers, whose bits the
+    instruction takes as they are whatever their type; i32 and i1 live in integer registers.
+    `rounding` is the value of the rm field, where the table's default is not wanted.
+    """
+
+    name = "fpu.instruction"
+
+    sources = var_operand_def()
+    mnemonic = prop_def(StringAttr)
+    rounding = opt_prop_def(IntegerAttr)
+    result = result_def()
+
+    traits = traits_def(Pure())
+    assembly_format = (
+        "$mnemonic `(` $sources `)` (`rounding` $rounding^)? attr-dict"
+        " `:` `(` type($sources) `)` `->` type($result)"
+    )
+
+    def __init__(
+        self,
+        mnemonic: str,
+        sources: Sequence[SSAValue],
+        result_type: Attribute,
+        rounding: int | None = None,
+    ) -> None:
+        super().__init__(
+            operands=[sources],
+            result_types=[result_type],
+            properties={
+                "mnemonic": StringAttr(mnemonic),
+                "rounding": None if rounding is None else IntegerAttr(rounding, i64),
+            },
+        )
+
+
+@irdl_op_definition
+class BitsOp(IRDLOperation):
+    """An FP register that holds these 64 bits: a packed constant, or a NaN with a payload."""
+
+    name = "fpu.bits"
+
+    bits = prop_def(IntegerAttr)
+    result = result_def()
+
+    traits = traits_def(Pure())
+    assembly_format = "$bits attr-dict `:` type($result)"
+
+    def __init__(self, bits: int, result_type: Attribute) -> None:
+        super().__init__(result_types=[result_type], properties={"bits": IntegerAttr(bits, i64)})
+
+
+@irdl_op_definition
+class RetypeOp(IRDLOperation):
+    """The same FP register under another type. No code."""
+
+    name = "fpu.retype"
+
+    value = operand_def()
+    result = result_def()
+
+    traits = traits_def(Pure())
+    assembly_format = "$value attr-dict `:` type($value) `to` type($result)"
+
+    def __init__(self, value: SSAValue, result_type: Attribute) -> None:
+        super().__init__(operands=[value], result_types=[result_type])
+
+
+Fpu = Dialect("fpu", [InstructionOp, BitsOp, RetypeOp])
