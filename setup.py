@@ -1,0 +1,35 @@
+"""Builds the emulator's compiled modules; the rest of the packaging is in pyproject.toml."""
+
+import os
+import runpy
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+GENERATED = Path("build/cython")
+DIRECTIVES = {
+    "language_level": 3,
+    "annotation_typing": False,
+    "auto_pickle": False,
+    "binding": False,
+    "boundscheck": False,
+    "cdivision": True,
+    "infer_types": True,
+    "wraparound": False,
+}
+# Results must not depend on whether the host's compiler fuses a multiply with an add.
+FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-w"]
+
+# Importing the `sim` package would need the modules that are about to be built.
+translate = runpy.run_path("sim/native/translate.py")["translate"]
+extensions = [
+    Extension(name, [str(source)], extra_compile_args=FLAGS)
+    for name, source in translate(Path(), GENERATED)
+]
+setup(
+    ext_modules=cythonize(
+        extensions, include_path=[str(GENERATED)], compiler_directives=DIRECTIVES, quiet=True
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

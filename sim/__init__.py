@@ -1,0 +1,1 @@
+"""A cycle-accurate emulator of the Snitch cluster; `docs/emulator.md` describes it."""
