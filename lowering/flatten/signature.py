@@ -1,0 +1,144 @@
+"""The entry function's types as its caller sees them."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from math import prod
+from typing import Any, Literal, cast
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    MemRefType,
+    ModuleOp,
+    NoneAttr,
+    TensorType,
+)
+from xdsl.ir import Attribute, Operation
+from xdsl.passes import ModulePass
+
+from lowering.errors import CompileError
+from lowering.flatten.views import layout_of
+from lowering.index import INDEX_MAX
+from lowering.target import record, records
+
+ELEMENT_BYTES = {
+    **{"i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "index": 4},
+    **{"f16": 2, "bf16": 2, "f32": 4, "f64": 8},
+}
+"""The types that a caller can pass, with their size on the device."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An argument or result. `None` stands for a size or stride that is given at run time."""
+
+    kind: Literal["scalar", "tensor", "memref"]
+    element: str
+    shape: tuple[int | None, ...] = ()
+    strides: tuple[int | None, ...] | None = None
+    """In elements. Without any, the elements are contiguous and in row-major order."""
+    name: str | None = None
+
+    @property
+    def element_bytes(self) -> int:
+        return ELEMENT_BYTES[self.element]
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """The first and one past the last element touched, from the pointer, if both are static."""
+        shape = [size for size in self.shape if size is not None]
+        strides = [stride for stride in self.strides or () if stride is not None]
+        if len(shape) < len(self.shape) or len(strides) < len(self.strides or ()):
+            return None
+        if self.strides is None or 0 in shape:
+            return 0, prod(shape)
+        reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+        return sum(min(reach, 0) for reach in reaches), sum(max(r, 0) for r in reaches) + 1
+
+    @property
+    def static_bytes(self) -> int | None:
+        span = self.span
+        return None if span is None else (span[1] - span[0]) * self.element_bytes
+
+    def __str__(self) -> str:
+        if self.kind == "scalar":
+            return self.element
+        sizes = "".join(f"{'?' if size is None else size}x" for size in self.shape)
+        return f"{self.kind}<{sizes}{self.element}>"
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> Parameter:
+        strides = None if fields["strides"] is None else tuple(fields["strides"])
+        shape = tuple(fields["shape"])
+        return Parameter(fields["kind"], fields["element"], shape, strides, fields["name"])
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    arguments: tuple[Parameter, ...]
+    results: tuple[Parameter, ...]
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> Signature:
+        return Signature(
+            fields["name"],
+            tuple(map(Parameter.from_json, fields["arguments"])),
+            tuple(map(Parameter.from_json, fields["results"])),
+        )
+
+
+def entry_function(module: ModuleOp) -> func.FuncOp:
+    functions = [op for op in module.ops if isinstance(op, func.FuncOp)]
+    if len(functions) != 1:
+        raise CompileError.at(module, "expected one function; run the read stage first")
+    return functions[0]
+
+
+def _parameter(function: Operation, type: Attribute, is_result: bool) -> Parameter:
+    if isinstance(type, TensorType | MemRefType):
+        shaped = cast(TensorType[Attribute] | MemRefType, type)
+        shape = tuple(None if size == DYNAMIC_INDEX else size for size in shaped.get_shape())
+        strides = None
+        if isinstance(shaped, MemRefType) and not isinstance(shaped.layout, NoneAttr):
+            strides = None if is_result else layout_of(shaped, function).strides
+        kind = "memref" if isinstance(shaped, MemRefType) else "tensor"
+        parameter = Parameter(kind, str(shaped.element_type), shape, strides)
+    else:
+        parameter = Parameter("scalar", str(type))
+    if parameter.element not in ELEMENT_BYTES:
+        raise CompileError.at(
+            function,
+            f"cannot pass {type}; use scalars, ranked tensors or memrefs of "
+            + ", ".join(ELEMENT_BYTES),
+        )
+    if (size := parameter.static_bytes or 0) > INDEX_MAX:
+        raise CompileError.at(
+            function, f"{type} takes {size:,} B, which overflows the device's 32-bit sizes"
+        )
+    return parameter
+
+
+def signature_of(module: ModuleOp) -> Signature:
+    """The recorded signature or, before it is recorded, that of the function as it stands."""
+    if recorded := records(module, "signature"):
+        return Signature.from_json(recorded[0])
+    function = entry_function(module)
+    return Signature(
+        function.sym_name.data,
+        tuple(_parameter(function, type, False) for type in function.function_type.inputs),
+        tuple(_parameter(function, type, True) for type in function.function_type.outputs),
+    )
+
+
+@dataclass(frozen=True)
+class RecordSignaturePass(ModulePass):
+    """Note the signature while tensors can still be told from memrefs."""
+
+    name = "record-signature"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if not records(op, "signature"):
+            record(op, "signature", **asdict(signature_of(op)))
