@@ -156,9 +156,8 @@ def _format_conversion_rows() -> Iterator[Instruction]:
         match = _bits(0x53, 0, 8 << 2 | _SCALAR[result][0], _SCALAR[source][0])
         extension = max(_SCALAR[result], _SCALAR[source])[1]
         yield _row(f"fcvt.{result}.{source}", match, f"frd frs1 {rm}", "fconv", extension)
-    for source in "hb":
-        match = _bits(0x53, 0, 9 << 2 | _SCALAR[source][0])
-        yield _row(f"fmulex.s.{source}", match, "frd frs1 frs2 rm", "fma", "Xfaux")
+    # Between f16 and bf16, when CSR `fmode` gives the source and the result different formats.
+    yield _row("fcvt.h.h", _bits(0x53, 0, 0x22, 2), "frd frs1 rm", "fconv", "Zfh")
 
 
 def _packed(
@@ -194,19 +193,30 @@ def _cross_lane_rows() -> Iterator[Instruction]:
         ):
             name, funct3 = f"vfcpk{letter}.{f}.{source}", _PACKED[f] + 4 * (pair & 1)
             yield _packed(name, funct3, funct7 + pair // 2, "fconv", reads_rd=f != "s")
-    for formats in ("d.s", "s.h", "h.s", "s.b", "b.s", "h.b", "b.h"):
-        funct3, rs2 = _PACKED.get(formats[0], 1), 4 + _PACKED[formats[2]]
+    for formats in ("d.s", "s.h", "h.s", "s.b", "b.s", "h.b", "b.h", "h.h", "b.b"):
+        funct3 = _PACKED.get(formats[0], 1)
+        rs2 = 5 if formats == "h.h" else 4 + _PACKED[formats[2]]
         yield _packed(f"vfcvt.{formats}", funct3, 0x4C, "fconv", rs2)
-        if FORMAT_BYTES[formats[0]] > FORMAT_BYTES[formats[2]]:
-            yield _packed(f"vfcvtu.{formats}", funct3 + 4, 0x4C, "fconv", rs2)
+        yield _packed(f"vfcvtu.{formats}", funct3 + 4, 0x4C, "fconv", rs2)
     sums = {"sum.s": (0, 28), "sum.h": (2, 30), "sum.b": (3, 7)}
     sums |= {"sumex.s.h": (0, 22), "sumex.h.b": (2, 23)}
     for name, (funct3, rs2) in sums.items():
         yield _packed(f"vf{name}", funct3, 0x47, "fdot", rs2, reads_rd=True)
         yield _packed(f"vfn{name}", funct3, 0x57, "fdot", rs2, reads_rd=True)
-    for formats, funct3 in {"s.h": 0, "h.b": 2}.items():
+    for formats, funct3 in {"s.h": 0, "h.b": 2, "s.r.h": 4, "h.r.b": 6}.items():
         yield _packed(f"vfdotpex.{formats}", funct3, 0x4B, "fdot", reads_rd=True)
         yield _packed(f"vfndotpex.{formats}", funct3, 0x5D, "fdot", reads_rd=True)
+
+
+def _packed_integer_rows(f: str) -> Iterator[Instruction]:
+    """Too narrow an integer register makes these useless. They are here to be refused by name."""
+    to_integer = {f"vfmv.x.{f}": (0, 0), f"vfclass.{f}": (0, 1)}
+    to_integer |= {f"vfcvt.x.{f}": (0, 2), f"vfcvt.xu.{f}": (4, 2)}
+    from_integer = {f"vfmv.{f}.x": (4, 0), f"vfcvt.{f}.x": (0, 3), f"vfcvt.{f}.xu": (4, 3)}
+    for operands, rows in (("rd frs1", to_integer), ("frd rs1", from_integer)):
+        for name, (funct3, rs2) in rows.items():
+            match = _bits(0x33, _PACKED[f] + funct3, 0x4C, rs2)
+            yield _row(name, match, operands, "fconv", "Xfvecint")
 
 
 def _snitch_rows() -> Iterator[Instruction]:
@@ -241,6 +251,7 @@ INSTRUCTIONS = (
     *_format_conversion_rows(),
     *(row for f in _PACKED for row in _lanewise_rows(f)),
     *_cross_lane_rows(),
+    *(row for f in _PACKED for row in _packed_integer_rows(f)),
     *_snitch_rows(),
 )
 BY_MNEMONIC = {row.mnemonic: row for row in INSTRUCTIONS}

@@ -93,8 +93,8 @@ class Program:
     """Symbols that other object files see."""
     constants: dict[str, int | Ref] = field(default_factory=dict)
     """Symbols that are given a value in place of a position."""
-    ends: dict[str, str] = field(default_factory=dict)
-    """For a symbol, the label at which its size ends."""
+    sizes: dict[str, int | Ref] = field(default_factory=dict)
+    """Sizes of symbols that are given apart from their labels."""
 
     def section(self, name: str, kind: str | None = None) -> list[Item]:
         """The items of a section, to append to. The section is made on first use."""
