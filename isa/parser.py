@@ -37,6 +37,7 @@ class _Parser:
         self.pushed_sections: list[str] = []
         self.labels: set[str] = set()
         self.numbered: Counter[str] = Counter()
+        self.awaited: dict[str, int] = {}  # the first line that looks ahead for a numbered label
         self.fresh_labels = (f".L.here.{number}" for number in count())
         self.fill_bytes = 0
 
@@ -60,6 +61,8 @@ class _Parser:
             number = token[:-1]
             if token[-1] == "b" and not self.numbered[number]:
                 raise AssemblyError(f"there is no label `{number}:` before `{token}`")
+            if token[-1] == "f":
+                self.awaited.setdefault(number, self.expander.line)
             return Ref(f".L.{number}.{self.numbered[number] + (token[-1] == 'f')}")
         name = symbol_name(token)
         return self.program.constants.get(name, Ref(name))
@@ -93,6 +96,7 @@ class _Parser:
     def _label(self, text: str) -> None:
         if text.isdigit():
             self.numbered[text] += 1
+            self.awaited.pop(text, None)
             name = f".L.{text}.{self.numbered[text]}"
         elif self.is_defined(name := symbol_name(text)):
             raise AssemblyError(f"`{name}` is defined twice")
@@ -214,6 +218,8 @@ def parse_assembly(text: str, name: str = "<assembly>") -> Program:
             parser.statement(statement)
     except AssemblyError as error:
         raise AssemblyError(f"{parser.source}: {error}") from None
+    for number, line in parser.awaited.items():
+        raise AssemblyError(f"{name}:{line}: there is no label `{number}:` after `{number}f`")
     return parser.program
 
 
