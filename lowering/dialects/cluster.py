@@ -32,20 +32,24 @@ class DispatchOp(IRDLOperation):
     """Nests that are tiled and handed to the compute harts as a unit. It means: run them in order.
 
     The first `shared_loops` loops of every nest have the same bounds, and no iteration of them
-    depends on another, in any nest.
+    depends on another, in any nest. The `in_place` buffers are reached in more than one way, so the
+    harts may not work on copies of their tiles. A `memref.alloc` in the body exists only as tiles.
     """
 
     name = "cluster.dispatch"
 
+    in_place = var_operand_def(MemRefType)
     label = prop_def(StringAttr)
     shared_loops = prop_def(IntegerAttr)
     body = region_def("single_block")
 
     traits = traits_def(NoTerminator())
 
-    def __init__(self, label: str, shared_loops: int, nests: Block) -> None:
+    def __init__(
+        self, label: str, shared_loops: int, nests: Block, in_place: Sequence[SSAValue] = ()
+    ) -> None:
         properties = {"label": StringAttr(label), "shared_loops": IntegerAttr(shared_loops, i64)}
-        super().__init__(properties=properties, regions=[Region(nests)])
+        super().__init__(operands=[in_place], properties=properties, regions=[Region(nests)])
 
 
 @irdl_op_definition

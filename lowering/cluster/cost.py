@@ -1,0 +1,160 @@
+"""The cost model: cycles of a plan, from the machine description."""
+
+from math import prod
+from typing import NamedTuple
+
+from isa.machine import Machine
+from lowering.cluster.layout import BEAT_WORDS
+from lowering.cluster.plan import Plan, Tile
+from lowering.cluster.scheme import Scheme
+from lowering.dialects.buffers import WORD_BYTES, in_tcdm
+from lowering.dispatch.workload import Member, Workload
+
+_NEST_CYCLES = 30
+"""Configuring and draining the streams of one nest."""
+_RAGGED_CYCLES = 25
+"""What a nest loses when its bounds are not whole granules."""
+_SPLIT_CYCLES = 40
+"""Finding a hart's share, and waiting for the slowest hart."""
+_SYNC_CYCLES = 30
+"""From one transfer's end to the next one's first beat: poll, barrier, launch and start-up."""
+_LAUNCH_CYCLES = 10
+_ROW_IN_CYCLES, _ROW_OUT_CYCLES = 1.5, 3.0
+_UNCACHED_ACCESS_CYCLES = 9
+"""A hart's load or store in DRAM."""
+
+
+class Estimate(NamedTuple):
+    cycles: float
+    compute_cycles: float
+    dma_bytes: float
+
+
+def _iteration_cycles(workload: Workload, member: Member, scheme: Scheme) -> float:
+    packs = scheme.lanes > 1 and (member is workload.main or member.nest.lanes > 1)
+    return member.nest.packed_cycles if packs else member.nest.unpacked_cycles
+
+
+def _collisions(workload: Workload, scheme: Scheme, machine: Machine) -> float:
+    """The share of its cycles that a contraction loses to the other harts' streams."""
+    if not workload.main.nest.is_contraction:
+        return 0
+    crowding = (scheme.hart_count - 1) / machine.tcdm_banks
+    own_banks = scheme.cyclic or scheme.woven_words
+    return crowding * (0.7 if own_banks else 1.3) / scheme.interleave
+
+
+def least_cycles(workload: Workload, scheme: Scheme, machine: Machine) -> float:
+    """What the harts need, however the tiles are cut."""
+    shares = [scheme.share(d, size) for d, size in enumerate(workload.sizes)]
+    cycles = sum(
+        prod(shares[d] for d in member.loops) * _iteration_cycles(workload, member, scheme)
+        for member in workload.members
+    )
+    split = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
+    return cycles * (1 + _collisions(workload, scheme, machine)) + split
+
+
+def _compute_cycles(plan: Plan) -> float:
+    workload, scheme = plan.workload, plan.scheme
+    shares: list[int] = []
+    ragged = False
+    for d, (whole, size) in enumerate(zip(workload.sizes, plan.sizes, strict=True)):
+        last = whole % size if scheme.rebalances(d) or whole % size == 0 else size
+        shares.append(whole // size * scheme.share(d, size) + scheme.share(d, last))
+        ragged |= d not in scheme.padded and bool(whole % scheme.unit(d))
+    staged = {tile.form.operand for tile in plan.tiles}
+    cycles = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
+    for member in workload.members:
+        each = _iteration_cycles(workload, member, scheme)
+        if member is workload.main:
+            each *= 1 + _collisions(workload, scheme, plan.machine)
+        operands = (use.operand for use in member.uses)
+        far = sum(o not in staged and not in_tcdm(o.buffer) for o in operands)
+        cycles += prod(shares[d] for d in member.loops) * (each + far * _UNCACHED_ACCESS_CYCLES)
+        starts = prod(plan.counts[d] for d in member.loops)
+        cycles += starts * (_NEST_CYCLES + ragged * _RAGGED_CYCLES)
+    if workload.main.nest.is_contraction:
+        # Each pass over part of the reduction fetches the sums, and adds up their lanes.
+        loops = workload.main.loops
+        sums = prod(shares[d] if workload.parallel[d] else plan.counts[d] for d in loops)
+        across = scheme.packed is not None and not workload.parallel[scheme.packed]
+        cut = any(plan.counts[d] > 1 for d in loops if not workload.parallel[d])
+        cycles += sums * (4 if across else (cut + 2 / scheme.interleave) / scheme.lanes)
+    return cycles
+
+
+def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
+    """Cycles to load and to store one full tile, and the beats of either."""
+    machine, form, layout = plan.machine, tile.form, tile.layout
+    near = in_tcdm(form.operand.buffer)
+    beat_cycles = 1 if near else machine.dma_beat_bytes / machine.dram_bytes_per_cycle
+    if form.constant is not None:
+        beats = layout.size_bytes / machine.dma_beat_bytes
+        return beats * beat_cycles + _LAUNCH_CYCLES / 2, 0, beats
+    run, counts = 1, list[int]()
+    aligned = True
+    for count, source_stride, stride in reversed(layout.dimensions):
+        if not counts and source_stride == run == stride:
+            run *= count
+        elif count > 1:
+            counts.append(count)
+            steps = (source_stride if isinstance(source_stride, int) else 1, stride)
+            aligned &= all(
+                n * form.operand.element_bytes % machine.dma_beat_bytes == 0 for n in steps
+            )
+    row_bytes = run * form.operand.element_bytes
+    slack = machine.dma_beat_bytes - form.operand.element_bytes
+    aligned &= row_bytes % machine.dma_beat_bytes == 0
+    row_beats = (row_bytes + (0 if aligned else slack)) / machine.dma_beat_bytes
+    rows = prod(counts)
+    launching = rows / max(counts, default=1) * _LAUNCH_CYCLES
+    load, store = (
+        max(launching, rows * max(row_beats * beat_cycles, least)) + _LAUNCH_CYCLES / 2
+        for least in (_ROW_IN_CYCLES, _ROW_IN_CYCLES if near else _ROW_OUT_CYCLES)
+    )
+    return load * form.is_loaded, store * form.is_stored, rows * row_beats
+
+
+def _stall_per_beat(plan: Plan) -> float:
+    """Cycles that the harts lose to each beat of the DMA."""
+    hit = BEAT_WORDS / plan.machine.tcdm_banks
+    for tile in plan.tiles:
+        if tile.form.busy and tile.layout.banked:
+            return hit / 20
+        if tile.form.busy and plan.scheme.interleaved is not None:
+            scheme, size = plan.scheme, tile.form.operand.element_bytes
+            loop = plan.roles.loop_of(tile.form.operand, scheme.interleaved)
+            step = scheme.digits(scheme.interleaved)[0].step
+            words = tile.layout.loop_strides.get(loop or 0, 0) * step * size // WORD_BYTES
+            if scheme.woven_words == BEAT_WORDS or (scheme.cyclic and words == BEAT_WORDS):
+                return hit / 5
+            if words % plan.machine.tcdm_banks == BEAT_WORDS and scheme.interleave % 4 == 0:
+                return hit / 4
+    busy = plan.workload.main.nest.packed_cycles * plan.scheme.lanes
+    return hit * min(1.4, 1.4 / busy)
+
+
+def estimate(plan: Plan) -> Estimate:
+    """The first load and the last store are in the open; between them DMA and harts overlap."""
+    compute = _compute_cycles(plan)
+    if not plan.uses_dma:
+        return Estimate(compute, compute, 0)
+    workload, steps = plan.workload, plan.steps
+    sync = _SYNC_CYCLES + plan.machine.dram_latency_cycles
+    first = last = moving = beats = data_bytes = 0.0
+    for tile in plan.tiles:
+        load, store, tile_beats = _transfer(plan, tile)
+        # The tiles at the edges are smaller, unless they were cut at compile time.
+        loops = () if tile.whole or tile.form.constant else tile.form.operand.strides
+        full = prod(workload.sizes[d] / (plan.counts[d] * tile.extents[d]) for d in loops)
+        first, last = first + load, last + store
+        moves = plan.epochs(tile) * min(1, full)
+        moving += (load + store) * moves
+        moves *= tile.form.is_loaded + tile.form.is_stored
+        beats += tile_beats * max(0, moves - 1)
+        data_bytes += tile.layout.size_bytes * moves
+    compute += beats * _stall_per_beat(plan)
+    step = compute / steps
+    overlapped = max(compute - step, moving - first - last + (steps - 1) * sync)
+    return Estimate(first + sync + overlapped + step + last + sync, compute, data_bytes)

@@ -1,0 +1,77 @@
+"""How the harts share a tile, and how each walks its share. Independent of the tile's size."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+
+class Digit(NamedTuple):
+    """One of the loops that a hart's share of a loop is split into."""
+
+    step: int
+    count: int | None = None
+    """None for the outermost, which covers what is left."""
+
+
+@dataclass(frozen=True)
+class Scheme:
+    harts: tuple[int, ...]
+    """For each loop of the workload, how many harts it is divided among."""
+    packed: int | None = None
+    lanes: int = 1
+    interleaved: int | None = None
+    interleave: int = 1
+    padded: frozenset[int] = frozenset()
+    """Loops along which all harts do whole granules, past the end if need be, so that no code is
+    needed for a ragged edge. What they compute there is never copied out."""
+    cyclic: bool = False
+    """The harts take turns along the interleaved loop, a word each, rather than a run each. If the
+    operand lies along that loop, each hart then has banks of its own."""
+    woven_words: int = 0
+    """If not 0, the busiest operand is a constant, laid out in the order of its streams in groups
+    of this many words, of which each hart reads its own."""
+    folded: int | None = None
+    fold: int = 1
+    """Consecutive words along the `folded` loop that a hart has in one such group."""
+
+    @property
+    def hart_count(self) -> int:
+        return prod(self.harts)
+
+    def lanes_along(self, loop: int) -> int:
+        return self.lanes if loop == self.packed else 1
+
+    def granule(self, loop: int) -> int:
+        """A hart's share of `loop` is a multiple of this, except at a ragged edge."""
+        words = self.interleave if loop == self.interleaved else 1
+        return words * self.lanes_along(loop) * (self.fold if loop == self.folded else 1)
+
+    def unit(self, loop: int) -> int:
+        """The smallest tile that gives every hart a granule."""
+        return self.granule(loop) * self.harts[loop]
+
+    def share(self, loop: int, extent: int) -> int:
+        """The first hart's part of a tile that is `extent` long."""
+        whole = -(-extent // self.unit(loop)) * self.granule(loop)
+        return whole if loop in self.padded else min(whole, extent)
+
+    def room(self, loop: int, extent: int) -> int:
+        """How far the harts reach in a tile that is `extent` long."""
+        return self.share(loop, extent) * self.harts[loop] if loop in self.padded else extent
+
+    def rebalances(self, loop: int) -> bool:
+        """Whether a short last tile is shared out anew. A woven one has fixed places."""
+        return not self.woven_words or self.harts[loop] == 1
+
+    def is_cyclic(self, loop: int) -> bool:
+        return self.cyclic and loop == self.interleaved
+
+    def digits(self, loop: int) -> list[Digit]:
+        """Outermost first. A loop is split where one stride could not describe the layout."""
+        lanes = self.lanes_along(loop)
+        digits = [Digit(1, lanes)] if lanes > 1 and (self.woven_words or self.cyclic) else []
+        step = lanes if digits else 1
+        if loop == self.folded and self.fold > 1:
+            digits.insert(0, Digit(step, self.fold))
+            step *= self.fold
+        return [Digit(step * (self.harts[loop] if self.is_cyclic(loop) else 1)), *digits]

@@ -1,0 +1,184 @@
+"""Choosing the plan that the cost model likes best."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from math import inf
+
+from isa.machine import Machine
+from lowering.cluster.cost import estimate, least_cycles
+from lowering.cluster.forms import Form, Roles
+from lowering.cluster.layout import round_up
+from lowering.cluster.plan import Plan
+from lowering.cluster.scheme import Scheme
+from lowering.cluster.schemes import schemes
+
+Point = tuple[int, ...]
+"""For each loop, a position in its list of tile sizes."""
+
+_CYCLES_PER_SCHEME = 150
+"""The search looks at one more scheme for so many cycles of work, up to `_MOST_SCHEMES`."""
+_MOST_SCHEMES = 48
+_REFINED_SCHEMES = 6
+
+
+def _tile_sizes(size: int, unit: int, beat: int) -> list[int]:
+    """Falling sizes that cut `size` into about equal tiles of whole units, or of whole beats."""
+    counts, count = list[int](), 1
+    while count * unit < size:
+        counts.append(count)
+        count += 1 + count // 12
+    even = {round_up(-(-size // count), unit) for count in counts}
+    aligned = {round_up(n, beat) for n in even if beat % unit == 0 and 2 * beat < n < size - beat}
+    return sorted(even | aligned | {unit}, reverse=True)
+
+
+def keeps_order(roles: Roles, sizes: Sequence[int]) -> bool:
+    """A loop that is not parallel may be cut only if those before it go one iteration a tile."""
+    workload = roles.workload
+    ordered = [d for d in workload.main.loops if not workload.parallel[d]]
+    return all(
+        sizes[later] >= roles.limits[later] or sizes[earlier] == 1
+        for position, later in enumerate(ordered)
+        for earlier in ordered[:position]
+    )
+
+
+class TileSearch:
+    """Halves tiles until they fit, then moves to better neighbours for as long as there are any."""
+
+    def __init__(self, planner: Planner, scheme: Scheme, forms: Sequence[Form]) -> None:
+        self.planner, self.scheme, self.forms = planner, scheme, forms
+        roles, workload = planner.roles, planner.roles.workload
+        self.choices: list[list[int]] = []
+        for d, size in enumerate(workload.sizes):
+            along = (f.operand for f in forms if f.operand.strides.get(d) == 1 and not f.constant)
+            beat = max((Machine.dma_beat_bytes // o.element_bytes for o in along), default=1)
+            sizes = _tile_sizes(size, scheme.unit(d), beat)
+            self.choices.append([roles.limits[d]] if d in workload.pinned else sizes)
+        self.loops = [d for d, sizes in enumerate(self.choices) if len(sizes) > 1]
+        self._seen: dict[Point, tuple[float, Plan]] = {}
+        self.point = self._first_fit()
+
+    def evaluate(self, point: Point) -> tuple[float, Plan]:
+        if point not in self._seen:
+            roles = self.planner.roles
+            chosen = [sizes[position] for sizes, position in zip(self.choices, point, strict=True)]
+            sizes = [min(pair) for pair in zip(chosen, roles.limits, strict=True)]
+            plan = Plan(roles, self.scheme, self.forms, sizes, self.planner.machine)
+            self._seen[point] = estimate(plan).cycles if keeps_order(roles, sizes) else inf, plan
+        return self._seen[point]
+
+    def fits(self, point: Point) -> bool:
+        return self.evaluate(point)[1].tcdm_bytes <= self.planner.budget_bytes
+
+    def cycles(self, point: Point) -> float:
+        return self.evaluate(point)[0] if self.fits(point) else inf
+
+    def _moved(self, point: Point, loop: int, by: int) -> Point:
+        position = min(max(point[loop] + by, 0), len(self.choices[loop]) - 1)
+        return (*point[:loop], position, *point[loop + 1 :])
+
+    def _shrunk(self, point: Point, loop: int, factor: float) -> Point:
+        sizes = self.choices[loop]
+        smaller = (n for n, size in enumerate(sizes) if size * factor <= sizes[point[loop]])
+        return self._moved(point, loop, next(smaller, len(sizes)) - point[loop])
+
+    def _first_fit(self) -> Point:
+        point: Point = (0,) * len(self.choices)
+        while self.cycles(point) == inf:
+            excess = self.evaluate(point)[1].tcdm_bytes / max(1, self.planner.budget_bytes)
+            factor = 4 if excess > 16 else 2 if excess > 1.5 else 1.2
+            smaller = [p for d in self.loops if (p := self._shrunk(point, d, factor)) != point]
+            if not smaller:
+                break
+            point = min(smaller, key=lambda p: self.evaluate(p)[0])
+        return point
+
+    def _neighbours(self, point: Point) -> Iterator[Point]:
+        for d in self.loops:
+            yield self._shrunk(point, d, 2)
+            for by in (1, 2, -1, -2, -4):
+                moved = self._moved(point, d, by)
+                yield moved
+                # If it grew too large, let each other loop make room in turn.
+                for other in self.loops if by < 0 and not self.fits(moved) else ():
+                    fitted = moved
+                    while other != d and not self.fits(fitted):
+                        if fitted == (fitted := self._shrunk(fitted, other, 1.1)):
+                            break
+                    yield fitted
+
+    def refine(self) -> None:
+        while True:
+            best = min(self._neighbours(self.point), key=self.cycles, default=self.point)
+            if self.cycles(best) >= self.best_cycles:
+                return
+            self.point = best
+
+    @property
+    def best_cycles(self) -> float:
+        return self.cycles(self.point)
+
+
+@dataclass(frozen=True)
+class Planner:
+    roles: Roles
+    machine: Machine
+    harts: int
+    budget_bytes: int
+
+    def _candidates(self) -> list[tuple[float, Scheme]]:
+        """By their lower bound, and from every packing alike: the bound cannot see the DMA."""
+        workload = self.roles.workload
+        found = schemes(self.roles, self.harts, self.machine)
+        bounded = [(least_cycles(workload, scheme, self.machine), scheme) for scheme in found]
+        most = min(_MOST_SCHEMES, 6 + int(min(pair[0] for pair in bounded)) // _CYCLES_PER_SCHEME)
+
+        def packing(pair: tuple[float, Scheme]) -> int:
+            return -1 if pair[1].packed is None else pair[1].packed
+
+        bounded.sort(key=lambda pair: (packing(pair), pair[0]))
+        kept = [pair for _, alike in groupby(bounded, packing) for pair in list(alike)[:most]]
+        return sorted(kept, key=lambda pair: pair[0])
+
+    def best(self) -> Plan:
+        searches: list[TileSearch] = []
+        best = inf
+        for bound, scheme in self._candidates():
+            if bound < best and (forms := self.roles.forms(scheme)) is not None:
+                searches.append(TileSearch(self, scheme, forms))
+                best = min(best, searches[-1].best_cycles)
+        if best == inf:
+            return self._last_resort()
+        searches.sort(key=lambda search: search.best_cycles)
+        for search in searches[:_REFINED_SCHEMES]:
+            search.refine()
+        winner = min(searches, key=lambda search: search.best_cycles)
+        return winner.evaluate(winner.point)[1]
+
+    def _last_resort(self) -> Plan:
+        """One hart; and if not even its smallest tiles fit, on the operands where they are."""
+        scheme = Scheme((1,) * len(self.roles.limits))
+        forms = self.roles.forms(scheme) or []
+        search = TileSearch(self, scheme, forms)
+        if search.best_cycles == inf:
+            search = TileSearch(self, scheme, [form for form in forms if form.is_local])
+        search.refine()
+        return search.evaluate(search.point)[1]
+
+    def with_sizes(self, sizes: Sequence[int]) -> Plan | None:
+        """The best plan with exactly these tiles, if any fits."""
+        plans: list[Plan] = []
+        for scheme in schemes(self.roles, self.harts, self.machine):
+            cut = [d for d, size in enumerate(sizes) if size < self.roles.limits[d]]
+            uneven = {d for d in cut if sizes[d] % scheme.unit(d)}
+            if uneven and (scheme.cyclic or scheme.woven_words or scheme.packed in uneven):
+                continue
+            scheme = replace(scheme, padded=scheme.padded - uneven)
+            if (forms := self.roles.forms(scheme)) is not None:
+                plans.append(Plan(self.roles, scheme, forms, sizes, self.machine))
+        fitting = (plan for plan in plans if plan.tcdm_bytes <= self.budget_bytes)
+        return min(fitting, key=lambda plan: estimate(plan).cycles, default=None)

@@ -1,0 +1,118 @@
+"""One dispatch after another on both kinds of hart, with the waits and barriers between them."""
+
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from lowering.cluster.compute_side import ComputeSide
+from lowering.cluster.dma_side import DmaSide
+from lowering.cluster.images import Images
+from lowering.cluster.placement import Placement
+from lowering.cluster.plan import Plan, Tile
+from lowering.cluster.steps import Program, Steps
+from lowering.cluster.transfers import Transfers
+from lowering.dialects import cluster
+from lowering.dialects.nest import Size
+from lowering.dispatch.aliasing import Effects, effects, roots
+from lowering.target import record, target_of
+
+
+@dataclass(frozen=True)
+class Running:
+    """A dispatch whose last step the harts may still be in."""
+
+    number: int
+    effects: Effects
+    placement: Placement
+    dma: DmaSide | None
+
+
+class Sequencer:
+    """Without a DMA program there is just one hart, and nothing to wait for."""
+
+    def __init__(
+        self,
+        compute: Program,
+        dma: Program | None,
+        hart: Size,
+        scratch: SSAValue,
+        area: range,
+        images: Images,
+    ) -> None:
+        self.compute, self.dma, self.hart = compute, dma, hart
+        self.scratch, self.area, self.images = scratch, area, images
+        self._running: Running | None = None
+        self._storing = False
+        """The DMA may be at work."""
+        self.reading = False
+        """Since the last barrier, harts have read the area that tiles go to."""
+
+    def barrier(self) -> None:
+        if self.dma is not None:
+            self.compute.insert(cluster.BarrierOp())
+            self.dma.insert(cluster.BarrierOp())
+        self.reading = False
+
+    def _wait(self) -> None:
+        if self._storing and self.dma is not None:
+            self.dma.insert(cluster.DmaWaitOp())
+        self._storing = False
+
+    def _finish(self, stored: bool = False) -> None:
+        """End the running dispatch. Its last tiles are on their way or, if `stored`, have arrived."""
+        running, self._running = self._running, None
+        if running is not None:
+            self.barrier()
+            if running.dma is not None and running.dma.stored:
+                running.dma.store_last()
+                self._storing = True
+        if self.reading or (stored and self._storing):
+            self._wait()
+            self.barrier()
+        if running is not None:
+            self.compute.insert(cluster.MarkOp(f"__snitch_end_{running.number}"))
+
+    def settle(self) -> None:
+        """Let all work so far end, and every hart know it."""
+        self._finish(stored=True)
+
+    def _fetch_ahead(self, side: DmaSide) -> list[Tile]:
+        """Load first tiles during the running dispatch's last step, where nothing is in the way."""
+        if (running := self._running) is None:
+            return []
+        ready = [
+            tile
+            for tile in side.loaded
+            if running.effects.writes.isdisjoint(roots(tile.form.operand.buffer))
+        ]
+        early = side.placement.start_early(ready, running.placement.busy_at_end())
+        if early:
+            self._wait()
+            side.load_first(early)
+        return early
+
+    def run(self, dispatch: cluster.DispatchOp, number: int, plan: Plan) -> None:
+        if target_of(dispatch).trace:
+            self.settle()
+        placement = Placement(plan, self.area.start, self.area.stop)
+        side, late = None, list[Tile]()
+        if self.dma is not None:
+            side = DmaSide(Transfers(Steps(self.dma, plan), self.scratch, self.images), placement)
+            early = self._fetch_ahead(side)
+            late = [tile for tile in side.loaded if tile not in early]
+        self._finish()
+        self.compute.insert(cluster.MarkOp(f"__snitch_begin_{number}"))
+        barriers = side is not None and (self._storing or plan.uses_dma or bool(plan.order))
+        if side is not None and barriers:
+            self._wait()
+            side.load_first(late)
+            side.loop()
+            self._storing = any(tile.level >= 0 for tile in side.stored)
+        ComputeSide(Steps(self.compute, plan), placement, self.scratch, self.hart, barriers).emit()
+        self._running = Running(number, effects(dispatch), placement, side)
+        for tile, slots in placement.slots.items():
+            role = "output" if tile.form.operand.written else "input"
+            name = f"{role} {plan.workload.operands.index(tile.form.operand)}"
+            for start, end, half in {placement.extent(tile, offset): 0 for offset in slots}:
+                facts = {"offset": start, "bytes": end - start, "half": half, "dispatch": number}
+                record(dispatch, "tcdm", name=name, **facts)

@@ -1,0 +1,135 @@
+"""The DMA transfers that move one tile between its buffer and the TCDM."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from xdsl.dialects import memref
+from xdsl.ir import SSAValue
+
+from lowering.cluster.images import Images, image_loops
+from lowering.cluster.placement import Slots
+from lowering.cluster.plan import Tile
+from lowering.cluster.steps import Position, Steps
+from lowering.dialects import cluster
+from lowering.dialects.nest import Size
+from lowering.dispatch.sizes import nominal, polynomial
+from lowering.index import IndexBuilder
+
+
+class Run(NamedTuple):
+    """One dimension of a copy, with strides in bytes."""
+
+    count: Size
+    source_stride: Size
+    destination_stride: Size
+
+
+@dataclass(frozen=True)
+class Copy:
+    source: Size
+    destination: Size
+    row_bytes: Size
+    runs: Sequence[Run]
+    """Innermost first."""
+
+    def backwards(self) -> Copy:
+        runs = [Run(count, to, source) for count, source, to in self.runs]
+        return Copy(self.destination, self.source, self.row_bytes, runs)
+
+    def simplified(self, builder: IndexBuilder) -> Copy:
+        """With dimensions joined to the row, or to each other, where both sides run on."""
+        runs = [Run(self.row_bytes, 1, 1)]
+        for run in (run for run in self.runs if run.count != 1):
+            for position, inner in enumerate(runs):
+                ends = (polynomial(inner.count, stride) for stride in inner[1:])
+                if all(
+                    end == polynomial(stride) for end, stride in zip(ends, run[1:], strict=True)
+                ):
+                    runs[position] = inner._replace(count=builder.mul(inner.count, run.count))
+                    break
+            else:
+                runs.append(run)
+        return replace(self, row_bytes=runs[0].count, runs=runs[1:])
+
+    def start(self, builder: IndexBuilder) -> None:
+        """The engine takes the longest dimension; the others are loops around its launch."""
+        runs = sorted(self.runs, key=lambda run: nominal(run.count))
+        rows = runs.pop() if runs else None
+        if rows is not None:
+            # The engine cannot step backwards (docs/hardware.md#dma), so then it gets single rows.
+            backwards = builder.less(builder.min(*rows[1:]), 0)
+            runs.append(rows._replace(count=builder.select(backwards, rows.count, 1)))
+            rows = rows._replace(count=builder.select(backwards, 1, rows.count))
+        with ExitStack() as loops:
+            source, destination = self.source, self.destination
+            for run in runs:
+                index = loops.enter_context(builder.loop(0, run.count))
+                source = builder.add(source, builder.mul(index, run.source_stride))
+                destination = builder.add(destination, builder.mul(index, run.destination_stride))
+            second = (
+                [] if rows is None else [rows.source_stride, rows.destination_stride, rows.count]
+            )
+            first = map(builder.value, (source, destination, self.row_bytes))
+            builder.insert(cluster.DmaStartOp(*first, [builder.value(n) for n in second]))
+
+
+class Transfers:
+    def __init__(self, steps: Steps, scratch: SSAValue, images: Images) -> None:
+        self.steps, self.program, self.plan = steps, steps.program, steps.plan
+        self.scratch, self.images = scratch, images
+
+    def _address(self, buffer: SSAValue, offset_bytes: Size) -> Size:
+        return self.program.add(self.program.emit(cluster.AddressOfOp(buffer)), offset_bytes)
+
+    def inward(self, tile: Tile, slots: Slots, position: Position) -> Copy:
+        """The copy that fills the tile's buffer for `position`; `backwards` writes it back."""
+        to = self._address(self.scratch, self.steps.slot_offset(tile, slots, position))
+        make = self._from_buffer if tile.form.constant is None else self._from_image
+        return make(tile, position, to).simplified(self.program)
+
+    def _from_buffer(self, tile: Tile, position: Position, to: Size) -> Copy:
+        program, steps, operand = self.program, self.steps, tile.form.operand
+        size = operand.element_bytes
+        first, skipped = program.size(operand.offset), list[Size]()
+        runs: list[Run] = []
+        for axis, dimension in zip(tile.form.axes, tile.layout.dimensions, strict=True):
+            count: Size = 1
+            stride = program.size(axis.stride)
+            for d, step in axis.steps.items():
+                origin = 0 if tile.whole else steps.origin(position, d)
+                extent = steps.bounds[d] if tile.whole else steps.extent(position, d)
+                count = program.add(count, program.mul(extent, abs(step)), -abs(step))
+                if step < 0:  # The last iteration has the lowest address.
+                    origin = program.add(origin, extent, -1)
+                    unused = program.sub(tile.extents[d], extent)
+                    skipped.append(program.mul(unused, -step * dimension.stride * size))
+                first = program.add(first, program.mul(origin, step, stride))
+            count = program.assume(program.max(count, 0), most=dimension.count)
+            runs.insert(0, Run(count, program.mul(stride, size), dimension.stride * size))
+        source = self._address(program.own(operand.buffer), program.mul(first, size))
+        return Copy(source, program.add(to, *skipped), size, runs)
+
+    def _from_image(self, tile: Tile, position: Position, to: Size) -> Copy:
+        program, plan, layout = self.program, self.plan, tile.layout
+        image = self.images.of(plan, tile)
+        number: Size = 0
+        for d in image_loops(plan, tile):
+            number = program.add(program.mul(number, plan.counts[d]), position[d])
+        buffer = program.emit(memref.GetGlobalOp(image.sym_name.data, image.type))
+        source = self._address(buffer, program.mul(number, layout.size_bytes))
+        length: Size = layout.size_bytes
+        folded = plan.scheme.folded
+        if folded is not None and layout.digit_strides and len(tile.form.operand.strides) == 2:
+            # The reduction is outermost, so a short last tile is a prefix of a full one.
+            words = program.div(self.steps.extent(position, folded), plan.scheme.granule(folded))
+            length = program.mul(
+                words, layout.dimensions[0].stride * tile.form.operand.element_bytes
+            )
+        if not layout.banked:
+            return Copy(source, to, length, [])
+        half = plan.machine.bank_period_bytes // 2
+        return Copy(source, to, half, [Run(program.div(length, half), half, 2 * half)])

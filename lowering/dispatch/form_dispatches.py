@@ -1,0 +1,231 @@
+"""Group neighbouring nests that can share one tile loop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from lowering.dialects.cluster import DispatchOp
+from lowering.dialects.nest import NestOp
+from lowering.dispatch.aliasing import Effects, Root, effects
+from lowering.dispatch.reindex import kept_loops, reindex
+from lowering.dispatch.scratch import available_bytes
+from lowering.dispatch.sizes import nominal, polynomial
+from lowering.dispatch.summary import NestSummary
+from lowering.dispatch.workload import Workload
+from lowering.target import Target, target_of
+
+_DISPATCH_CYCLES = 300
+"""What it costs to start another dispatch: transfers, barriers and cold code."""
+
+_TUNED_CYCLES = 4000
+"""A contraction with more work than this keeps all its parallel loops for tiles and harts."""
+
+_MOST_NESTS = 24
+
+
+@dataclass(frozen=True)
+class Group:
+    nests: tuple[tuple[NestSummary, tuple[int, ...]], ...]
+    """Each with its loops that are the shared ones."""
+
+    @staticmethod
+    def of(nest: NestSummary) -> Group:
+        return Group(((nest, tuple(d for d, flag in enumerate(nest.parallel) if flag)),))
+
+    @property
+    def shared(self) -> int:
+        return len(self.nests[0][1])
+
+    def keeping(self, shared: Sequence[int]) -> Group:
+        return Group(tuple((nest, tuple(loops[s] for s in shared)) for nest, loops in self.nests))
+
+    def effects(self) -> Effects:
+        found = Effects()
+        for nest, _ in self.nests:
+            found.add(nest.effects)
+        return found
+
+    def harts(self, target: Target) -> int:
+        nest, loops = self.nests[0]
+        return min(target.compute_harts, prod(nominal(nest.bounds[d]) for d in loops))
+
+    def cycles(self, target: Target) -> float:
+        work = sum(nest.work_cycles for nest, _ in self.nests)
+        return work / self.harts(target) + _DISPATCH_CYCLES
+
+
+def _walk_alike(first: Group, a: int, second: Group, b: int) -> bool:
+    """Whether shared loop `a` of one group and `b` of the other move alike through what is passed."""
+    (x, x_loops), (y, y_loops) = first.nests[0], second.nests[0]
+    if polynomial(x.bounds[x_loops[a]]) != polynomial(y.bounds[y_loops[b]]):
+        return False
+    return all(
+        polynomial(p.strides[x_loops[a]]) == polynomial(q.strides[y_loops[b]])
+        for x, x_loops in first.nests
+        for y, y_loops in second.nests
+        for i, p in enumerate(x.accesses)
+        for j, q in enumerate(y.accesses)
+        if p.buffer is q.buffer and (i >= x.input_count or j >= y.input_count)
+    )
+
+
+def _unions(first: Group, second: Group) -> Iterator[Group]:
+    """The two as one group: with as many shared loops as match, and failing that with none."""
+    pairs: dict[int, int] = {}
+    for a in range(first.shared):
+        free = (b for b in range(second.shared) if b not in pairs.values())
+        if (match := next((b for b in free if _walk_alike(first, a, second, b)), None)) is not None:
+            pairs[a] = match
+    if pairs:
+        yield Group(first.keeping(list(pairs)).nests + second.keeping(list(pairs.values())).nests)
+    yield Group(first.keeping(()).nests + second.keeping(()).nests)
+
+
+class Former:
+    def __init__(self, module: ModuleOp) -> None:
+        self.target = target_of(module)
+        # The rest may go to buffers that stay in the TCDM between dispatches.
+        self.tile_bytes = available_bytes(module) * 3 // 5
+        self.count = 0
+
+    def join(self, first: Group, second: Group) -> Group | None:
+        if len(first.nests) + len(second.nests) > _MOST_NESTS:
+            return None
+        apart = first.cycles(self.target) + second.cycles(self.target)
+        unions = (union for union in _unions(first, second) if union.cycles(self.target) <= apart)
+        return next(filter(self._is_sound, unions), None)
+
+    def _is_sound(self, group: Group) -> bool:
+        """Whether the shared iterations are independent, and the tiles will fit and run well."""
+        nests = [nest for nest, _ in group.nests]
+        tuned = [n for n in nests if n.is_contraction and n.work_cycles > _TUNED_CYCLES]
+        if len(tuned) > 1 or any(sum(nest.parallel) > group.shared for nest in tuned):
+            return False
+        workload = Workload(group.nests)
+        if workload.tile_bytes(group.harts(self.target)) > self.tile_bytes:
+            return False
+        if group.shared == 0:
+            return True
+        scatters = any(nest.payload_effects.writes for nest in nests)
+        return not scatters and not workload.entangled()
+
+    def form(self, block: Block) -> None:
+        _sink_fills(block)
+        group: Group | None = None
+        for op, unit in self._units(block):
+            if unit is None:
+                for inner in (region.block for region in op.regions if region.blocks):
+                    self.form(inner)
+            elif group is None or (joined := self.join(group, unit)) is not None:
+                group = unit if group is None else joined
+                continue
+            # Dispatches go where their last nest was, so what is skipped here ends up before them.
+            in_the_way = unit.effects() if unit is not None else effects(op)
+            skips = unit is None or all(nest.is_scalar for nest, _ in unit.nests)
+            if group is not None and (not skips or in_the_way.conflicts_with(group.effects())):
+                self._close(group)
+                group = unit
+            elif unit is not None:
+                self._close(unit)
+        if group is not None:
+            self._close(group)
+
+    def _units(self, block: Block) -> Iterator[tuple[Operation, Group | None]]:
+        """Each op, with its group if it is a nest. Fills come with the nest that they prepare."""
+        fills: list[Group] = []
+        for op in list(block.ops):
+            if not isinstance(op, NestOp):
+                yield op, None
+                continue
+            unit = Group.of(NestSummary(op, self.target))
+            if _is_fill(op) and isinstance(op.next_op, NestOp):
+                fills.append(unit)
+                continue
+            while fills and (joined := self._prepared(fills[-1], unit)) is not None:
+                unit = joined
+                fills.pop()
+            yield from ((fill.nests[0][0].op, fill) for fill in fills)
+            fills.clear()
+            yield op, unit
+
+    def _prepared(self, fill: Group, unit: Group) -> Group | None:
+        return self.join(fill, unit) if fill.effects().conflicts_with(unit.effects()) else None
+
+    def _close(self, group: Group) -> None:
+        nests = [nest for nest, _ in group.nests]
+        last = nests[-1].op
+        for nest in nests[:-1]:
+            nest.op.detach()
+            Rewriter.insert_op(nest.op, InsertPoint.before(last))
+        if all(nest.is_scalar for nest in nests):
+            return
+        workload = Workload(group.nests)
+        main, entangled = workload.main.nest, workload.entangled()
+        in_place = list(dict.fromkeys(o.buffer for o in workload.operands if o in entangled))
+        kind = "product" if main.is_contraction else "map" if all(main.parallel) else "reduce"
+        shape = "x".join(str(n) if isinstance(n, int) else "D" for n in main.bounds) or "1"
+        label = f"dispatch_{self.count}_{kind}_{shape}"
+        self.count += 1
+        dispatch = DispatchOp(label, group.shared, Block(), in_place)
+        dispatch.location = main.op.location
+        Rewriter.insert_op(dispatch, InsertPoint.after(last))
+        for nest, shared in group.nests:
+            loops = kept_loops(nest.op)
+            own = sorted(set(range(len(loops))) - set(shared), key=lambda d: (not loops[d][2], d))
+            order = [*shared, *own]
+            op = nest.op if order == sorted(order) else reindex(nest.op, [loops[d] for d in order])
+            op.detach()
+            dispatch.body.block.add_op(op)
+
+
+def _is_fill(nest: NestOp) -> bool:
+    reads = any(argument.first_use is not None for argument in nest.element_arguments)
+    gathers = any(isinstance(op, memref.LoadOp | memref.StoreOp) for op in nest.walk())
+    return len(nest.output_buffers) == 1 and not reads and not gathers
+
+
+def _sink_fills(block: Block) -> None:
+    """Move each fill down to the first op that touches its buffer."""
+    waiting: dict[Root, NestOp] = {}
+    for op in list(block.ops):
+        touched = effects(op)
+        due = [waiting[root] for root in touched.reads | touched.writes if root in waiting]
+        for fill in (
+            [fill for fill in dict.fromkeys(waiting.values()) if fill in due] if due else ()
+        ):
+            fill.detach()
+            block.insert_op_before(fill, op)
+            for root in effects(fill).writes:
+                del waiting[root]
+        if isinstance(op, NestOp) and _is_fill(op):
+            waiting |= dict.fromkeys(touched.writes, op)
+
+
+@dataclass(frozen=True)
+class FormDispatchesPass(ModulePass):
+    """Wrap nests in `cluster.dispatch`, as many together as is legal and pays.
+
+    Two groups join on the parallel loops along which every buffer that passes between them is
+    walked alike. That covers a fill, a product and its epilogue, and a chain over rows such as
+    softmax. Groups that touch only a few elements stay bare, as scalar code.
+    """
+
+    name = "form-dispatches"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for nest in [inner for inner in op.walk() if isinstance(inner, NestOp)]:
+            if any(isinstance(bound, int) and bound <= 0 for bound in nest.bounds):
+                Rewriter.erase_op(nest)
+        former = Former(op)
+        for function in op.ops:
+            if isinstance(function, func.FuncOp):
+                former.form(function.body.block)

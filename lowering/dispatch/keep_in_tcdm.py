@@ -1,0 +1,105 @@
+"""Keep temporaries out of DRAM."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from isa.machine import Machine
+from lowering.dialects.buffers import element_type, size_bytes, static_length
+from lowering.dialects.cluster import DispatchOp
+from lowering.dialects.nest import NestOp
+from lowering.dispatch.scratch import available_bytes, buffer_in, scratch_argument
+from lowering.dispatch.workload import Workload
+from lowering.index import IndexBuilder
+from lowering.memory.lifetimes import assign_offsets, lifetimes
+from lowering.target import record, target_of
+
+_KEPT_FRACTION = 3
+"""Buffers may take one part in so many of the scratch space; the rest is for tiles."""
+
+
+def _bytes(alloc: memref.AllocOp) -> int:
+    """0 if only the run will tell."""
+    return (static_length(alloc.memref) or 0) * size_bytes(element_type(alloc.memref))
+
+
+def _localize(dispatch: DispatchOp, free_bytes: int) -> None:
+    """Move into the dispatch the buffers that only pass values between its nests."""
+    workload = Workload.of(dispatch)
+    if workload.tile_bytes(1) > free_bytes:
+        return
+    for buffer in dict.fromkeys(operand.buffer for operand in workload.operands):
+        users = (use.operation for use in buffer.uses)
+        parts = (operand for operand in workload.operands if operand.buffer is buffer)
+        if (
+            isinstance(alloc := buffer.owner, memref.AllocOp)
+            and all(isinstance(op, NestOp) and op.parent_op() is dispatch for op in users)
+            and all(part.stageable and not part.loaded for part in parts)
+        ):
+            alloc.detach()
+            Rewriter.insert_op(alloc, InsertPoint.at_start(dispatch.body.block))
+            record(dispatch, "temporary_bytes", bytes=_bytes(alloc))
+
+
+def _can_move(alloc: memref.AllocOp) -> bool:
+    """Its type changes with its memory, so it may not be passed on."""
+    users = (use.operation for use in alloc.memref.uses)
+    return (
+        _bytes(alloc) > 0
+        and not isinstance(alloc.parent_op(), DispatchOp)
+        and all(
+            isinstance(op, NestOp | DispatchOp | memref.LoadOp | memref.StoreOp) for op in users
+        )
+    )
+
+
+def _choose(
+    live: dict[memref.AllocOp, range], sizes: dict[memref.AllocOp, int], budget_bytes: int
+) -> dict[memref.AllocOp, int]:
+    """Offsets for all buffers up to the largest size at which they fit together."""
+    for limit in sorted({size for size in sizes.values() if size <= budget_bytes}, reverse=True):
+        offsets = assign_offsets({op: size for op, size in sizes.items() if size <= limit}, live)
+        if all(offset + sizes[op] <= budget_bytes for op, offset in offsets.items()):
+            return offsets
+    return {}
+
+
+def _keep(function: func.FuncOp, budget_bytes: int) -> None:
+    live = lifetimes(function)
+    beat = Machine.dma_beat_bytes
+    sizes = {op: -(-_bytes(op) // beat) * beat for op in live if _can_move(op)}
+    offsets = _choose(live, sizes, budget_bytes)
+    peak = max((offset + sizes[op] for op, offset in offsets.items()), default=0)
+    record(function, "temporary_bytes", bytes=peak)
+    for number, (alloc, offset) in enumerate(offsets.items()):
+        record(
+            alloc, "tcdm", name=f"kept {number}", offset=offset, bytes=sizes[alloc], dispatch=None
+        )
+        builder = IndexBuilder(InsertPoint.before(alloc))
+        kept = buffer_in(builder, scratch_argument(function), offset, element_type(alloc.memref))
+        Rewriter.replace_op(alloc, (), [kept])
+
+
+@dataclass(frozen=True)
+class KeepInTcdmPass(ModulePass):
+    """A buffer that one dispatch makes and uses up is left to exist only as its tiles.
+
+    Of those that pass between dispatches, the small ones get a place at the bottom of the scratch
+    space, shared by lifetime. Neither happens when dispatches are traced.
+    """
+
+    name = "keep-in-tcdm"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if target_of(op).trace:
+            return
+        budget_bytes = available_bytes(op) // _KEPT_FRACTION
+        tile_bytes = available_bytes(op) - budget_bytes - target_of(op).machine.bank_period_bytes
+        for function in [inner for inner in op.ops if isinstance(inner, func.FuncOp)]:
+            for dispatch in [inner for inner in function.walk() if isinstance(inner, DispatchOp)]:
+                _localize(dispatch, tile_bytes)
+            _keep(function, budget_bytes)
