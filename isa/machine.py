@@ -85,7 +85,7 @@ class Machine:
     has_divider: bool = False
     """The FPUs have `fdiv` and `fsqrt`."""
     dram_bytes: int = _setting(1 << 31, 1 << 20, 1 << 31)
-    dram_latency_cycles: int = _setting(4, 1, 1000)
+    dram_latency_cycles: int = _setting(4, 4, 1000)
     """From a read's address to its first beat, and from a write's last beat to its answer."""
     dram_bytes_per_cycle: int = _setting(64, 1, 64)
     """Bandwidth of the wide port, which the DMA and instruction fetch use."""
