@@ -19,10 +19,17 @@ def _snitch_stream() -> Dialect:
     return Dialect(upstream.name, [*upstream.operations, *stream.OPS], [*upstream.attributes])
 
 
+def _riscv_snitch() -> Dialect:
+    from lowering.riscv.dialect import snitch_dialect
+
+    return snitch_dialect()
+
+
 DIALECTS: dict[str, Callable[[], Dialect]] = {
     "cluster": lambda: cluster.Cluster,
     "fpu": lambda: fpu.Fpu,
     "memref_stream": _memref_stream,
+    "riscv_snitch": _riscv_snitch,
     "snitch_stream": _snitch_stream,
 }
-"""Factories for a context. The last two extend xDSL's, whose ops hold only static bounds."""
+"""Factories for a context. The last three add to xDSL's what those lack, such as dynamic bounds."""

@@ -1,0 +1,111 @@
+"""Keeps FREP within the sequencer's rules (docs/hardware.md#frep)."""
+
+import math
+from functools import cache
+
+from isa.instructions import BY_MNEMONIC
+from isa.registers import CSRS
+from lowering.riscv.code import (
+    IDLE_FLOAT,
+    SELECT,
+    ZERO,
+    Block,
+    Call,
+    If,
+    Instruction,
+    Loop,
+    Node,
+    Test,
+    Value,
+    inner_blocks,
+    walk,
+)
+
+
+def body_length(loop: Loop) -> int:
+    """An inner loop's instructions count once, and its `frep` not at all."""
+    return sum(isinstance(node, Instruction) for node in walk(loop.body))
+
+
+def why_not_frep(loop: Loop, depth: int) -> str | None:
+    """`depth` is the number of entries in the sequencer's buffer."""
+    loops = 0
+    for node in walk(loop.body):
+        if isinstance(node, Loop) and node.is_frep and not loops:
+            loops += 1
+        elif not isinstance(node, Instruction):
+            return "the body has control flow"
+        elif node.unit in ("fload", "fstore"):
+            return "the body reaches memory, or its values do not fit the registers"
+        elif _route(node) != "sequenced" or node.result is None or not node.result.is_float:
+            return f"the sequencer cannot repeat `{node.mnemonic}`"
+    if not 0 < (length := body_length(loop)) <= depth:
+        return f"the body has {length} instructions, and the sequencer holds 1 to {depth}"
+    return None
+
+
+def make_plain(loop: Loop) -> None:
+    """Turn an FREP into a loop that counts down."""
+    assert isinstance(loop.control, Value)
+    counter, stepped, left = Value(), Value(), Value()
+    loop.parameters.append(counter)
+    loop.initial.append(loop.control)
+    loop.body.nodes.append(Instruction("addi", stepped, (counter,), (-1,)))
+    loop.body.yields.append(stepped)
+    loop.results.append(left)
+    loop.control = Test("ge", left, ZERO)
+
+
+def _route(instruction: Instruction) -> str:
+    if instruction.unit == "csr" and instruction.immediates[0] == CSRS["ssr"]:
+        return "bypass"
+    if instruction.mnemonic in BY_MNEMONIC:
+        return BY_MNEMONIC[instruction.mnemonic].route
+    return "sequenced" if instruction.mnemonic == "fmv.d" else "core"
+
+
+def avoid_full_buffer(body: Block, depth: int) -> None:
+    """Drain the sequencer before each `frep` that could find it full, in allocated code.
+
+    Any instruction that bypasses the buffer waits for it to drain, and with no result to wait for,
+    the core carries on. Nothing is known of the buffer on entry or after a call.
+    """
+
+    @cache
+    def at_loop_start(loop: Loop) -> float:
+        """The count that going round can bring. It has no bound if some path only adds to it."""
+        if queued_after(loop.body, math.inf, insert=False) == math.inf:
+            return math.inf if queued_after(loop.body, 0, insert=False) else 0
+        return queued_after(loop.body, 0, insert=False)
+
+    def queued_after(block: Block, queued: float, insert: bool) -> float:
+        """The most FP instructions since the last loop or drain."""
+        nodes: list[Node] = []
+        for node in block.nodes:
+            if isinstance(node, Instruction):
+                queued = _queued_after(node, queued)
+            elif isinstance(node, If):
+                queued = max(queued_after(side, queued, insert) for side in inner_blocks(node))
+            elif isinstance(node, Loop) and node.is_frep:
+                if queued >= depth:
+                    nodes.append(Instruction("fclass.d", ZERO, (IDLE_FLOAT,)))
+                queued = 0
+            elif isinstance(node, Loop):
+                queued = queued_after(node.body, max(queued, at_loop_start(node)), insert)
+            else:
+                queued = math.inf if isinstance(node, Call) else 0
+            nodes.append(node)
+        if insert:
+            block.nodes = nodes
+        return queued
+
+    if any(isinstance(node, Loop) and node.is_frep for node in walk(body)):
+        queued_after(body, math.inf, insert=True)
+
+
+def _queued_after(instruction: Instruction, queued: float) -> float:
+    route = _route(instruction)
+    if route == "bypass" or instruction.is_fpu_fence:
+        return 0
+    moves_a_float = instruction.mnemonic == SELECT and instruction.sources[-1].is_float
+    return queued + (2 if moves_a_float else route == "sequenced")

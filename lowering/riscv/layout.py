@@ -1,0 +1,101 @@
+"""Flattens allocated code into instructions, labels and branches."""
+
+from itertools import count
+
+from lowering.riscv.code import (
+    MARK,
+    SELECT,
+    Block,
+    Call,
+    If,
+    Instruction,
+    Loop,
+    Return,
+    Test,
+    Value,
+    move,
+)
+from lowering.riscv.frep import body_length
+
+
+def lay_out(body: Block, label_prefix: str) -> list[Instruction]:
+    return _Layout(label_prefix).run(body)
+
+
+class _Layout:
+    def __init__(self, label_prefix: str) -> None:
+        self._labels = (f"{label_prefix}{number}" for number in count())
+        self._code: list[Instruction] = []
+        self._unlikely: list[tuple[str, Block]] = []
+
+    def run(self, body: Block) -> list[Instruction]:
+        self._block(body)
+        for label, block in self._unlikely:
+            self._emit(MARK, label)
+            self._block(block)
+        return self._code
+
+    def _emit(self, mnemonic: str, *immediates: int | str, sources: tuple[Value, ...] = ()) -> None:
+        self._code.append(Instruction(mnemonic, None, sources, immediates))
+
+    def _branch(self, test: Test, label: str) -> None:
+        self._emit("b" + test.condition, label, sources=(test.left, test.right))
+
+    def _block(self, block: Block) -> None:
+        for node in block.nodes:
+            match node:
+                case Instruction():
+                    if node.mnemonic == SELECT:
+                        self._select(node)
+                    else:
+                        self._code.append(node)
+                case If():
+                    self._if(node)
+                case Loop():
+                    self._loop(node)
+                case Call():
+                    self._emit("call", node.symbol)
+                case Return():
+                    self._emit("ret")
+
+    def _if(self, branch: If) -> None:
+        test, first, second = branch.test, branch.then, branch.otherwise
+        if branch.unlikely:
+            self._unlikely.append((label := next(self._labels), first))
+            self._branch(test, label)
+            self._block(second)
+            return
+        # A side that only returns is the one to jump to: the other has work to start.
+        if not first.nodes or (first.returns and second.returns and len(first.nodes) <= 2):
+            test, first, second = test.negated(), second, first
+        if not first.nodes:
+            return
+        skip = next(self._labels)
+        self._branch(test.negated(), skip)
+        self._block(first)
+        if end := next(self._labels) if second.nodes and not first.returns else None:
+            self._emit("j", end)
+        self._emit(MARK, skip)
+        self._block(second)
+        if end:
+            self._emit(MARK, end)
+
+    def _loop(self, loop: Loop) -> None:
+        if isinstance(loop.control, Value):
+            self._emit("frep.o", body_length(loop), 0, 0, sources=(loop.control,))
+            self._block(loop.body)
+            return
+        self._emit(MARK, top := next(self._labels))
+        self._block(loop.body)
+        self._branch(loop.control, top)
+
+    def _select(self, select: Instruction) -> None:
+        """There is no conditional move, but a branch takes one cycle whether taken or not."""
+        left, right, a, b = select.sources
+        result = select.result
+        assert result is not None
+        sides = [Block([] if choice is result else [move(result, choice)]) for choice in (a, b)]
+        if result not in select.sources:
+            self._code.append(move(result, b))
+            sides[1] = Block()
+        self._if(If(Test(str(select.immediates[0]), left, right), *sides))

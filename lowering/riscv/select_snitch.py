@@ -1,0 +1,138 @@
+"""Selects instructions for the `fpu`, `snitch_stream` and `cluster` ops."""
+
+from isa.instructions import BY_MNEMONIC
+from isa.registers import CSRS
+from lowering.dialects import cluster, fpu, stream
+from lowering.errors import CompileError
+from lowering.riscv.abi import in_float_register
+from lowering.riscv.code import IDLE_FLOAT, MARK, STREAMS, ZERO, Effect, Instruction, Value, move
+from lowering.riscv.control import Control
+from lowering.riscv.floats import Floats
+from lowering.riscv.integers import Comparison, Integers
+from lowering.riscv.operands import Operands
+from lowering.riscv.select_arith import Handler
+from lowering.riscv.words import Word, number
+
+_STATUS_REGISTER = 0
+_DMA_TWO_DIMENSIONS = 2
+_DMA_BUSY = 2
+_ALL_ACCESSES = 0b1111
+
+
+def _configuration_address(mover: int, register: int) -> int:
+    return register << 5 | mover
+
+
+class SnitchSelector:
+    def __init__(
+        self, operands: Operands, integers: Integers, control: Control, floats: Floats
+    ) -> None:
+        self._operands = operands
+        self._integers = integers
+        self._builder = integers.builder
+        self._control = control
+        self._floats = floats
+        self.hart_ids: set[Value] = set()
+
+    def handlers(self) -> dict[str, Handler]:
+        """By the name of the op."""
+        ordered = self._builder.ordered
+        table: dict[type, Handler] = {
+            fpu.InstructionOp: self._instruction,
+            fpu.BitsOp: self._bits,
+            fpu.RetypeOp: self._same,
+            stream.ConfigureOp: self._configure,
+            stream.EnableOp: lambda _: ordered("csrrsi", (), (CSRS["ssr"], 1), ZERO),
+            stream.DisableOp: lambda _: ordered("csrrci", (), (CSRS["ssr"], 1), ZERO),
+            stream.PopOp: self._pop,
+            stream.PushOp: self._push,
+            stream.FpuFenceOp: self._fpu_fence,
+            stream.WaitOp: self._wait,
+            cluster.AssumeOp: self._assume,
+            cluster.AddressOfOp: self._same,
+            cluster.BufferAtOp: self._same,
+            cluster.HartIdOp: self._hart_id,
+            cluster.BarrierOp: lambda _: ordered("csrrs", (ZERO,), (CSRS["barrier"],), ZERO),
+            cluster.FenceOp: lambda _: self._builder.append(memory_fence()),
+            cluster.MarkOp: lambda op: ordered(MARK, (), (op.symbol.data,)),
+            cluster.DmaStartOp: self._dma_start,
+            cluster.DmaWaitOp: lambda _: self._poll("dmstati", (), (_DMA_BUSY,), "ne"),
+        }
+        return {op_type.name: handler for op_type, handler in table.items()}
+
+    def _same(self, op: fpu.RetypeOp | cluster.AddressOfOp | cluster.BufferAtOp) -> None:
+        self._operands[op.result] = self._operands[op.operands[0]]
+
+    def _instruction(self, op: fpu.InstructionOp) -> None:
+        mnemonic = op.mnemonic.data
+        if mnemonic not in BY_MNEMONIC:
+            raise CompileError.at(op, f"`{mnemonic}` is not in the instruction table")
+        sources = tuple(map(self._operands.register, op.sources))
+        rounding = () if op.rounding is None else (op.rounding.value.data,)
+        is_float = in_float_register(op.result.type)
+        result = self._builder.pure(mnemonic, sources, rounding, is_float)
+        if is_float:
+            self._operands[op.result] = result
+        else:
+            self._operands.bind(op.results, [Word.of(result)])
+
+    def _bits(self, op: fpu.BitsOp) -> None:
+        self._operands[op.result] = self._floats.constant(op.bits.value.data, 64)
+
+    def _configure(self, op: stream.ConfigureOp) -> None:
+        address = _configuration_address(op.mover.value.data, op.register.value.data)
+        self._builder.ordered("scfgwi", (self._operands.register(op.value),), (address,))
+
+    def _pop(self, op: stream.PopOp) -> None:
+        self._operands[op.result] = result = self._builder.fresh(is_float=True)
+        self._builder.append(move(result, STREAMS[op.mover.value.data]))
+
+    def _push(self, op: stream.PushOp) -> None:
+        self._builder.append(move(STREAMS[op.mover.value.data], self._operands.register(op.value)))
+
+    def _fpu_fence(self, _: stream.FpuFenceOp) -> None:
+        token = self._builder.fresh()
+        self._builder.ordered("fmv.x.w", (IDLE_FLOAT,), result=token)
+        self._builder.ordered("mv", (token,), result=self._builder.fresh())
+
+    def _wait(self, op: stream.WaitOp) -> None:
+        """`scfgri` hangs the FPU. Bit 31 of the status says that the job is done."""
+        address = _configuration_address(op.mover.value.data, _STATUS_REGISTER)
+        self._poll("scfgr", (self._builder.integer(address),), (), "ge")
+
+    def _poll(
+        self, mnemonic: str, sources: tuple[Value, ...], immediates: tuple[int, ...], waiting: str
+    ) -> None:
+        """Repeat an instruction while its result compares with zero as `waiting` says."""
+
+        def read(_: list[Word]) -> list[Word]:
+            status = self._builder.fresh()
+            self._builder.ordered(mnemonic, sources, immediates, status)
+            return [Word.of(status)]
+
+        nothing = [Word.of(self._builder.undefined())]
+        self._control.repeat(nothing, read, lambda read: Comparison(waiting, read[0], number(0)))
+
+    def _assume(self, op: cluster.AssumeOp) -> None:
+        facts = (attribute.value.data for attribute in (op.least, op.most, op.multiple))
+        self._operands[op.result] = self._operands.word(op.value).within(*facts)
+
+    def _hart_id(self, op: cluster.HartIdOp) -> None:
+        harts = self._builder.scope.harts
+        hart = self._builder.pure("csrrs", (ZERO,), (CSRS["mhartid"],))
+        self.hart_ids.add(hart)
+        self._operands[op.result] = Word.of(hart, harts.start, harts.stop - 1)
+
+    def _dma_start(self, op: cluster.DmaStartOp) -> None:
+        ordered, register = self._builder.ordered, self._operands.register
+        ordered("dmsrc", (register(op.source), ZERO))
+        ordered("dmdst", (register(op.destination), ZERO))
+        rows = op.rows and self._operands.word(op.rows[2]).known != 1
+        if rows:
+            ordered("dmstr", (register(op.rows[0]), register(op.rows[1])))
+            ordered("dmrep", (register(op.rows[2]),))
+        ordered("dmcpyi", (register(op.row_bytes),), (_DMA_TWO_DIMENSIONS if rows else 0,), ZERO)
+
+
+def memory_fence() -> Instruction:
+    return Instruction("fence", immediates=(_ALL_ACCESSES, _ALL_ACCESSES), effect=Effect.ORDERED)
