@@ -1,0 +1,86 @@
+"""The first stage: MLIR as front ends write it, to core form.
+
+Core form is one function and its globals. Its regions have one block each, its structured ops are
+all `linalg.generic`, and `verify_core_form.CORE_OPS` lists every op that it can hold.
+"""
+
+from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from lowering.errors import CompileError
+from lowering.read import limits
+from lowering.read.context import make_context
+from lowering.read.entry import functions, select_entry
+from lowering.read.generalize_named_ops import GeneralizeNamedOpsPass
+from lowering.read.hoist_loop_indices import HoistLoopIndicesPass
+from lowering.read.infer_iterator_types import InferIteratorTypesPass
+from lowering.read.inline_calls import InlineCallsPass
+from lowering.read.keep_entry import KeepEntryPass
+from lowering.read.lower_affine_ops import LowerAffineOpsPass
+from lowering.read.lower_control_ops import LowerControlOpsPass
+from lowering.read.lower_extension_ops import LowerExtensionOpsPass
+from lowering.read.lower_globals import LowerGlobalsPass
+from lowering.read.lower_memref_ops import LowerMemrefOpsPass
+from lowering.read.lower_scalar_ops import LowerScalarOpsPass
+from lowering.read.lower_tensor_ops import LowerTensorOpsPass
+from lowering.read.normalize_types import NormalizeTypesPass, unsigned_arguments, unsigned_results
+from lowering.read.structure_branches import StructureBranchesPass
+from lowering.read.syntax.parser import parse
+from lowering.read.unwrap_iree import UnwrapIreePass
+from lowering.read.verify_core_form import VerifyCoreFormPass
+
+__all__ = [
+    "PASSES",
+    "functions",
+    "limits",
+    "make_context",
+    "parse",
+    "read",
+    "read_text",
+    "select_entry",
+    "unsigned_arguments",
+    "unsigned_results",
+]
+
+PASSES: tuple[ModulePass, ...] = (
+    KeepEntryPass(),
+    StructureBranchesPass(),
+    InlineCallsPass(),
+    UnwrapIreePass(),
+    NormalizeTypesPass(),
+    LowerGlobalsPass(),
+    LowerControlOpsPass(),
+    LowerAffineOpsPass(),
+    LowerExtensionOpsPass(),
+    GeneralizeNamedOpsPass(),
+    LowerTensorOpsPass(),
+    LowerMemrefOpsPass(),
+    LowerScalarOpsPass(),
+    HoistLoopIndicesPass(),
+    VerifyCoreFormPass(),
+    InferIteratorTypesPass(),
+)
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > limits.FILE_BYTES:
+            cause = f"the file is over {limits.FILE_BYTES} bytes, which is the limit"
+            raise CompileError(f"{cause}; use a smaller model", str(path))
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise CompileError(f"cannot read the file: {error.strerror}", str(path)) from None
+    except UnicodeDecodeError:
+        raise CompileError("the file is not UTF-8 text; save it as UTF-8", str(path)) from None
+
+
+def read(text: str, filename: str = "<text>", entry: str | None = None) -> ModuleOp:
+    """The core form of one function of `text`."""
+    module = parse(text, filename)
+    select_entry(module, entry)
+    context = make_context()
+    for each in PASSES:
+        each.apply(context, module)
+    return module
