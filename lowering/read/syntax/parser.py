@@ -115,9 +115,10 @@ class ModuleParser(AttributeParser):
         attributes = parts.attributes
         if "unsignedCmp" in attributes:
             self.raise_error("unsigned loop bounds are not supported; use signed ones", position)
-        if (mode := attributes.pop("roundingmode", None)) and as_integers(mode) != [0]:
-            cause = "only rounding to nearest even is supported; leave out the rounding mode"
-            self.raise_error(cause, position)
+        if "roundingmode" in attributes and as_integers(attributes["roundingmode"]) == [0]:
+            del attributes["roundingmode"]
+        if "roundingmode" in attributes and op_class.name != "arith.truncf":
+            self.raise_error("only arith.truncf can take a rounding mode; leave it out", position)
         if op_class.name == "linalg.generic" and "iterator_types" in attributes:
             attributes["iterator_types"] = ArrayAttr(
                 IteratorTypeAttr(IteratorType(kind.data)) if isinstance(kind, StringAttr) else kind
