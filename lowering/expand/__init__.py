@@ -1,0 +1,23 @@
+"""Instruction selection for floating point: `arith` and `math` ops become `fpu` instructions."""
+
+from lowering.expand.expand_floats import ExpandFloatsPass
+from lowering.expand.formats import vector_type
+from lowering.expand.payload import (
+    Expansion,
+    can_pack,
+    estimated_cycles,
+    expand_payload,
+    packed_lanes,
+    why_not_packed,
+)
+
+__all__ = [
+    "ExpandFloatsPass",
+    "Expansion",
+    "can_pack",
+    "estimated_cycles",
+    "expand_payload",
+    "packed_lanes",
+    "vector_type",
+    "why_not_packed",
+]
