@@ -12,7 +12,6 @@ from lowering.riscv.abi import CALLER_SAVED
 from lowering.riscv.code import (
     RA,
     SELECT,
-    UNDEFINED,
     Block,
     Call,
     Function,
@@ -308,9 +307,7 @@ class _Allocator:
         """The outside values that the loop uses most, then those needed soonest after it."""
         file, facts = self._file, self._live.loops[loop]
         required = [value for value in dict.fromkeys(loop.control_values) if value in facts.weights]
-        used = [
-            v for v, _ in facts.weights.most_common() if v not in required and not _is_undefined(v)
-        ]
+        used = [value for value, _ in facts.weights.most_common() if value not in required]
         file.position = facts.end + 1
         idle = [
             v for v in file.where if v not in facts.weights and (v in facts.through or v.recipe)
@@ -361,10 +358,6 @@ class _Allocator:
                 places[index] = register = file.take(loop.results[index], busy)
                 busy.add(register)
         return [places[index] for index in range(len(loop.results))]
-
-
-def _is_undefined(value: Value) -> bool:
-    return value.recipe is not None and value.recipe.mnemonic == UNDEFINED
 
 
 def _targets(

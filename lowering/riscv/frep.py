@@ -88,9 +88,12 @@ def avoid_full_buffer(body: Block, depth: int) -> None:
                 queued = max(queued_after(side, queued, insert) for side in inner_blocks(node))
             elif isinstance(node, Loop) and node.is_frep:
                 if queued >= depth:
-                    nodes.append(Instruction("fclass.d", ZERO, (IDLE_FLOAT,)))
+                    nodes.append(_drain())
                 queued = 0
             elif isinstance(node, Loop):
+                if insert and at_loop_start(node) == math.inf:
+                    _drain_where_skipped(node.body)
+                    at_loop_start.cache_clear()
                 queued = queued_after(node.body, max(queued, at_loop_start(node)), insert)
             else:
                 queued = math.inf if isinstance(node, Call) else 0
@@ -99,8 +102,30 @@ def avoid_full_buffer(body: Block, depth: int) -> None:
             block.nodes = nodes
         return queued
 
-    if any(isinstance(node, Loop) and node.is_frep for node in walk(body)):
+    if _has_frep(body):
         queued_after(body, math.inf, insert=True)
+
+
+def _has_frep(block: Block) -> bool:
+    return any(isinstance(node, Loop) and node.is_frep for node in walk(block))
+
+
+def _drain() -> Instruction:
+    return Instruction("fclass.d", ZERO, (IDLE_FLOAT,))
+
+
+def _drain_where_skipped(body: Block) -> None:
+    """Drain on the side of a guard that skips an FREP, which spares the side that runs it."""
+    for node in walk(body):
+        if (
+            isinstance(node, If)
+            and not node.unlikely
+            and _has_frep(node.then)
+            and not _has_frep(node.otherwise)
+        ):
+            last = node.otherwise.nodes[-1] if node.otherwise.nodes else None
+            if not isinstance(last, Instruction) or _route(last) != "bypass":
+                node.otherwise.nodes.append(_drain())
 
 
 def _queued_after(instruction: Instruction, queued: float) -> float:

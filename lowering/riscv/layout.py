@@ -17,6 +17,8 @@ from lowering.riscv.code import (
 )
 from lowering.riscv.frep import body_length
 
+_COPIES = ("li", "mv", "fmv.d", "fmv.w.x", "fcvt.d.w")
+
 
 def lay_out(body: Block, label_prefix: str) -> list[Instruction]:
     return _Layout(label_prefix).run(body)
@@ -65,6 +67,7 @@ class _Layout:
             self._branch(test, label)
             self._block(second)
             return
+        self._code += _take_common_start(branch)
         # A side that only returns is the one to jump to: the other has work to start.
         if not first.nodes or (first.returns and second.returns and len(first.nodes) <= 2):
             test, first, second = test.negated(), second, first
@@ -99,3 +102,37 @@ class _Layout:
             self._code.append(move(result, b))
             sides[1] = Block()
         self._if(If(Test(str(select.immediates[0]), left, right), *sides))
+
+
+def _take_common_start(branch: If) -> list[Instruction]:
+    """Remove and give the copies that both sides begin with, such as a guarded loop's zeros."""
+    common: list[Instruction] = []
+    while branch.otherwise.nodes and isinstance(copy := branch.otherwise.nodes[0], Instruction):
+        if (
+            copy.mnemonic not in _COPIES
+            or copy.uses_stream
+            or copy.result in (branch.test.left, branch.test.right)
+        ):
+            break
+        if (twin := _movable_twin(copy, branch.then)) is None:
+            break
+        branch.then.nodes.remove(twin)
+        common.append(copy)
+        del branch.otherwise.nodes[0]
+    return common
+
+
+def _movable_twin(copy: Instruction, block: Block) -> Instruction | None:
+    for node in block.nodes:
+        if not isinstance(node, Instruction):
+            return None
+        if (node.mnemonic, node.result, node.sources, node.immediates) == (
+            copy.mnemonic,
+            copy.result,
+            copy.sources,
+            copy.immediates,
+        ):
+            return node
+        if copy.result in (node.result, *node.sources) or node.result in copy.sources:
+            return None
+    return None

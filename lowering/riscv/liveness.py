@@ -48,17 +48,24 @@ class Liveness:
                 if self.defined.get(value, -1) < loop.start:
                     loop.weights[value] += 1
 
+    def _copy(self, at: Node | Block, values: list[Value], loop: LoopFacts, *used: Value) -> None:
+        """Making a constant in place is as cheap as copying it, so that is no use of it."""
+        self._use(at, [*(value for value in values if value.recipe is None), *used], loop)
+
     def _define(self, values: list[Value]) -> None:
         self.defined.update(dict.fromkeys(values, self._clock))
 
     def _number(self, block: Block, around: LoopFacts, also: tuple[Value, ...] = ()) -> None:
         for node in block.nodes:
             if isinstance(node, Instruction):
-                self._use(node, node.sources, around)
+                if node.reads_result:
+                    self._copy(node, [node.sources[-1]], around, *node.sources[:-1])
+                else:
+                    self._use(node, node.sources, around)
                 if node.result is not None:
                     self.defined[node.result] = self._clock
             elif isinstance(node, Loop):
-                self._use(node, node.initial, around)
+                self._copy(node, node.initial, around)
                 facts = self.loops[node] = LoopFacts(self._clock)
                 self._define([*node.parameters, *node.results])
                 self._number(node.body, facts, node.control_values)
@@ -66,15 +73,16 @@ class Liveness:
                 for value, weight in facts.weights.items():
                     if self.defined.get(value, -1) < around.start:
                         around.weights[value] += _LOOP_WEIGHT * weight
-            else:
+            elif isinstance(node, If):
                 self._use(node, operands(node), around)
-                if isinstance(node, If):
-                    self._number(node.then, around)
-                    self._number(node.otherwise, around)
-                    self._define(node.results)
-                elif isinstance(node, Call):
+                self._number(node.then, around)
+                self._number(node.otherwise, around)
+                self._define(node.results)
+            else:
+                self._copy(node, list(operands(node)), around)
+                if isinstance(node, Call):
                     self._define([value for value, _ in node.results])
-        self._use(block, [*block.yields, *also], around)
+        self._copy(block, block.yields, around, *also)
 
     def _scan(self, block: Block, live: tuple[set[Value], set[Value]]) -> tuple[int, int]:
         """Take `live`, the integers and the floats, from the block's end to its start.

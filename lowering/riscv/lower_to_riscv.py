@@ -17,22 +17,13 @@ from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from isa.machine import Machine
 from lowering.dialects import cluster, stream
 from lowering.dialects.buffers import buffer_type
 from lowering.errors import CompileError
-from lowering.riscv.allocate import Allocation, allocate
-from lowering.riscv.code import STREAMS, Function, Loop, Value, walk
-from lowering.riscv.dead_code import remove_dead_code
+from lowering.riscv.code import STREAMS, Function, Value
 from lowering.riscv.dialect import function_op
-from lowering.riscv.fold_streams import fold_streams
-from lowering.riscv.frame import FAR_BASE, FAR_SCRATCH, Frame
-from lowering.riscv.frep import avoid_full_buffer, make_plain, why_not_frep
-from lowering.riscv.layout import lay_out
-from lowering.riscv.order_stores import order_stores
-from lowering.riscv.schedule import schedule_reloads, schedule_values
+from lowering.riscv.generate import Generator
 from lowering.riscv.selection import Selector
-from lowering.riscv.split_returns import split_returns
 from lowering.riscv.words import wrap
 from lowering.target import record, target_of
 
@@ -56,7 +47,6 @@ class _ModuleLowering:
     def __init__(self, module: ModuleOp) -> None:
         self._module = module
         self._target = target_of(module)
-        self._machine: Machine = self._target.machine
         self._functions = {
             op.sym_name.data: op
             for op in module.ops
@@ -101,52 +91,26 @@ class _ModuleLowering:
 
     def _lower(self, op: func.FuncOp, function: Function, number: int, callee_bytes: int) -> int:
         """Replace the function, and give the stack that a call of it takes."""
-        machine = self._machine
-        remove_dead_code(function)
-        split_returns(function.body)
-        fold_streams(function)
-        order_stores(function.body)
-        self._give_up_freps({node: node for node in walk(function.body) if isinstance(node, Loop)})
-        schedule_values(function, machine)
+        machine = self._target.machine
         budget_bytes = machine.stack_bytes - CALLER_STACK_BYTES - callee_bytes
-        allocation = self._allocate(function, self._excluded)
-        if (frame := Frame(allocation.body, budget_bytes)).is_large:
-            allocation = self._allocate(function, (*self._excluded, FAR_BASE, FAR_SCRATCH))
-            frame = Frame(allocation.body, budget_bytes)
-        frame.finish(far_symbol := f"__snitch_spills_{number}")
-        if frame.far_bytes:
-            self._add_global(far_symbol, frame.far_bytes // 8 * machine.harts, UnitAttr())
-        avoid_full_buffer(allocation.body, machine.frep_depth)
-        code = lay_out(allocation.body, f".L{number}_")
-        Rewriter.replace_op(
-            op, function_op(function.name, op.sym_visibility, code), safe_erase=False
+        generator = Generator(machine, budget_bytes, self._excluded, number)
+        lowered = function_op(function.name, op.sym_visibility, generator.generate(function))
+        Rewriter.replace_op(op, lowered, safe_erase=False)
+        if generator.far_bytes:
+            words = generator.far_bytes // 8 * machine.harts
+            self._add_global(generator.far_symbol, words, UnitAttr())
+        for line, reason in generator.plain_loops:
+            record(self._module, "frep", applied=False, reason=reason, line=line)
+        stack_bytes = generator.stack_bytes + callee_bytes
+        record(
+            self._module,
+            "registers",
+            function=function.name,
+            spills=generator.spills,
+            stack_bytes=stack_bytes,
+            dram_bytes=generator.far_bytes,
         )
-        stack_bytes = frame.stack_bytes + callee_bytes
-        facts = {
-            "spills": allocation.spills,
-            "stack_bytes": stack_bytes,
-            "dram_bytes": frame.far_bytes,
-        }
-        record(self._module, "registers", function=function.name, **facts)
         return stack_bytes
-
-    def _allocate(self, function: Function, excluded: tuple[Value, ...]) -> Allocation:
-        """Moves and spills can spoil an FREP, and the plain loop in its place needs a register."""
-        allocation = allocate(function, excluded)
-        while self._give_up_freps(allocation.loops):
-            allocation = allocate(function, excluded)
-        schedule_reloads(allocation.body, self._machine)
-        return allocation
-
-    def _give_up_freps(self, forms: dict[Loop, Loop]) -> bool:
-        """Make a plain loop of each FREP whose form breaks a rule."""
-        changed = False
-        for loop, form in forms.items():
-            if loop.is_frep and (reason := why_not_frep(form, self._machine.frep_depth)):
-                record(self._module, "frep", applied=False, reason=reason, line=loop.line)
-                make_plain(loop)
-                changed = True
-        return changed
 
     def _add_global(self, symbol: str, words: int, initial: Attribute) -> None:
         constant = None if isinstance(initial, UnitAttr) else UnitAttr()

@@ -1,0 +1,71 @@
+"""The steps from a selected function to its final instructions."""
+
+from dataclasses import dataclass, field
+
+from isa.machine import Machine
+from lowering.riscv.allocate import Allocation, allocate
+from lowering.riscv.code import Function, Instruction, Loop, Value, walk
+from lowering.riscv.dead_code import remove_dead_code
+from lowering.riscv.fold_streams import fold_streams
+from lowering.riscv.frame import FAR_BASE, FAR_SCRATCH, Frame
+from lowering.riscv.frep import avoid_full_buffer, make_plain, why_not_frep
+from lowering.riscv.layout import lay_out
+from lowering.riscv.order_stores import order_stores
+from lowering.riscv.schedule import schedule_reloads, schedule_values
+from lowering.riscv.split_returns import split_returns
+
+
+@dataclass
+class Generator:
+    """Generates one function, and keeps the figures for the reports."""
+
+    machine: Machine
+    budget_bytes: int
+    """Of the stack."""
+    excluded: tuple[Value, ...] = ()
+    number: int = 0
+    """Keeps the function's private symbols apart from those of the others."""
+    spills: int = 0
+    stack_bytes: int = 0
+    far_bytes: int = 0
+    """What each hart needs at `far_symbol`."""
+    plain_loops: list[tuple[int | None, str]] = field(default_factory=list)
+    """The line of each loop that could not be an FREP, with the reason."""
+
+    @property
+    def far_symbol(self) -> str:
+        return f"__snitch_spills_{self.number}"
+
+    def generate(self, function: Function) -> list[Instruction]:
+        remove_dead_code(function)
+        split_returns(function.body)
+        fold_streams(function)
+        order_stores(function.body)
+        self._give_up_freps({node: node for node in walk(function.body) if isinstance(node, Loop)})
+        schedule_values(function, self.machine)
+        allocation = self._allocate(function, self.excluded)
+        if (frame := Frame(allocation.body, self.budget_bytes)).is_large:
+            allocation = self._allocate(function, (*self.excluded, FAR_BASE, FAR_SCRATCH))
+            frame = Frame(allocation.body, self.budget_bytes)
+        frame.finish(self.far_symbol)
+        self.spills = allocation.spills
+        self.stack_bytes, self.far_bytes = frame.stack_bytes, frame.far_bytes
+        avoid_full_buffer(allocation.body, self.machine.frep_depth)
+        return lay_out(allocation.body, f".L{self.number}_")
+
+    def _allocate(self, function: Function, excluded: tuple[Value, ...]) -> Allocation:
+        """Moves and spills can spoil an FREP, and the plain loop in its place needs a register."""
+        allocation = allocate(function, excluded)
+        while self._give_up_freps(allocation.loops):
+            allocation = allocate(function, excluded)
+        schedule_reloads(allocation.body, self.machine)
+        return allocation
+
+    def _give_up_freps(self, forms: dict[Loop, Loop]) -> bool:
+        """Make a plain loop of each FREP whose form breaks a rule."""
+        before = len(self.plain_loops)
+        for loop, form in forms.items():
+            if loop.is_frep and (reason := why_not_frep(form, self.machine.frep_depth)):
+                self.plain_loops.append((loop.line, reason))
+                make_plain(loop)
+        return len(self.plain_loops) > before
