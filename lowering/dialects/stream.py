@@ -1,14 +1,47 @@
 """Our ops in the `snitch_stream` dialect: stream jobs whose bounds may be run-time values."""
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i64
-from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, result_def
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+)
+from xdsl.traits import NoTerminator
 
 FREP_ATTRIBUTE = "frep"
 """A unit attribute on an `scf.for` from 0 in steps of 1 that should become an FREP.
 
-Its trip count is within the hardware's range, its index is unused and its body is FP work only.
+Its trip count is at most the hardware's, its index is unused and its body is FP work only. It
+stays a plain loop if moves or spills make the body too long.
 """
+
+REPEAT, BOUND, STRIDE, LAUNCH_READ, LAUNCH_WRITE = 1, 2, 6, 24, 28
+"""A mover's registers. All but the first are followed by those for further dimensions."""
+
+ALL_MOVERS = 31
+
+
+@irdl_op_definition
+class SectionOp(IRDLOperation):
+    """The code of one nest, whose memory accesses need no fence among themselves.
+
+    It exists only within the kernel stage, until the fences between sections are in place.
+    """
+
+    name = "snitch_stream.section"
+
+    body = region_def("single_block")
+
+    traits = traits_def(NoTerminator())
+    assembly_format = "$body attr-dict"
+
+    def __init__(self, body: Block) -> None:
+        super().__init__(regions=[Region(body)])
 
 
 @irdl_op_definition
@@ -24,6 +57,10 @@ class ConfigureOp(IRDLOperation):
     def __init__(self, mover: int, register: int, value: SSAValue) -> None:
         properties = {"mover": IntegerAttr(mover, i64), "register": IntegerAttr(register, i64)}
         super().__init__(operands=[value], properties=properties)
+
+    @property
+    def launches(self) -> bool:
+        return self.register.value.data >= LAUNCH_READ
 
 
 @irdl_op_definition
@@ -98,4 +135,4 @@ class WaitOp(IRDLOperation):
         super().__init__(properties={"mover": IntegerAttr(mover, i64)})
 
 
-OPS = (ConfigureOp, EnableOp, DisableOp, PopOp, PushOp, FpuFenceOp, WaitOp)
+OPS = (SectionOp, ConfigureOp, EnableOp, DisableOp, PopOp, PushOp, FpuFenceOp, WaitOp)

@@ -1,0 +1,179 @@
+"""Choosing the loop whose iterations share a word.
+
+A stream carries whole aligned words, so along the packed loop an operand has stride 1 and fills
+the lanes, or stride 0 and is the same in all of them (docs/hardware.md).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import f16, f32
+from xdsl.ir import BlockArgument, SSAValue
+
+from lowering.dialects.buffers import in_tcdm
+from lowering.dialects.nest import Size
+from lowering.dispatch.sizes import nominal
+from lowering.expand import packed_lanes, why_not_packed
+from lowering.index import Condition, IndexBuilder, facts
+from lowering.kernel.lanes import LANES
+from lowering.kernel.payload import Payload
+from lowering.kernel.space import Space, nominal_trips
+from lowering.target import Target
+
+LEAST_WORDS_TO_REDUCE = 3
+"""In a shorter reduction, combining the lanes costs more than packing saves."""
+
+
+@dataclass(frozen=True)
+class Packing:
+    """How each argument reaches the packed payload."""
+
+    lanes: int = 1
+    whole: frozenset[int] = frozenset()
+    """Operands that fill the lanes."""
+    lane_zero: frozenset[int] = frozenset()
+    """Operands that change every step but not across lanes: lane 0 of a register holds them."""
+    uniform: frozenset[int] = frozenset()
+    """Arguments that change rarely, and stay scalars."""
+    across: bool = False
+    """The packed loop is a reduction, so each lane of an accumulator holds a partial result."""
+    widened: tuple[int, ...] = ()
+    """The f16 operands of a sum, or a sum of products, in f32."""
+
+
+def word_aligned(space: Space, argument: int, lanes: int) -> bool:
+    """Whether every element that the operand touches is known to start a word."""
+    return all(facts(size).multiple % lanes == 0 for size in _word_starts(space, argument, None))
+
+
+def _word_starts(space: Space, argument: int, packed: int | None) -> list[Size]:
+    others = (loop for index, loop in enumerate(space.loops) if index != packed)
+    return [space.offsets[argument], *(loop.stride(argument) for loop in others)]
+
+
+def _widened_operands(payload: Payload) -> tuple[int, ...]:
+    def narrow(value: SSAValue) -> int | None:
+        op = value.owner
+        if not isinstance(op, arith.ExtFOp) or not isinstance(op.input, BlockArgument):
+            return None
+        own = op.input.block is payload.block and op.input.type == f16
+        return op.input.index if own else None
+
+    reduction = payload.reductions.get(payload.outputs[0])
+    if len(payload.outputs) > 1 or reduction is None or not reduction.is_sum:
+        return ()
+    term = reduction.term
+    factors = term.owner.operands if isinstance(term.owner, arith.MulfOp) else [term]
+    operands = [a for factor in factors if (a := narrow(factor)) is not None]
+    return tuple(operands) if term.type == f32 and len(operands) == len(factors) else ()
+
+
+@dataclass(frozen=True)
+class PackedLoop:
+    index: int
+    packing: Packing
+
+    def requirement(self, build: IndexBuilder, space: Space) -> Condition:
+        """What must hold at run time: rows start on words, and are at least a word long."""
+        lanes = self.packing.lanes
+        starts = [s for a in sorted(self.packing.whole) for s in _word_starts(space, a, self.index)]
+        aligned = [build.equal(build.rem(s, lanes), 0) for s in starts if not isinstance(s, int)]
+        return build.all(*aligned, build.less(lanes - 1, space.loops[self.index].bound))
+
+    def words(self, build: IndexBuilder, space: Space) -> Space:
+        """The iterations that fill words."""
+        words = space.loops[self.index].blocks(build, self.packing.lanes)
+        return space.with_loop(self.index, replace(words, bound=build.assume(words.bound, 1)))
+
+    def tail(self, build: IndexBuilder, space: Space) -> Space:
+        bound = space.loops[self.index].bound
+        left = build.rem(bound, self.packing.lanes)
+        return space.slice(build, self.index, build.sub(bound, left), left)
+
+
+def _pack(payload: Payload, space: Space, index: int, lanes: int) -> Packing | str:
+    loop = space.loops[index]
+    if facts(loop.bound).most < lanes:
+        return "no loop is as long as a word"
+    if any(stride != 1 or a not in payload.buffers for a, stride in loop.strides.items()):
+        return "no loop walks every operand with stride 0 or 1"
+    whole = frozenset(loop.strides)
+    if not all(in_tcdm(payload.buffers[a]) for a in whole):
+        return "an operand is not in the TCDM, so its alignment is unknown"
+    starts = [size for a in whole for size in _word_starts(space, a, index)]
+    if any(isinstance(size, int) and size % lanes for size in starts):
+        return "rows do not start on whole words"
+    if not loop.parallel:
+        if not can_reorder(payload, space):
+            return "the reduction cannot be reordered"
+        if not loop.pack and nominal_trips(space.ordered) < LEAST_WORDS_TO_REDUCE * lanes:
+            return "the reduction is too short"
+    shared = [a for a in payload.arguments if a not in whole and a not in payload.outputs]
+    inside = [other for other in space.loops if other is not loop or loop.bound != lanes]
+    changing = inside[-1].strides if inside else {}
+    lane_zero = frozenset(
+        a for a in shared if a in changing and LANES.get(payload.element(a)) == lanes
+    )
+    return Packing(lanes, whole, lane_zero, frozenset(shared) - lane_zero, not loop.parallel)
+
+
+def accumulated(payload: Payload, space: Space) -> list[int]:
+    """The outputs that stay in registers throughout the loops that are not parallel."""
+    if payload.opaque or not space.ordered:
+        return []
+    return [a for a in payload.outputs if not any(a in loop.strides for loop in space.ordered)]
+
+
+def revisited(payload: Payload, space: Space) -> list[int]:
+    """The outputs for which a step may have to load what an earlier step stored."""
+    ordered = space.ordered
+    kept = accumulated(payload, space)
+    return [
+        a
+        for a in payload.outputs
+        if a not in kept
+        and ordered
+        and not (len(ordered) == 1 and isinstance(step := ordered[0].stride(a), int) and step)
+    ]
+
+
+def can_reorder(payload: Payload, space: Space) -> bool:
+    """Whether the iterations of the loops that are not parallel may run in any order."""
+    if payload.opaque or revisited(payload, space):
+        return False
+    return all(a in payload.reductions for a in accumulated(payload, space))
+
+
+def choose_packing(payload: Payload, space: Space, target: Target) -> PackedLoop | str | None:
+    """The loop to pack, or why there is none; None if no type of the nest could be packed."""
+    if not payload.outputs or not any(payload.element(a) in LANES for a in payload.arguments):
+        return None
+    if payload.opaque:
+        return "the payload has effects of its own"
+    widened = _widened_operands(payload)
+    lanes = LANES[f16] if widened else packed_lanes(payload.block)
+    if lanes == 1:
+        return "the payload mixes types of different widths"
+    options: list[tuple[tuple[bool, int, int, bool], PackedLoop]] = []
+    reason = "no loop is as long as a word"
+    for index, loop in enumerate(space.loops):
+        packing = _pack(payload, space, index, lanes)
+        if widened and isinstance(packing, Packing):
+            fits = packing.across and packing.whole == set(widened)
+            packing = replace(packing, widened=widened) if fits else "the sum is not contiguous"
+        if isinstance(packing, str):
+            reason = packing if loop.bound != 1 else reason
+            continue
+        loaded = sum(not word_aligned(space, a, lanes) for a in packing.lane_zero)
+        bound = nominal(loop.bound)
+        filled = 8 * (bound - bound % lanes) // bound
+        options.append(((loop.pack, filled, -loaded, loop.parallel), PackedLoop(index, packing)))
+    if not options:
+        return reason
+    best = max(reversed(options), key=lambda option: option[0])[1]
+    if widened:
+        return best
+    uniform = [payload.block.args[a] for a in sorted(best.packing.uniform)]
+    return why_not_packed(payload.block, lanes, target, uniform) or best

@@ -1,0 +1,147 @@
+"""A payload as instructions, scalar or packed, ready to be copied into loops."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import AnyFloat, VectorType, f16, i64
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from isa.instructions import BY_MNEMONIC
+from lowering.dialects import fpu
+from lowering.dialects.nest import NestYieldOp
+from lowering.expand import expand_payload
+from lowering.index import IndexBuilder
+from lowering.kernel.lanes import PAIR, broadcast, word_type
+from lowering.kernel.packing import Packing
+from lowering.kernel.payload import Payload, live_ops, reached_arguments, sources
+from lowering.target import Target
+
+_COMMUTATIVE = ("vfadd", "vfmul", "vfmac", "vfmre", "vfmin", "vfmax")
+_FREE = (fpu.RetypeOp, fpu.BitsOp, arith.ConstantOp)
+
+
+def in_fp_register(value: SSAValue) -> bool:
+    return isinstance(value.type, AnyFloat | VectorType)
+
+
+def is_fp_work(op: Operation) -> bool:
+    """Whether the op needs nothing of the integer core, so that an FREP can repeat it."""
+    if isinstance(op, fpu.InstructionOp):
+        return all(map(in_fp_register, (*op.operands, op.result)))
+    return isinstance(op, _FREE)
+
+
+def issue_slots(op: Operation) -> int:
+    return sum(not isinstance(inner, _FREE) for inner in op.walk())
+
+
+def reads_destination(value: SSAValue) -> bool:
+    op = value.owner
+    return isinstance(op, fpu.InstructionOp) and BY_MNEMONIC[op.mnemonic.data].reads_rd
+
+
+def _replicating_form(op: Operation, value: SSAValue) -> fpu.InstructionOp | None:
+    """The `.r` form of the instruction, which reads lane 0 of `value` in every lane."""
+    if not isinstance(op, fpu.InstructionOp) or list(op.operands).count(value) != 1:
+        return None
+    name, _, suffix = op.mnemonic.data.partition(".")
+    operands = list(op.operands)
+    if name in _COMMUTATIVE and operands[0] is value:
+        operands[:2] = operands[1], value
+    if f"{name}.r.{suffix}" not in BY_MNEMONIC or operands[1:2] != [value]:
+        return None
+    return fpu.InstructionOp(f"{name}.r.{suffix}", operands, op.result.type)
+
+
+def _use_lane_zero(block: Block, argument: SSAValue) -> None:
+    """Make the users of a word whose other lanes hold anything see its lane 0 everywhere."""
+    spread: SSAValue | None = None
+    for use in list(argument.uses):
+        if (replicating := _replicating_form(use.operation, argument)) is not None:
+            Rewriter.replace_op(use.operation, replicating)
+            continue
+        if spread is None:
+            spread = broadcast(IndexBuilder(InsertPoint.at_start(block)), argument, argument.type)
+        use.operation.operands[use.index] = spread
+
+
+def _widening_sum(payload: Payload, operands: tuple[int, ...]) -> Block:
+    types = [word_type(f16) if a.index in operands else a.type for a in payload.block.args]
+    block = Block(arg_types=[*types[:-1], PAIR])
+    mnemonic = "vfdotpex.s.h" if len(operands) == 2 else "vfsumex.s.h"
+    step = fpu.InstructionOp(mnemonic, [*(block.args[a] for a in operands), block.args[-1]], PAIR)
+    block.add_ops([step, NestYieldOp(step.result)])
+    return block
+
+
+class Program:
+    """Expands a payload. What all its iterations share is inserted at the builder's point."""
+
+    def __init__(self, build: IndexBuilder, payload: Payload, packing: Packing, target: Target):
+        self.payload = payload
+        self.packing = packing
+        self.block = self._expand(build, target)
+        *self.ops, terminator = live_ops(self.block)
+        self.results = dict(zip(payload.outputs, terminator.operands, strict=True))
+        self.sources = {op: sources(op) for op in self.ops}
+        self.reached = reached_arguments(self.block, self.ops)
+        self.users: dict[SSAValue, list[Operation | int]] = defaultdict(list)
+        """The ops that use each value, and the outputs that it is the result for."""
+        for op, used in self.sources.items():
+            for value in dict.fromkeys(used):
+                self.users[value].append(op)
+        for output, value in self.results.items():
+            self.users[value].append(output)
+        self.read = [a for a in payload.arguments if self.users[self.block.args[a]]]
+        self.slots = sum(map(issue_slots, self.ops))
+        self.has_loops = any(isinstance(op, scf.ForOp | scf.WhileOp) for op in self.block.walk())
+        self.constants = sum(
+            in_fp_register(value) and not self.reached.get(value) for value in self.users
+        )
+        """How many FP values are the same in every iteration."""
+
+    def _expand(self, build: IndexBuilder, target: Target) -> Block:
+        payload, packing = self.payload, self.packing
+        if packing.widened:
+            return _widening_sum(payload, packing.widened)
+        uniform = [payload.block.args[a] for a in sorted(packing.uniform)]
+        expansion = expand_payload(payload.block, packing.lanes, target, uniform)
+        for op in expansion.setup:
+            build.insert(op)
+        for argument in sorted(packing.lane_zero):
+            _use_lane_zero(expansion.body, expansion.body.args[argument])
+        return expansion.body
+
+    def registers(self, varying: frozenset[int]) -> tuple[int, int]:
+        """The most FP and integer registers that one chain holds, of what `varying` feeds."""
+        live = {
+            value for value in self.results.values() if self.reached.get(value, set()) & varying
+        }
+        held = Counter(kind for value in live for kind in _registers_of(value))
+        most = held.copy()
+        for op in reversed(self.ops):
+            for value in live.intersection(op.results):
+                live.remove(value)
+                held.subtract(_registers_of(value))
+            for value in self.sources[op]:
+                if value not in live and self.reached.get(value, set()) & varying:
+                    live.add(value)
+                    held.update(_registers_of(value))
+            most |= held
+            # An input is fetched just before its first user, so it is not live above that.
+            for value in self.sources[op]:
+                if value in live and value.owner is self.block and self.users[value][0] is op:
+                    live.remove(value)
+                    held.subtract(_registers_of(value))
+        return most["fp"], most["integer"]
+
+    def release(self) -> None:
+        """Drop the uses that the detached block makes of values in the module."""
+        self.block.drop_all_references()
+
+
+def _registers_of(value: SSAValue) -> tuple[str, ...]:
+    return ("fp",) if in_fp_register(value) else ("integer",) * (1 + (value.type == i64))
