@@ -8,16 +8,6 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 GENERATED = Path("build/cython")
-DIRECTIVES = {
-    "language_level": 3,
-    "annotation_typing": False,
-    "auto_pickle": False,
-    "binding": False,
-    "boundscheck": False,
-    "cdivision": True,
-    "infer_types": True,
-    "wraparound": False,
-}
 # Results must not depend on whether the host's compiler fuses a multiply with an add.
 FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-w"]
 
@@ -29,7 +19,7 @@ extensions = [
 ]
 setup(
     ext_modules=cythonize(
-        extensions, include_path=[str(GENERATED)], compiler_directives=DIRECTIVES, quiet=True
+        extensions, include_path=[str(GENERATED)], quiet=True
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -1,5 +1,6 @@
 # Everything the compiled models take from C. Hosts are little-endian, as RISC-V is.
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport fma, fmaf
 from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
@@ -46,11 +47,24 @@ cdef inline i32 bit_length(u64 value) noexcept:
 
 cdef inline u64 load(pointer source, u32 size_bytes) noexcept:
     cdef u64 value = 0
-    memcpy(&value, <void*>source, size_bytes)
+    if size_bytes == 8:  # a constant size makes this one instruction
+        memcpy(&value, <void*>source, 8)
+    else:
+        memcpy(&value, <void*>source, size_bytes)
     return value
 
 cdef inline void store(pointer destination, u32 size_bytes, u64 value) noexcept:
-    memcpy(<void*>destination, &value, size_bytes)
+    if size_bytes == 8:
+        memcpy(<void*>destination, &value, 8)
+    else:
+        memcpy(<void*>destination, &value, size_bytes)
+
+cdef inline pointer address_of(object buffer) except 0:
+    cdef Py_buffer view
+    PyObject_GetBuffer(buffer, &view, PyBUF_SIMPLE)
+    cdef pointer address = <pointer>view.buf
+    PyBuffer_Release(&view)
+    return address
 
 cdef inline void copy(pointer destination, pointer source, u64 size_bytes) noexcept:
     memcpy(<void*>destination, <void*>source, size_bytes)

@@ -1,3 +1,8 @@
+from mmap import mmap
+from typing import TypeVar
+
+_Function = TypeVar("_Function")
+
 u8 = int
 u16 = int
 u32 = int
@@ -11,6 +16,8 @@ f32 = float
 f64 = float
 pointer = int
 
+def inline(function: _Function, /) -> _Function: ...
+def address_of(buffer: bytearray | mmap, /) -> pointer: ...
 def fma(a: f64, b: f64, c: f64, /) -> f64: ...
 def fmaf(a: f32, b: f32, c: f32, /) -> f32: ...
 def f64_from_bits(bits: u64, /) -> f64: ...

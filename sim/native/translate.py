@@ -5,8 +5,9 @@ The models stay plain Python that Ruff and Pyright check, and each declaration i
 - Annotations that name a type of `sim.native`, `bool`, an `IntEnum` or a compiled class become C
   types, as do `Annotated[list[u32], 8]` (an array) and a returned tuple of scalars. `u32(x)` casts.
 - A class without base or decorator becomes a final extension type, with the attributes annotated
-  in its body or its `__init__`.
-- Functions and methods become C functions. Python can call those without a leading underscore.
+  in its body or its `__init__`. The garbage collector ignores it, so it must be in no cycle.
+- Functions and methods become C functions. Python can call those without a leading underscore,
+  unless they are `@inline`, which puts their bodies into their callers in every module.
 - Integer constants in capitals and `IntEnum` members are replaced by their values.
 
 This file runs before the project is installed, so it imports only the standard library.
@@ -20,6 +21,10 @@ from pathlib import Path
 
 NATIVE = "sim.native"
 SCALARS = {"u8", "u16", "u32", "u64", "u128", "i8", "i16", "i32", "i64", "f32", "f64", "pointer"}
+DIRECTIVES = (
+    "# cython: language_level=3, annotation_typing=False, auto_pickle=False, binding=False,"
+    " boundscheck=False, cdivision=True, infer_types=True, wraparound=False"
+)
 BUILTINS = {"list", "dict", "set", "str", "bytes", "bytearray"}
 
 
@@ -44,8 +49,12 @@ def is_extension_type(node: ast.ClassDef) -> bool:
     return not node.bases and not node.decorator_list
 
 
+def is_inline(node: ast.FunctionDef) -> bool:
+    return [ast.unparse(decorator) for decorator in node.decorator_list] == ["inline"]
+
+
 def is_c_function(node: ast.FunctionDef) -> bool:
-    return not node.name.startswith("__") and not node.decorator_list
+    return not node.name.startswith("__") and (not node.decorator_list or is_inline(node))
 
 
 class Module:
@@ -182,13 +191,17 @@ class Translation:
     def __init__(self, module: Module) -> None:
         self.module = module
         own = f"from {module.name} "
-        self.pxd = ["cimport cython", f"from {NATIVE} cimport {', '.join(sorted(SCALARS))}"]
+        self.pxd = [
+            DIRECTIVES,
+            "cimport cython",
+            f"from {NATIVE} cimport {', '.join(sorted(SCALARS))}",
+        ]
         self.pxd += [
             line
             for name, line in module.c_names.items()
-            if name not in SCALARS and not line.startswith(own)
+            if name not in {*SCALARS, "inline"} and not line.startswith(own)
         ]
-        self.pyx = ["cimport cython"]
+        self.pyx = [DIRECTIVES, "cimport cython"]
         for node in module.tree.body:
             self._statement(node)
 
@@ -229,7 +242,7 @@ class Translation:
         ]
         header = ["@cython.final", f"cdef class {node.name}:"]
         self.pxd += header + indent(fields + declarations)
-        self.pyx += header + indent(definitions)
+        self.pyx += ["@cython.no_gc", *header, *indent(definitions)]
 
     def _function(self, node: ast.FunctionDef) -> tuple[list[str], list[str], dict[str, str]]:
         """A function's declaration, its definition, and the attributes that it annotates."""
@@ -250,11 +263,13 @@ class Translation:
         if not is_c_function(node):
             header = [f"@{ast.unparse(d)}" for d in node.decorator_list] + [f"def {signature}:"]
             return [], header + indent(local + statements), attributes
-        kind = "cdef" if node.name.startswith("_") else "cpdef"
+        kind = "cdef inline" if is_inline(node) else "cdef" if node.name[0] == "_" else "cpdef"
         result = "int" if procedure else self.module.c_type(node.returns)
         line = f"{kind} {result} {signature}{' except -1' if procedure else ''}"
-        declaration = re.sub(r"=[^,]+(?=[,)])", "=*", line)
-        return [declaration], [f"{line}:", *indent(local + statements)], attributes
+        definition = [f"{line}:", *indent(local + statements)]
+        if is_inline(node):
+            return definition, [], attributes
+        return [re.sub(r"=[^,]+(?=[,)])", "=*", line)], definition, attributes
 
 
 def source_path(root: Path, name: str) -> Path:

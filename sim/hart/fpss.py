@@ -1,0 +1,287 @@
+"""The FP subsystem: registers, scoreboard, issue and write-back (docs/hardware.md#timing)."""
+
+from typing import Annotated
+
+from isa.machine import Machine
+from sim.counters import Cause
+from sim.errors import Misuse
+from sim.fp.execute import execute
+from sim.hart.csrs import Csrs
+from sim.hart.data_port import DataPort
+from sim.hart.mover import Mover
+from sim.hart.pipelines import REGISTER_MASK, TO_INTEGER, TO_STREAM, Pipelines
+from sim.hart.sequencer import Sequencer
+from sim.native import inline, trailing_zeros, u32, u64
+from sim.op import RD, RS1, RS2, RS3, Kind, Offload, Op
+from sim.shared.code import Code
+from sim.shared.memory import Access, Memory
+from sim.shared.races import REPEAT_MASK, REPEAT_STEP, Agent, origin_of
+
+STREAMS = 3
+STREAM_REGISTERS = 0b111
+DYNAMIC_ROUNDING = 7
+CLEARS_BITS = 1 << 12  # tells `csrrc` from `csrrs`
+# A refused request is felt this many cycles later, when its data would have been used.
+CONFLICT_CYCLES = 3
+
+
+class Fpss:
+    def __init__(
+        self,
+        machine: Machine,
+        hart: u32,
+        memory: Memory,
+        code: Code,
+        csrs: Csrs,
+        port: DataPort,
+        movers: list[Mover],
+    ) -> None:
+        self._hart: u32 = hart
+        self._memory: Memory = memory
+        self._code: Code = code
+        self._csrs: Csrs = csrs
+        self._port: DataPort = port
+        self._movers: list[Mover] = movers
+        self._has_sequencer: bool = hart != machine.dma_hart
+        self.sequencer: Sequencer = Sequencer(machine.frep_depth, memory.strict)
+        self.pipelines: Pipelines = Pipelines(machine)
+        self.registers: Annotated[list[u64], 32]
+        # Sets of registers, one bit each.
+        self._pending: u32 = 0
+        self._streams: u32 = 0
+        self._chained: u32 = 0
+        self._chain_full: u32 = 0
+        self._order: u64 = 0
+        self._last_streamed: Annotated[list[u64], STREAMS]  # the order of the last result
+        self._last_streamed_pc: Annotated[list[u32], STREAMS]
+        self.issues: u64 = 0
+        self.arithmetic: u64 = 0
+        # What happened in this cycle.
+        self.current: Offload | None = None
+        self.cause: Cause = Cause.FP_ISSUE
+        self.blocked_stream: u32 = 0
+        self.written: u32 = 0  # by the FPU, as a bit
+
+    @inline
+    def offers_integer(self) -> bool:
+        """After `pipelines.select`: the result is one for the core."""
+        pipelines: Pipelines = self.pipelines
+        return pipelines.has_result and pipelines.targets[pipelines.slot] & TO_INTEGER != 0
+
+    def take_integer(self) -> Offload:
+        answer: Offload = Offload.__new__(Offload)
+        answer.rd = self.pipelines.targets[self.pipelines.slot] & REGISTER_MASK
+        answer.result = u32(self.pipelines.values[self.pipelines.slot])
+        self.pipelines.remove()
+        return answer
+
+    def step(self, incoming: Offload | None, now: u64) -> bool:
+        """One cycle; returns whether `incoming`, the head of the offload channel, is taken."""
+        queued: Offload | None = self.sequencer.offer()
+        direct: bool = incoming is not None and (incoming.site.op.bypass or not self._has_sequencer)
+        self.current = incoming if direct and queued is None else queued
+        issued: bool = False
+        self.written = 0
+        if self.current is not None:
+            issued = self._try_issue(self.current, now)
+        elif self.pipelines.has_result:
+            self._write_back(0, now)
+        self._pending &= ~self._streams
+        if direct or incoming is None:
+            if self.sequencer.loops or (issued and queued is not None):
+                self.sequencer.step(issued and queued is not None, None, None)
+            return issued and queued is None
+        if incoming.site.op.kind == Kind.FREP:
+            return self.sequencer.step(issued, None, incoming)
+        return self.sequencer.step(issued, incoming, None)
+
+    def receive_load(self, access: Access) -> None:
+        boxing: u64 = 0 if access.size_bytes == 8 else ~((1 << 8 * access.size_bytes) - 1)
+        self._write_register(access.rd, access.data | boxing)
+
+    def _try_issue(self, offload: Offload, now: u64) -> bool:
+        """Operands are read before this cycle's result is written: there is no forwarding."""
+        op: Op = offload.site.op
+        if self.sequencer.stagger:
+            op = self._code.op(self.sequencer.staggered(op.word))
+        first: u32 = op.word >> 15 & 31
+        second: u32 = op.word >> 20 & 31
+        third: u32 = op.word >> 27 if op.fp_sources & RS3 else op.rd
+        sources: u32 = u32(op.fp_sources & RS1 != 0) << first
+        sources |= u32(op.fp_sources & RS2 != 0) << second
+        sources |= u32(op.fp_sources & (RS3 | RD) != 0) << third
+        ready: bool = self._operands_ready(op, sources, now)
+        a: u64 = self._operand(first)
+        b: u64 = self._operand(second)
+        c: u64 = self._operand(third)
+        if ready and op.kind == Kind.FP_MEMORY and not self._port.takes_from_fpss(now):
+            self.cause = self._memory_cause(now)
+            ready = False
+        was_full: u32 = self._chain_full
+        if self.pipelines.has_result:
+            self._write_back(sources if ready else 0, now)
+        if ready and op.kind == Kind.FP_COMPUTE and not self.pipelines.has_room(op.unit):
+            self.cause = self._result_cause(now)
+            return False
+        if not ready:
+            return False
+        self._take_operands(offload, sources)
+        if sources & self._chained:
+            refilled: u32 = self.written & was_full
+            self._chain_full &= ~sources | refilled
+        integer: u32 = offload.a
+        if op.takes_integer and self._csrs.copift:
+            integer = self._csrs.to_fpss.pop(now)
+        if op.kind == Kind.FP_COMPUTE:
+            self._compute(op, offload.site.pc, integer if op.takes_integer else a, b, c, now)
+        elif op.kind == Kind.FP_MEMORY:
+            self._access(op, offload.site.pc, integer, b, now)
+        else:
+            self._access_csr(op, integer)
+        if op.writes_fp:
+            self._pending |= (1 << op.rd) & ~self.written
+        if self.sequencer.active and self._memory.strict:
+            self._check_body(offload, op)
+        self.cause = Cause.FP_ISSUE
+        self.issues += 1
+        return True
+
+    def _operands_ready(self, op: Op, sources: u32, now: u64) -> bool:
+        self.cause = Cause.DEPENDENCY
+        if op.kind <= Kind.FREP or op.kind == Kind.SCFGRI:
+            return False  # the FPSS does not know it, and waits for good
+        awaited: u32 = (sources | u32(op.writes_fp) << op.rd) & self._pending & ~self._chained
+        if awaited or sources & self._chained & ~self._chain_full:
+            if now - self._port.lost_at <= CONFLICT_CYCLES:
+                self.cause = Cause.BANK_CONFLICT
+            return False
+        if op.takes_integer and self._csrs.copift and not self._csrs.to_fpss.valid(now):
+            return False
+        streams: u32 = sources & self._streams
+        while streams:
+            number: u32 = trailing_zeros(streams)
+            streams &= streams - 1
+            mover: Mover = self._movers[number]
+            if not mover.has_element(now):
+                self.blocked_stream = number
+                conflict: bool = now - mover.lost_at <= CONFLICT_CYCLES
+                self.cause = Cause.BANK_CONFLICT if conflict else Cause.STREAM_EMPTY
+                return False
+        return True
+
+    @inline
+    def _operand(self, register: u32) -> u64:
+        if self._streams >> register & 1:
+            mover: Mover = self._movers[register]
+            return mover.element()
+        return self.registers[register]
+
+    def _take_operands(self, offload: Offload, sources: u32) -> None:
+        """An instruction comes after all before it, and after the launch of what it reads."""
+        order: u64 = self._order
+        if order & REPEAT_MASK != REPEAT_MASK:
+            order += REPEAT_STEP
+        order = max(order, offload.order)
+        streams: u32 = sources & self._streams
+        while streams:
+            mover: Mover = self._movers[trailing_zeros(streams)]
+            streams &= streams - 1
+            order = max(order, mover.element_order())
+            mover.consume(order, offload.site.pc)
+        self._order = order
+
+    def _compute(self, op: Op, pc: u32, a: u64, b: u64, c: u64, now: u64) -> None:
+        rounding: u32 = self._csrs.frm if op.rounding == DYNAMIC_ROUNDING else op.rounding
+        value, flags = execute(op.operation, a, b, c, rounding, self._csrs.fmode)
+        target: u32 = op.rd
+        if not op.writes_fp:
+            target |= TO_INTEGER
+        elif self._streams >> op.rd & 1:
+            target |= TO_STREAM
+        slot: u32 = self.pipelines.insert(op.unit, now)
+        self.pipelines.values[slot] = value
+        self.pipelines.flags[slot] = flags
+        self.pipelines.targets[slot] = target
+        self.pipelines.orders[slot] = self._order
+        self.pipelines.pcs[slot] = pc
+        self.arithmetic += op.arithmetic
+
+    def _access(self, op: Op, pc: u32, address: u32, data: u64, now: u64) -> None:
+        access: Access = Access.__new__(Access)
+        # An address from the Xcopift queue has passed no check in the core.
+        access.address = self._memory.unalias(address) & ~(op.size_bytes - 1)
+        access.size_bytes = op.size_bytes
+        access.action = op.action
+        access.data = data
+        access.rd = op.rd
+        access.from_fpss = True
+        access.repeated = self.sequencer.repeating()
+        access.hart = self._hart
+        access.order = self._order
+        access.origin = origin_of(pc, Agent.FPU)
+        self._port.send(access, now)
+
+    def _access_csr(self, op: Op, mask: u32) -> None:
+        clears: bool = op.word & CLEARS_BITS != 0
+        if op.kind == Kind.CHAINING:
+            self._chained = self._chained & ~mask if clears else self._chained | mask
+        elif op.immediate & 1 and self._has_sequencer:
+            self._pending &= ~self._streams
+            self._streams = 0 if clears else STREAM_REGISTERS
+
+    def _write_back(self, being_read: u32, now: u64) -> None:
+        """A chained register takes a result only when it is empty or `being_read`."""
+        slot: u32 = self.pipelines.slot
+        target: u32 = self.pipelines.targets[slot]
+        if target & TO_INTEGER:
+            return
+        register: u32 = target & REGISTER_MASK
+        if target & TO_STREAM:
+            mover: Mover = self._movers[register]
+            if not mover.has_element(now):
+                return
+            self._check_stream_order(register, slot)
+            value: u64 = self.pipelines.values[slot]
+            mover.produce(value, self.pipelines.orders[slot], self.pipelines.pcs[slot])
+        elif (self._chained & self._chain_full & ~being_read) >> register & 1:
+            return
+        self._write_register(register, self.pipelines.values[slot])
+        self.written = 1 << register
+        self.pipelines.remove()
+
+    @inline
+    def _write_register(self, register: u32, value: u64) -> None:
+        self.registers[register] = value
+        self._pending &= ~(1 << register)
+        self._chain_full |= self._chained & 1 << register
+
+    def _memory_cause(self, now: u64) -> Cause:
+        return Cause.BANK_CONFLICT if now - self._port.lost_at <= CONFLICT_CYCLES else Cause.MEMORY
+
+    def _result_cause(self, now: u64) -> Cause:
+        """Why a pipeline is full."""
+        target: u32 = self.pipelines.targets[self.pipelines.slot]
+        if self.written or not (self.pipelines.has_result and target & TO_STREAM):
+            return Cause.DEPENDENCY
+        mover: Mover = self._movers[target & REGISTER_MASK]
+        return Cause.BANK_CONFLICT if now - mover.lost_at <= CONFLICT_CYCLES else Cause.STREAM_FULL
+
+    def _check_stream_order(self, register: u32, slot: u32) -> None:
+        if self.pipelines.orders[slot] < self._last_streamed[register] and self._memory.strict:
+            raise Misuse(
+                f"results of unequal latency race to stream ft{register}: a later, faster"
+                " instruction (the other) was stored first; use one latency class, or space them",
+                self._hart,
+                self.pipelines.pcs[slot],
+                (self._hart, self._last_streamed_pc[register]),
+            )
+        self._last_streamed[register] = self.pipelines.orders[slot]
+        self._last_streamed_pc[register] = self.pipelines.pcs[slot]
+
+    def _check_body(self, offload: Offload, op: Op) -> None:
+        if op.bypass:
+            reason = "an instruction that bypasses the sequencer is inside an frep body"
+            raise Misuse(reason, self._hart, offload.site.pc)
+        if op.writes_later and self.sequencer.repeating() and not self._csrs.copift:
+            reason = "an frep repeats an instruction with an integer result"
+            raise Misuse(reason, self._hart, offload.site.pc)

@@ -1,0 +1,248 @@
+"""One hart: a core, its FPSS and its movers, joined by the offload channel and the TCDM ports."""
+
+from typing import Annotated
+
+from isa.machine import Machine
+from sim.counters import CAUSES, Cause
+from sim.handshake import Arbiter
+from sim.hart.core import Core
+from sim.hart.data_port import DataPort
+from sim.hart.engine import Engine
+from sim.hart.fpss import STREAMS, Fpss
+from sim.hart.mover import Mover
+from sim.native import inline, u32, u64
+from sim.op import Kind, Offload, Site
+from sim.shared.banks import Banks
+from sim.shared.code import Code
+from sim.shared.dma import Dma
+from sim.shared.memory import Access, Memory
+from sim.shared.multiplier import Multiplier
+
+# Inputs of the arbiter for answers to offloaded instructions.
+FROM_FPSS = 0
+FROM_MULTIPLIER = 1
+FROM_DMA = 2
+FROM_MOVERS = 3
+
+ALL_MOVERS = 31
+
+# What a hart asks of the cluster after a cycle.
+WANTS_BANKS = 1
+WANTS_NARROW_BUS = 2
+WANTS_MULTIPLIER = 4
+WANTS_LINE = 8
+WANTS_ATTENTION = 16
+
+
+class Hart:
+    def __init__(
+        self,
+        machine: Machine,
+        number: u32,
+        memory: Memory,
+        banks: Banks,
+        code: Code,
+        engine: Engine,
+        multiplier: Multiplier,
+        dma: Dma,
+        entry: u32,
+    ) -> None:
+        self.number: u32 = number
+        self._is_dma_hart: bool = number == machine.dma_hart
+        self._memory: Memory = memory
+        self._banks: Banks = banks
+        self._multiplier: Multiplier = multiplier
+        self._dma: Dma = dma
+        self.core: Core = Core(machine, number, memory, code, engine, entry)
+        self._port: DataPort = self.core.port
+        self.movers: list[Mover] = [Mover(memory, number, index) for index in range(STREAMS)]
+        self._mover0: Mover = self.movers[0]
+        self._mover1: Mover = self.movers[1]
+        self._mover2: Mover = self.movers[2]
+        self.fpss: Fpss = Fpss(
+            machine, number, memory, code, self.core.csrs, self._port, self.movers
+        )
+        self._answer_arbiter: Arbiter = Arbiter()
+        self._mover_answer: Offload | None = None
+        self._port_arbiter: Arbiter = Arbiter()  # mover 0 against loads and stores
+        self._first_port: u32 = number * STREAMS
+        self._asking: u32 = 0  # movers, one bit each
+        self._access_has_port: bool = False
+        self.access: Access | None = None
+        self.cycles: Annotated[list[u64], CAUSES]
+        self._unplaced_fetch_cycles: u64 = 0
+
+    def step(self, now: u64) -> u32:
+        """The first half of a cycle. Returns what the hart wants of the shared parts."""
+        self._asking = 0
+        if self._mover0.awake:
+            self._asking |= self._mover0.begin(now)
+        if self._mover1.awake:
+            self._asking |= self._mover1.begin(now) << 1
+        if self._mover2.awake:
+            self._asking |= self._mover2.begin(now) << 2
+        wants: u32 = self._step_offloaded(now)
+        self.core.step(now)
+        if self.core.csrs.new_fflags:
+            self.core.csrs.fflags |= self.core.csrs.new_fflags
+            self.core.csrs.new_fflags = 0
+        if self._asking or self._port.has_requests():
+            wants |= self._request_memory(now)
+        if self.core.l0.requesting(now):
+            wants |= WANTS_LINE
+        return wants | self._account()
+
+    def receive_grants(self, granted_ports: u64, now: u64) -> None:
+        """The second half of a cycle, for a hart that wanted banks."""
+        granted: u32 = granted_ports >> self._first_port & 7
+        if granted & 1:
+            self._port_arbiter.grant()
+        if self.access is not None and not self.access.leaves_cluster:
+            if self._access_has_port and granted & 1:
+                granted &= ~1
+                self.access.answered_at = now + 1
+                self._banks.perform(self.access, now)
+                self._port.grant(now)
+            else:
+                self._port.lost_at = now
+        self._settle(self._mover0, self._asking & 1, granted & 1, now)
+        self._settle(self._mover1, self._asking & 2, granted & 2, now)
+        self._settle(self._mover2, self._asking & 4, granted & 4, now)
+
+    @inline
+    def _settle(self, mover: Mover, asked: u32, granted: u32, now: u64) -> None:
+        if granted:
+            mover.grant(now)
+        elif asked:
+            mover.lost_at = now
+
+    def _step_offloaded(self, now: u64) -> u32:
+        fpss: Fpss = self.fpss
+        fpss.pipelines.select(now)
+        if fpss.pipelines.has_result:
+            self.core.csrs.new_fflags = fpss.pipelines.flags[fpss.pipelines.slot]
+        self._collect_answer(now)
+        head: Offload | None = self.core.offloads.at(0) if self.core.offloads.valid(now) else None
+        kind: Kind = Kind.ILLEGAL if head is None else head.site.op.kind
+        taken: bool = False
+        if kind >= Kind.FREP or fpss.sequencer.count or fpss.pipelines.occupied:
+            taken = fpss.step(head if kind >= Kind.FREP else None, now)
+        else:
+            fpss.current = None
+        if self._port.in_memory.count:
+            fpu_writes: bool = fpss.pipelines.has_result and not fpss.offers_integer()
+            load: Access | None = self._port.answer(not fpu_writes, now)
+            if load is not None:
+                fpss.receive_load(load)
+        if head is None:
+            return 0
+        if kind <= Kind.DIVIDE:
+            return WANTS_MULTIPLIER
+        if kind == Kind.DMA:
+            taken = self._dma.execute(head, now)
+        elif kind < Kind.DMA:
+            taken = self._configure_movers(head)
+        if taken:
+            self.core.offloads.pop(now)
+        return 0
+
+    @inline
+    def _collect_answer(self, now: u64) -> None:
+        """The units that answer offloaded instructions take turns at one register."""
+        offers: u32 = u32(self._mover_answer is not None) << FROM_MOVERS
+        offers |= u32(self._multiplier.offered_to == self.number) << FROM_MULTIPLIER
+        offers |= u32(self._is_dma_hart and self._dma.answers.valid(now)) << FROM_DMA
+        if self.fpss.offers_integer():
+            if not self.core.csrs.copift:
+                offers |= 1 << FROM_FPSS
+            elif self.core.csrs.from_fpss.ready(now):
+                self.core.csrs.from_fpss.push(self.fpss.take_integer().result, now)
+        if not offers:
+            return
+        source: u32 = self._answer_arbiter.choose(offers)
+        if not (self.core.answers.ready(now) and offers >> source & 1):
+            return
+        self._answer_arbiter.grant()
+        if source == FROM_FPSS:
+            self.core.answers.push(self.fpss.take_integer(), now)
+        elif source == FROM_MULTIPLIER:
+            self.core.answers.push(self._multiplier.take(now), now)
+        elif source == FROM_DMA:
+            self._dma.answers.forward(self.core.answers, now)
+        else:
+            self.core.answers.push(self._mover_answer, now)
+            self._mover_answer = None
+
+    def _configure_movers(self, offload: Offload) -> bool:
+        """Even a write is answered, and the next access waits for that answer to leave."""
+        if self._mover_answer is not None:
+            return False
+        address: u32 = (offload.b | offload.site.op.immediate) & 0xFFF
+        selected: u32 = address & 31
+        register: u32 = address >> 5 & 31
+        first: u32 = 0 if selected == ALL_MOVERS else selected
+        index: u32
+        mover: Mover
+        if offload.site.op.kind == Kind.STREAM_READ:
+            if selected < STREAMS:
+                mover = self.movers[selected]
+                offload.result = mover.read_register(register)
+        else:
+            for index in range(first, min(selected + 1, STREAMS)):
+                mover = self.movers[index]
+                if mover.waiting is not None:
+                    return False
+            for index in range(first, min(selected + 1, STREAMS)):
+                mover = self.movers[index]
+                mover.write_register(register, offload.a, offload.order, offload.site.pc)
+        self._mover_answer = offload
+        return True
+
+    def _request_memory(self, now: u64) -> u32:
+        wants: u32 = 0
+        contenders: u32 = self._asking & 1
+        self.access = self._port.request(now) if self._port.has_requests() else None
+        if self.access is not None:
+            self.access.leaves_cluster = not self._memory.in_tcdm(self.access.address)
+            if self.access.leaves_cluster:
+                wants = WANTS_NARROW_BUS
+            else:
+                contenders |= 2
+        self._access_has_port = contenders != 0 and self._port_arbiter.choose(contenders) == 1
+        if self._access_has_port:
+            assert self.access is not None
+            self._banks.request(self._first_port, self.access.address)
+        elif contenders:
+            self._banks.request(self._first_port, self._mover0.address)
+        if self._asking & 2:
+            self._banks.request(self._first_port + 1, self._mover1.address)
+        if self._asking & 4:
+            self._banks.request(self._first_port + 2, self._mover2.address)
+        return wants | WANTS_BANKS if contenders or self._asking else wants
+
+    @inline
+    def _account(self) -> u32:
+        """Charge the cycle to one cause and one instruction: the FPSS's, if it has one."""
+        wants: u32 = 0
+        cause: Cause = self.core.cause
+        site: Site | None = self.core.site
+        if site is not None:
+            if self._unplaced_fetch_cycles:
+                site.cycles[Cause.FETCH] += self._unplaced_fetch_cycles
+                self._unplaced_fetch_cycles = 0
+            if cause == Cause.INTEGER_ISSUE:
+                site.issues += site.op.kind <= Kind.FREP
+                if site.marked or self.core.at_barrier or self.core.flushed:
+                    wants = WANTS_ATTENTION
+        if self.fpss.current is not None:
+            if self.fpss.cause == Cause.FP_ISSUE:
+                self.fpss.current.site.issues += 1
+            if self.fpss.cause == Cause.FP_ISSUE or cause != Cause.INTEGER_ISSUE:
+                cause = self.fpss.cause
+                site = self.fpss.current.site
+        self.cycles[cause] += 1
+        if site is not None:
+            site.cycles[cause] += 1
+        elif cause == Cause.FETCH:
+            self._unplaced_fetch_cycles += 1
+        return wants
