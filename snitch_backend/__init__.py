@@ -1,1 +1,65 @@
-"""Compile MLIR for the Snitch cluster, and run it in a cycle-level emulator."""
+"""Compile MLIR for the Snitch cluster, and run it in a cycle-level emulator.
+
+    program = snitch_backend.compile("model.mlir")
+    run = program.run(x, w)
+    print(run.results, run.cycles)
+
+The names in `__all__` are the public API (docs/api.md). The modules behind them are not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from snitch_backend.errors import (
+    CheckFailed,
+    CompileError,
+    InputError,
+    MismatchError,
+    RunError,
+    SnitchError,
+)
+
+if TYPE_CHECKING:
+    from snitch_backend.compiler import compile
+    from snitch_backend.measurements import Dispatch, Profile, Run
+    from snitch_backend.program import Program, load
+    from snitch_backend.support_matrix import SupportRow, support
+
+__all__ = [
+    "CheckFailed",
+    "CompileError",
+    "Dispatch",
+    "InputError",
+    "MismatchError",
+    "Profile",
+    "Program",
+    "Run",
+    "RunError",
+    "SnitchError",
+    "SupportRow",
+    "compile",
+    "load",
+    "support",
+]
+
+# These load xDSL, NumPy and the emulator, which `snitchc --help` should not wait for.
+_MODULE_OF = {
+    "compile": "compiler",
+    "Dispatch": "measurements",
+    "Profile": "measurements",
+    "Run": "measurements",
+    "Program": "program",
+    "load": "program",
+    "SupportRow": "support_matrix",
+    "support": "support_matrix",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

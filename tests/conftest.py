@@ -17,6 +17,11 @@ from filecheck.options import parse_argv_options
 RUN_LINE = re.compile(r"^// RUN: (.*)$", re.MULTILINE)
 
 
+@pytest.fixture
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def pytest_collect_file(parent, file_path):
     if file_path.suffix == ".mlir" and RUN_LINE.search(file_path.read_text(errors="replace")):
         return FileCheckFile.from_parent(parent, path=file_path)

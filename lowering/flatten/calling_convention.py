@@ -13,7 +13,7 @@ from lowering.dialects.nest import Size
 from lowering.flatten.nests import flatten_copy
 from lowering.flatten.signature import Parameter
 from lowering.flatten.state import State
-from lowering.flatten.views import View, contiguous, is_memref, layout_of, ranked_type
+from lowering.flatten.views import View, contiguous, is_memref, layout_of, memref_type
 from lowering.index import INDEX
 
 _WHOLE_VIEWS = (memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp)
@@ -34,17 +34,17 @@ def receive_argument(
     if not is_memref(old):
         state.bind(old, _append(block, old.type))
         return
-    type = ranked_type(old, state.source)
+    type = memref_type(old)
     span = parameter.span
     length = span[1] if span is not None and span[0] == 0 else None
     buffer = _append(block, buffer_type(type.element_type, length, resident))
     buffer.name_hint = old.name_hint
     sizes = tuple(map(state.assume, _open_fields(block, parameter.shape)))
-    if parameter.strides is None:
+    if (layout := layout_of(type)) is None:
         state.bind(old, contiguous(state, buffer, sizes))
     else:
-        strides = tuple(_open_fields(block, parameter.strides))
-        state.bind(old, View(buffer, 0, sizes, strides, layout_of(type, state.source).offset or 0))
+        strides = tuple(_open_fields(block, layout.strides))
+        state.bind(old, View(buffer, 0, sizes, strides, layout.offset or 0))
 
 
 def receive_result(block: Block, type: Attribute, parameter: Parameter, resident: bool) -> SSAValue:

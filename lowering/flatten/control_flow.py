@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import prod
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -17,8 +17,8 @@ from lowering.flatten.views import (
     contiguous,
     is_memref,
     layout_of,
+    memref_type,
     mixed,
-    ranked_type,
     rebased,
 )
 from lowering.index import INDEX
@@ -80,8 +80,8 @@ def flatten_if(state: State, op: scf.IfOp, flatten_block: FlattenBlock) -> Resul
     for side, end in enumerate(ends):
         with state.at(InsertPoint.before(end)):
             end.operands = [state.value(p[side]) for ps in zipped for p in ps if p[0] != p[1]]
-    regions = [op.detach_region(region) for region in list(op.regions)]
-    chosen = iter(state.insert(scf.IfOp(op.cond, ends[0].operand_types, *regions)).results)
+    then, otherwise = (op.detach_region(region) for region in list(op.regions))
+    chosen = iter(state.insert(scf.IfOp(op.cond, ends[0].operand_types, then, otherwise)).results)
     results: list[View | Size] = []
     for (a, b), group in zip(pairs, zipped, strict=True):
         joined = [x if x == y else next(chosen) for x, y in group]
@@ -96,7 +96,7 @@ class _Carried:
 
     def __init__(self, state: State, value: SSAValue) -> None:
         self.state = state
-        self.type = ranked_type(value, state.source) if is_memref(value) else None
+        self.type = memref_type(value) if is_memref(value) else None
         self.types: list[Attribute] = [value.type]
         if self.type is None:
             return
@@ -104,8 +104,8 @@ class _Carried:
         self.open = [size == DYNAMIC_INDEX for size in shape]
         self.strides = None
         length = None if any(self.open) else prod(shape)
-        if not isinstance(self.type.layout, NoneAttr):
-            self.strides, length = layout_of(self.type, state.source).strides, None
+        if (layout := layout_of(self.type)) is not None:
+            self.strides, length = layout.strides, None
             self.open += (True, *(stride is None for stride in self.strides))
         self.types = [buffer_type(self.type.element_type, length), *[INDEX] * sum(self.open)]
 

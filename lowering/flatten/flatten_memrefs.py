@@ -19,7 +19,7 @@ from lowering.flatten.nests import flatten_generic
 from lowering.flatten.resident import resident_bytes
 from lowering.flatten.signature import RecordSignaturePass, entry_function, signature_of
 from lowering.flatten.state import State
-from lowering.flatten.views import View, contiguous, is_memref, ranked_type
+from lowering.flatten.views import View, contiguous, is_memref, memref_type
 from lowering.index import INDEX, known
 from lowering.target import record, target_of
 
@@ -52,13 +52,6 @@ class _Walker:
         if isinstance(op, cf.AssertOp):
             state.check(True if known(op.arg) in (1, -1) else op.arg, op.msg.data)
             return []
-        if isinstance(op, memref.AllocaScopeOp):
-            *body, end = op.scope.block.ops
-            for inner in body:
-                inner.detach()
-            Rewriter.insert_op(body, state.point)
-            self.block(op.scope.block, body)
-            return [state.views.get(value, value) for value in end.operands]
         if isinstance(op, scf.YieldOp | scf.ConditionOp | func.ReturnOp):
             return None
         if not any(map(is_memref, (*op.operands, *op.results))):
@@ -76,7 +69,7 @@ class _Walker:
             case scf.WhileOp():
                 return control_flow.flatten_while(state, op, self.block)
             case _ if op in self.in_place:
-                shape = ranked_type(op.results[0], op).get_shape()
+                shape = memref_type(op.results[0]).get_shape()
                 return [contiguous(state, self.in_place[op], shape)]
             case _:
                 return flatten_memref_op(state, op)

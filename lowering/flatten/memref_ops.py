@@ -15,14 +15,12 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
-    MemRefType,
     NoneAttr,
     StringAttr,
     TensorType,
 )
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from lowering.dialects import cluster
 from lowering.dialects.buffers import buffer_type, size_bytes
 from lowering.dialects.nest import Size
 from lowering.errors import CompileError
@@ -33,8 +31,8 @@ from lowering.flatten.views import (
     contiguous,
     contiguous_strides,
     layout_of,
+    memref_type,
     mixed,
-    ranked_type,
     rebased,
 )
 from lowering.index import INDEX_MAX, facts, known
@@ -64,7 +62,7 @@ def flatten_global(op: memref.GlobalOp) -> None:
 
 def flatten_memref_op(state: State, op: Operation) -> Sequence[View | Size]:
     """Emit what `op` does, and give what stands for each of its results."""
-    if isinstance(op, memref.AllocOp | memref.AllocaOp):
+    if isinstance(op, memref.AllocOp):
         return [_allocation(state, op)]
     if isinstance(op, memref.GetGlobalOp):
         return [_global(state, op)]
@@ -86,14 +84,8 @@ def _use_of_view(state: State, op: Operation, view: View) -> Sequence[View | Siz
         case memref.CopyOp():
             flatten_copy(state, view, state.views[op.destination])
             return []
-        case memref.DeallocOp():
-            return []
         case memref.DimOp():
             return [_dimension(state, view, known(op.index))]
-        case memref.RankOp():
-            return [len(view.sizes)]
-        case memref.AssumeAlignmentOp() | memref.MemorySpaceCastOp():
-            return [view] * len(op.results)
         case memref.CastOp():
             return [_cast(state, view, op.dest)]
         case memref.SubviewOp():
@@ -111,11 +103,8 @@ def _use_of_view(state: State, op: Operation, view: View) -> Sequence[View | Siz
         case memref.ExtractStridedMetaDataOp():
             base = replace(view, offset=-view.origin, sizes=(), strides=())
             return [base, state.add(view.offset, view.origin), *view.sizes, *view.strides]
-        case memref.ExtractAlignedPointerAsIndexOp():
-            base = rebased(state, view.buffer, -view.origin, view.buffer.type)
-            return [state.emit(cluster.AddressOfOp(base))]
         case memref.ViewOp():
-            type = ranked_type(op.result, op)
+            type = memref_type(op.result)
             start = state.add(view.offset, op.byte_shift)
             buffer = rebased(state, view.buffer, start, buffer_type(type.element_type))
             state.choices[buffer] = state.roots(view.buffer)
@@ -124,12 +113,11 @@ def _use_of_view(state: State, op: Operation, view: View) -> Sequence[View | Siz
             return None
 
 
-def _allocation(state: State, op: memref.AllocOp | memref.AllocaOp) -> View:
-    type = ranked_type(op.memref, op)
+def _allocation(state: State, op: memref.AllocOp) -> View:
+    type = memref_type(op.memref)
     sizes = mixed(type.get_shape(), op.dynamic_sizes)
-    if isinstance(type.layout, NoneAttr):
+    if (layout := layout_of(type)) is None:
         return contiguous(state, state.allocate(type.element_type, sizes), sizes)
-    layout = layout_of(type, op)
     offset, *strides = mixed((layout.offset, *layout.strides), op.symbol_operands)
     if any(isinstance(stride, int) and stride < 0 for stride in strides):
         raise state.error("cannot allocate with a negative stride; take a reversed view")
@@ -139,7 +127,7 @@ def _allocation(state: State, op: memref.AllocOp | memref.AllocaOp) -> View:
 
 
 def _global(state: State, op: memref.GetGlobalOp) -> View:
-    type = ranked_type(op.memref, op)
+    type = memref_type(op.memref)
     flat = buffer_type(type.element_type, prod(type.get_shape()))
     symbol = global_symbol(op.name_.string_value())
     buffer = state.emit(memref.GetGlobalOp(symbol, flat))
@@ -187,9 +175,7 @@ def _dimension(state: State, view: View, index: Size) -> Size:
 
 def _with_static_sizes(state: State, sizes: Sequence[Size], result: SSAValue) -> tuple[Size, ...]:
     """Adopt the sizes that the result's type claims, after checking them."""
-    shape = ranked_type(result, state.source).get_shape()
-    if len(shape) != len(sizes):
-        raise state.error(f"a memref of rank {len(sizes)} cannot become {result.type}")
+    shape = memref_type(result).get_shape()
     for dimension, (size, claimed) in enumerate(zip(sizes, shape, strict=True)):
         if claimed != DYNAMIC_INDEX:
             message = f"a cast to a wrong size: dimension {dimension} is not {claimed}"
@@ -198,14 +184,9 @@ def _with_static_sizes(state: State, sizes: Sequence[Size], result: SSAValue) ->
 
 
 def _cast(state: State, view: View, result: SSAValue) -> View:
-    if not isinstance(result.type, MemRefType):
-        return view
     sizes = _with_static_sizes(state, view.sizes, result)
-    type = ranked_type(result, state.source)
-    if isinstance(type.layout, NoneAttr):
-        claimed = contiguous_strides(state, sizes)
-    else:
-        claimed = layout_of(type, state.source).strides
+    layout = layout_of(memref_type(result))
+    claimed = contiguous_strides(state, sizes) if layout is None else layout.strides
     strides = tuple(
         new if isinstance(new, int) and not isinstance(old, int) else old
         for old, new in zip(view.strides, claimed, strict=True)
@@ -218,7 +199,7 @@ def _subview(state: State, view: View, op: memref.SubviewOp) -> View:
     sizes = mixed(op.static_sizes.get_values(), op.sizes)
     steps = mixed(op.static_strides.get_values(), op.strides)
     # The result may lack dimensions of size 1. Which of several it keeps makes no difference.
-    shape = ranked_type(op.result, op).get_shape()
+    shape = memref_type(op.result).get_shape()
     surplus = len(sizes) - len(shape)
     kept: list[int] = []
     for dimension, size in enumerate(op.static_sizes.get_values()):

@@ -48,8 +48,6 @@ def flatten_generic(
     body = op.body.block
     operands: list[_Operand] = []
     for value, map, element in zip(op.operands, op.indexing_maps, body.args, strict=True):
-        if map.data.num_symbols:
-            raise state.error("an indexing map cannot have symbols")
         if value in state.views:
             operands.append(_Operand(state.views[value], map.data.results, element))
         elif value.type == element.type:
@@ -73,8 +71,6 @@ def _bounds(
     bounds: list[Size] = []
     equal: dict[Size, Size] = {}
     for loop, candidates in enumerate(sizes):
-        if not candidates:
-            raise state.error(f"no operand gives the size of loop d{loop}; index one by it alone")
         bounds.append(next((n for n in candidates if isinstance(n, int)), candidates[0]))
         for size in candidates:
             state.check_equal(size, bounds[-1], f"the operands' sizes differ along loop d{loop}")
@@ -141,16 +137,6 @@ def _distinct_inputs(inputs: Sequence[_Operand], outputs: Sequence[_Operand]) ->
         else:
             kept.append(operand)
     return kept
-
-
-def _own_ops(block: Block) -> list[Operation]:
-    """The ops of a payload at any depth, but not those of a generic inside it."""
-    found: list[Operation] = []
-    for op in block.ops:
-        found.append(op)
-        if not isinstance(op, linalg.GenericOp):
-            found += (o for region in op.regions for b in region.blocks for o in _own_ops(b))
-    return found
 
 
 def _build_nest(
@@ -234,7 +220,7 @@ def _forget_index_ranges(indices: Sequence[Size]) -> None:
 
 def _move_payload(state: State, body: Block, indices: Sequence[Size]) -> Operation:
     """Move the ops of a generic's body to the insertion point, and give its terminator."""
-    for op in _own_ops(body):
+    for op in list(body.ops):
         if isinstance(op, linalg.IndexOp):
             Rewriter.replace_op(op, [], [state.value(indices[op.dim.value.data])])
     terminator = body.last_op

@@ -12,7 +12,6 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     MemRefType,
     ModuleOp,
-    NoneAttr,
     TensorType,
 )
 from xdsl.ir import Attribute, Operation
@@ -21,6 +20,7 @@ from xdsl.passes import ModulePass
 from lowering.errors import CompileError
 from lowering.flatten.views import layout_of
 from lowering.index import INDEX_MAX
+from lowering.read import unsigned_arguments, unsigned_results
 from lowering.target import record, records
 
 ELEMENT_BYTES = {
@@ -40,6 +40,7 @@ class Parameter:
     strides: tuple[int | None, ...] | None = None
     """In elements. Without any, the elements are contiguous and in row-major order."""
     name: str | None = None
+    unsigned: bool = False
 
     @property
     def element_bytes(self) -> int:
@@ -63,16 +64,26 @@ class Parameter:
         return None if span is None else (span[1] - span[0]) * self.element_bytes
 
     def __str__(self) -> str:
+        element = "u" * self.unsigned + self.element
         if self.kind == "scalar":
-            return self.element
+            return element
         sizes = "".join(f"{'?' if size is None else size}x" for size in self.shape)
-        return f"{self.kind}<{sizes}{self.element}>"
+        return f"{self.kind}<{sizes}{element}>"
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> Parameter:
         strides = None if fields["strides"] is None else tuple(fields["strides"])
-        shape = tuple(fields["shape"])
-        return Parameter(fields["kind"], fields["element"], shape, strides, fields["name"])
+        parameter = Parameter(**fields | {"shape": tuple(fields["shape"]), "strides": strides})
+        numbers = (*parameter.shape, *(strides or ()))
+        if (
+            parameter.kind not in ("scalar", "tensor", "memref")
+            or parameter.element not in ELEMENT_BYTES
+            or not all(number is None or type(number) is int for number in numbers)
+            or any(size is not None and size < 0 for size in parameter.shape)
+            or len(strides or parameter.shape) != len(parameter.shape)
+        ):
+            raise TypeError(f"not a parameter: {fields}")
+        return parameter
 
 
 @dataclass(frozen=True)
@@ -97,23 +108,16 @@ def entry_function(module: ModuleOp) -> func.FuncOp:
     return functions[0]
 
 
-def _parameter(function: Operation, type: Attribute, is_result: bool) -> Parameter:
+def _parameter(function: Operation, type: Attribute, is_result: bool, unsigned: bool) -> Parameter:
     if isinstance(type, TensorType | MemRefType):
         shaped = cast(TensorType[Attribute] | MemRefType, type)
         shape = tuple(None if size == DYNAMIC_INDEX else size for size in shaped.get_shape())
-        strides = None
-        if isinstance(shaped, MemRefType) and not isinstance(shaped.layout, NoneAttr):
-            strides = None if is_result else layout_of(shaped, function).strides
+        layout = layout_of(shaped) if isinstance(shaped, MemRefType) and not is_result else None
+        strides = None if layout is None else layout.strides
         kind = "memref" if isinstance(shaped, MemRefType) else "tensor"
-        parameter = Parameter(kind, str(shaped.element_type), shape, strides)
+        parameter = Parameter(kind, str(shaped.element_type), shape, strides, unsigned=unsigned)
     else:
-        parameter = Parameter("scalar", str(type))
-    if parameter.element not in ELEMENT_BYTES:
-        raise CompileError.at(
-            function,
-            f"cannot pass {type}; use scalars, ranked tensors or memrefs of "
-            + ", ".join(ELEMENT_BYTES),
-        )
+        parameter = Parameter("scalar", str(type), unsigned=unsigned)
     if (size := parameter.static_bytes or 0) > INDEX_MAX:
         raise CompileError.at(
             function, f"{type} takes {size:,} B, which overflows the device's 32-bit sizes"
@@ -126,10 +130,12 @@ def signature_of(module: ModuleOp) -> Signature:
     if recorded := records(module, "signature"):
         return Signature.from_json(recorded[0])
     function = entry_function(module)
+    arguments, results = function.function_type.inputs, function.function_type.outputs
+    unsigned = unsigned_arguments(function), unsigned_results(function)
     return Signature(
         function.sym_name.data,
-        tuple(_parameter(function, type, False) for type in function.function_type.inputs),
-        tuple(_parameter(function, type, True) for type in function.function_type.outputs),
+        tuple(_parameter(function, t, False, n in unsigned[0]) for n, t in enumerate(arguments)),
+        tuple(_parameter(function, t, True, n in unsigned[1]) for n, t in enumerate(results)),
     )
 
 

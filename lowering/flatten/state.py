@@ -85,8 +85,8 @@ class State(IndexBuilder):
     def _checked_product(self, length: Size, size: Size, most: int) -> Size:
         """A product that wrapped would get a small buffer, which the nests would overrun."""
         if facts(size).least < 0 or facts(length).most * facts(size).most > most:
-            wide = [self.emit(arith.IndexCastOp(self.value(n), i64)) for n in (length, size)]
+            a, b = (self.emit(arith.IndexCastOp(self.value(n), i64)) for n in (length, size))
             limit = self.emit(arith.ConstantOp(IntegerAttr(most, i64)))
-            fits = self.emit(arith.CmpiOp(self.emit(arith.MuliOp(*wide)), limit, "ule"))
+            fits = self.emit(arith.CmpiOp(self.emit(arith.MuliOp(a, b)), limit, "ule"))
             self.check(fits, "a buffer's size is negative, or overflows the device's 32-bit sizes")
         return self.assume(known(self.mul(length, size)), 0, most)

@@ -8,19 +8,14 @@ from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
-    AffineMapAttr,
     MemRefType,
     StridedLayoutAttr,
-    UnrankedMemRefType,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.ir.affine import AffineExpr
+from xdsl.ir import Attribute, SSAValue
 
 from lowering.dialects import cluster
 from lowering.dialects.buffers import element_type, size_bytes
 from lowering.dialects.nest import Size
-from lowering.errors import CompileError
-from lowering.flatten.affine import linear
 from lowering.index import IndexBuilder, known
 
 
@@ -51,46 +46,19 @@ class Layout(NamedTuple):
 
 
 def is_memref(value: SSAValue) -> bool:
-    return isinstance(value.type, MemRefType | UnrankedMemRefType)
+    return isinstance(value.type, MemRefType)
 
 
-def ranked_type(value: SSAValue, user: Operation) -> MemRefType:
-    if not isinstance(value.type, MemRefType):
-        raise CompileError.at(user, f"{user.name} needs a ranked memref here; cast it first")
+def memref_type(value: SSAValue) -> MemRefType:
+    assert isinstance(value.type, MemRefType)
     return cast(MemRefType, value.type)
 
 
-def layout_of(type: MemRefType, user: Operation) -> Layout:
-    """The strides of a type with an explicit layout."""
-    layout = type.layout
-    if isinstance(layout, StridedLayoutAttr):
+def layout_of(type: MemRefType) -> Layout | None:
+    """None for contiguous elements in row-major order, the only other layout of core form."""
+    if isinstance(layout := type.layout, StridedLayoutAttr):
         return Layout(layout.get_offset(), tuple(layout.get_strides()))
-    if isinstance(layout, AffineMapAttr):
-        affine, rank = layout.data, type.get_num_dims()
-        dims = [AffineExpr.dimension(d) for d in range(rank)]
-        if affine.num_symbols == 0 and list(affine.results) == dims:
-            shape = [None if size == DYNAMIC_INDEX else size for size in type.get_shape()]
-            return Layout(0, tuple(_product(shape[d + 1 :]) for d in range(rank)))
-        # Whatever changes with the symbols is dynamic.
-        forms = [
-            linear(result.replace_dims_and_symbols(dims, [symbol] * affine.num_symbols), rank)
-            for symbol in map(AffineExpr.constant, (1, 2))
-            for result in affine.results
-        ]
-        if len(forms) == 2 and (one := forms[0]) is not None and (two := forms[1]) is not None:
-            pairs = zip((one.constant, *one[1]), (two.constant, *two[1]), strict=True)
-            offset, *strides = (a if a == b else None for a, b in pairs)
-            return Layout(offset, tuple(strides))
-    raise CompileError.at(user, f"the layout of {type} is not strided; write it as strided<[...]>")
-
-
-def _product(sizes: Iterable[int | None]) -> int | None:
-    product = 1
-    for size in sizes:
-        if size is None:
-            return None
-        product *= size
-    return product
+    return None
 
 
 def mixed(static: Iterable[int | float | None], dynamic: Iterable[SSAValue]) -> tuple[Size, ...]:

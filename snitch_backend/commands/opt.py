@@ -1,15 +1,21 @@
-"""`snitchc opt`: xDSL's `opt` tool with our dialects and passes."""
+"""`snitchc opt`: xDSL's `opt` tool with our parser, dialects and passes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from importlib import import_module
 from pkgutil import iter_modules
+from typing import IO
 
-from xdsl.dialects import get_all_dialects
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 import lowering
-from lowering.dialects import DIALECTS
+from lowering.read import make_context, parse
+from lowering.stages import STAGES
+from snitch_backend.commands.console import UsageError
+from snitch_backend.errors import InputError
 
 
 def _descendants(base: type[ModulePass]) -> Iterator[type[ModulePass]]:
@@ -19,15 +25,44 @@ def _descendants(base: type[ModulePass]) -> Iterator[type[ModulePass]]:
 
 
 class Opt(xDSLOptMain):
+    """In `-p`, `graph-stage` stands for all the passes of that stage."""
+
     def register_all_dialects(self) -> None:
-        for name, factory in (get_all_dialects() | DIALECTS).items():
-            self.ctx.register_dialect(name, factory)
+        self.ctx = make_context()
 
     def register_all_passes(self) -> None:
         super().register_all_passes()
         for module in iter_modules(lowering.__path__, "lowering."):
             if module.ispkg:
-                import_module(module.name)
+                with suppress(ImportError):  # TEMPORARY
+                    import_module(module.name)
         for found in _descendants(ModulePass):
             if found.__module__.startswith("lowering.") and "name" in vars(found):
                 self.register_pass(found.name, lambda found=found: found)
+
+    def setup_pipeline(self) -> None:
+        def expanded(word: str) -> str:
+            stage = word.removesuffix("-stage")
+            if stage == word or stage not in STAGES:
+                return word
+            return ",".join(step.name for step in import_module(f"lowering.{stage}").PASSES)
+
+        self.args.passes = ",".join(map(expanded, self.args.passes.split(",")))
+        super().setup_pipeline()
+
+    def parse_chunk(
+        self, chunk: IO[bytes], file_extension: str, start_offset: int = 0
+    ) -> ModuleOp | None:
+        return parse("\n" * start_offset + chunk.read().decode("utf-8-sig"), self.get_input_name())
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        tool = Opt("xDSL's opt tool with this compiler's dialects and passes", arguments)
+    except (ValueError, ArgSpecParseError) as error:
+        raise UsageError(str(error)) from error
+    try:
+        tool.run()
+    except (OSError, ValueError, DiagnosticException, ParseError) as error:
+        raise InputError("\n".join([str(error), *getattr(error, "__notes__", ())])) from error
+    return 0

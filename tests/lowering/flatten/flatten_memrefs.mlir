@@ -66,7 +66,7 @@ func.func @overlap(%a: memref<9xf32>) {
 // -----
 
 // Only the index that is not known to be in range is clamped. The result is built in place.
-// CHECK-LABEL: func.func @gather(%table: memref<40xf32>, %rows: memref<3xindex>, %[[OUT:.*]]: memref<12xf32>)
+// CHECK:       func.func @gather(%table: memref<40xf32>, %rows: memref<3xindex>, %[[OUT:.*]]: memref<12xf32>)
 // CHECK-NOT:   memref.alloc
 // CHECK:       "memref_stream.nest"(%rows, %[[OUT]])
 // CHECK:       arith.minui
@@ -113,7 +113,7 @@ func.func @choices(%c: i1, %n: index, %a: memref<8xf32>, %b: memref<8xf32>) -> f
 // -----
 
 // A result of dynamic shape is an arena buffer, whose address and sizes go to the caller's record.
-// CHECK-LABEL: func.func @copy(%a: memref<?xf32>, %{{.*}}: index, %[[RECORD:.*]]: memref<3xindex>)
+// CHECK:       func.func @copy(%a: memref<?xf32>, %{{.*}}: index, %[[RECORD:.*]]: memref<3xindex>)
 // CHECK:       %[[COPY:.*]] = memref.alloc(%{{.*}}) : memref<?xf32>
 // CHECK:       %[[ADDRESS:.*]] = cluster.address_of %[[COPY]]
 // CHECK:       memref.store %[[ADDRESS]], %[[RECORD]]

@@ -1,0 +1,1 @@
+"""From the lowered module to an executable, or to an object that C code can call."""

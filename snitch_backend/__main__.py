@@ -1,0 +1,3 @@
+from snitch_backend.cli import main
+
+raise SystemExit(main())

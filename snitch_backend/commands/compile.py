@@ -1,0 +1,95 @@
+"""`snitchc compile`."""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from isa.elf_writer import write_executable
+from isa.linker import link
+from isa.object_writer import write_object
+from isa.printer import print_program
+from lowering.link.header import c_header
+from lowering.link.layout import lay_out
+from lowering.link.startup import ENTRY
+from lowering.pipeline import in_stage, lower, module_text
+from lowering.stages import STAGES
+from snitch_backend.commands.arguments import add_compiler_flags, target_flags
+from snitch_backend.commands.console import Progress, UsageError, print_json
+from snitch_backend.compiler import read_source
+from snitch_backend.files import require_writable, write_file
+from snitch_backend.options import make_target
+from snitch_backend.sources import source_of_file
+
+_BINARY = ("elf", "object")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="an MLIR or ONNX file")
+    add("-o", "--output", metavar="FILE", help="text goes to standard output without it")
+    add(
+        "--emit",
+        choices=(*_BINARY, "asm", "imported", *STAGES),
+        default="elf",
+        metavar="WHAT",
+        help=f"elf (default), object, asm, imported, or the IR after a stage: {', '.join(STAGES)}",
+    )
+    add("--symbol", metavar="NAME", help="the function's name in an object or in assembly")
+    add(
+        "--stock-assembler",
+        action="store_true",
+        help="write Snitch's own instructions as .word, for an assembler that lacks them",
+    )
+    add_compiler_flags(parser)
+
+
+def _output_paths(args: argparse.Namespace) -> list[str]:
+    if args.symbol is not None and args.emit not in ("object", "asm"):
+        raise UsageError("--symbol needs --emit object or --emit asm")
+    if args.symbol is not None and not re.fullmatch(r"(?!__)[A-Za-z_][A-Za-z0-9_$]*", args.symbol):
+        raise UsageError(f"--symbol must be a C identifier without `__` first, not {args.symbol!r}")
+    if args.stock_assembler and args.emit != "asm":
+        raise UsageError("--stock-assembler needs --emit asm")
+    if args.output in (None, "-"):
+        if args.emit in _BINARY or args.json:
+            raise UsageError("name the output file with -o FILE")
+        return []
+    require_writable(args.output)
+    paths = [args.output]
+    if args.emit == "object":
+        paths.append(str(Path(args.output).with_suffix(".h")))
+    if len({Path(path).resolve() for path in (args.model, *paths)}) <= len(paths):
+        raise UsageError(f"-o {args.output} would overwrite the model or the header; rename it")
+    return paths
+
+
+def _contents(args: argparse.Namespace, progress: Progress) -> list[bytes | str]:
+    target = make_target(**target_flags(args))
+    source = source_of_file(args.model)
+    if args.emit == "imported":
+        return [source.text]
+    module = read_source(source, args.entry, target)
+    lower(module, args.emit if args.emit in STAGES else STAGES[-1], progress.stage)
+    if args.emit in STAGES:
+        return [module_text(module)]
+    with in_stage("link"):
+        program, manifest = lay_out(module, args.emit == "elf", args.symbol)
+        if args.emit == "elf":
+            return [write_executable(link(program, target.machine.dram_base, ENTRY))]
+        if args.emit == "object":
+            return [write_object(program), c_header(manifest)]
+        return [print_program(program, stock=args.stock_assembler)]
+
+
+def run(args: argparse.Namespace) -> int:
+    paths = _output_paths(args)
+    with Progress() as progress:
+        contents = _contents(args, progress)
+    if not paths:
+        sys.stdout.write(str(contents[0]))
+    for path, content in zip(paths, contents, strict=False):
+        write_file(path, content)
+    if args.json:
+        print_json({"files": paths})
+    return 0

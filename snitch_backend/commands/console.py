@@ -1,0 +1,66 @@
+"""What the commands print: tables and JSON to standard output, progress to standard error."""
+
+import json
+import sys
+import time
+from collections.abc import Collection, Sequence
+from typing import Self
+
+_QUIET_SECONDS = 2.0
+_TERMINAL_SECONDS = 0.2
+_LOG_SECONDS = 10.0
+
+
+class UsageError(Exception):
+    """The command was called wrongly."""
+
+
+def print_json(report: object) -> None:
+    print(json.dumps(report, indent=2))
+
+
+def printable(text: str) -> str:
+    """A model's names may hold line breaks or a terminal's escape codes."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def table(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> str:
+    """Columns are aligned to the right, but for those in `left`."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if column in left else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    )
+
+
+class Progress:
+    """Silent for short work. Then a line that a terminal rewrites, or now and then one in a log."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + _QUIET_SECONDS
+        self._on_screen = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._on_screen:
+            print("\r\033[K", end="", file=sys.stderr, flush=True)
+
+    def show(self, text: str) -> None:
+        if (now := time.monotonic()) < self._due:
+            return
+        self._on_screen = sys.stderr.isatty()
+        self._due = now + (_TERMINAL_SECONDS if self._on_screen else _LOG_SECONDS)
+        line = f"\r\033[K{text}" if self._on_screen else f"{text}\n"
+        print(line, end="", file=sys.stderr, flush=True)
+
+    def stage(self, name: str, module: object) -> None:
+        self.show(f"compiling: the {name} stage is done")
+
+    def cycles(self, count: int) -> None:
+        self.show(f"emulating: {count:,} cycles")

@@ -1,0 +1,181 @@
+"""`snitchc run`."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from isa.elf_reader import ELF_MAGIC
+from snitch_backend.arrays import random_arguments
+from snitch_backend.commands.arguments import add_compiler_flags, positive, target_flags
+from snitch_backend.commands.console import Progress, UsageError, print_json
+from snitch_backend.commands.run_report import describe_call, describe_step, step_facts
+from snitch_backend.comparison import Checker, Tolerance, outputs
+from snitch_backend.compiler import build
+from snitch_backend.data_files import Call, parse_inputs, read_call, save_arrays
+from snitch_backend.errors import InputError, MismatchError
+from snitch_backend.execution import DEFAULT_MAX_CYCLES, Execution, Watch
+from snitch_backend.files import require_writable, starts_with, write_file
+from snitch_backend.measurements import Run
+from snitch_backend.options import make_target
+from snitch_backend.program import Program, load
+from snitch_backend.sources import Source, source_of_file
+from snitch_backend.tracing import Step, Tracer
+
+
+def _tolerance(text: str) -> float:
+    if not 0 <= float(text) < float("inf"):
+        raise argparse.ArgumentTypeError(f"expected a number that is not negative, not {text!r}")
+    return float(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="an MLIR or ONNX file, or a compiled ELF")
+    add = parser.add_argument_group("inputs (default: seeded random)").add_argument
+    repeated = {"action": "append", "default": []}
+    add("--data", metavar="FILE.npz", help="in0, in1, ...; repeat for more calls", **repeated)
+    add("--input", metavar="VALUE", help='one argument: a .npy file or "4xi64=1 2 4 5"', **repeated)
+    add("--seed", metavar="N", type=positive, default=1, help="of the random inputs (default: 1)")
+    add = parser.add_argument_group("outputs").add_argument
+    add("--save", metavar="FILE.npz", help="out0, ... and memK; one for each call", **repeated)
+    add("--keep", metavar="FILE.elf", help="write the image of the first call, inputs in place")
+    add("--report", metavar="FILE.html", help="write a profile of the first call")
+    add = parser.add_argument_group("checks").add_argument
+    add("--check", action="store_true", help="compare with the answers, else with the reference")
+    add("--rtol", metavar="X", type=_tolerance, help="relative tolerance (default: by type)")
+    add("--atol", metavar="X", type=_tolerance, help="absolute tolerance (default: by type)")
+    add("--trace-dispatches", action="store_true", help="show each dispatch's inputs and outputs")
+    add(
+        "--max-cycles",
+        metavar="N",
+        type=positive,
+        default=DEFAULT_MAX_CYCLES,
+        help=f"stop a call after N cycles (default: {DEFAULT_MAX_CYCLES:,})",
+    )
+    add_compiler_flags(parser)
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    if args.data and args.input:
+        raise UsageError("give the arguments with --data or with --input, not both")
+    if len(args.save) not in (0, calls := len(args.data) or 1):
+        raise UsageError(f"give one --save for each of the {calls} calls, not {len(args.save)}")
+    if not args.check and (args.rtol, args.atol) != (None, None):
+        raise UsageError("--rtol and --atol need --check")
+    written = [path for path in (*args.save, args.keep, args.report) if path is not None]
+    for path in written:
+        require_writable(path)
+        if Path(path).resolve() == Path(args.model).resolve():
+            raise UsageError(f"{path} would overwrite the model; choose another name")
+
+
+def _load(args: argparse.Namespace) -> Program:
+    flags = target_flags(args) | {"entry": args.entry, "trace_dispatches": args.trace_dispatches}
+    if given := [name for name, value in flags.items() if value]:
+        flag = "--" + given[0].replace("_", "-")
+        raise UsageError(
+            f"{args.model} is already compiled, so {flag} cannot apply; give the model"
+        )
+    return load(args.model)
+
+
+def _calls(args: argparse.Namespace, program: Program) -> list[Call]:
+    signature = program._manifest.signature
+    if args.data:
+        calls = [read_call(path, signature) for path in args.data]
+    elif args.input:
+        calls = [parse_inputs(args.input, signature)]
+    else:
+        calls = [Call(random_arguments(signature, args.seed))]
+    if args.check and program._core is None and not all(call.answers for call in calls):
+        raise InputError(
+            f"{args.model}: an ELF cannot be checked without answers; "
+            "give --data with out0, ... in it, or run the model's source"
+        )
+    return calls
+
+
+class _Session:
+    """The calls of one program, with all that the flags ask for around each."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args = args
+        self.source: Source | None = None
+        self.traced: list[dict[str, Any]] = []
+        self.tracer = Tracer(self._show_step) if args.trace_dispatches else None
+        self.program = _load(args) if starts_with(args.model, ELF_MAGIC) else self._compile()
+        self.calls = _calls(args, self.program)
+        self.tolerance = Tolerance(args.rtol, args.atol)
+        self.checker = Checker(self.program._core, self.calls, self.tolerance)
+
+    def _say(self, text: str) -> None:
+        if not self.args.json:
+            print(text)
+
+    def _show_step(self, step: Step) -> None:
+        self.traced.append(step_facts(step))
+        self._say(describe_step(step))
+
+    def _compile(self) -> Program:
+        target = make_target(**target_flags(self.args), trace=self.tracer is not None)
+        self.source = source_of_file(self.args.model)
+        with Progress() as progress:
+            observer = progress.stage if self.tracer is None else self.tracer.observe
+            return build(self.source, self.args.entry, target, observer)
+
+    def call(self, number: int) -> tuple[Run, dict[str, Any]]:
+        args, program = self.args, self.program
+        keep, report = (args.keep, args.report) if number == 0 else (None, None)
+        self.traced = []
+        with Progress() as progress:
+            at_mark = None if self.tracer is None else self.tracer.at_mark
+            watch = Watch(args.max_cycles, progress.cycles, report is not None, at_mark)
+            execution = program._start(tuple(self.calls[number].arguments), watch)
+            if keep is not None:
+                write_file(keep, execution.elf)
+            run = program._finish(execution)
+        if args.save:
+            named = dict(zip(program.result_names, run.results, strict=True))
+            save_arrays(args.save[number], named | outputs(run.results, run.memrefs))
+        if report is not None:
+            from snitch_backend.html.profile import profile_page
+
+            write_file(report, profile_page(execution, run, self.source))
+        self._say(describe_call(program, run, number if len(self.calls) > 1 else None))
+        facts = {key: getattr(run, key) for key in ("cycles", "fpu_utilization", "roofline_cycles")}
+        facts |= asdict(run.profile)
+        if self.tracer is not None:
+            facts["trace"] = self.traced
+        if args.check:
+            facts["checked_against"] = self._check(number, execution, run)
+            self._say(f"check: the results agree with {facts['checked_against']}")
+        return run, facts
+
+    def _check(self, number: int, execution: Execution, run: Run) -> str:
+        if self.tracer is None:
+            return self.checker.check(number, run)
+        arguments = execution.operands.flat_arguments()
+        if (fault := self.tracer.first_difference(arguments, self.tolerance)) is not None:
+            raise MismatchError(fault)
+        try:
+            return self.checker.check(number, run)
+        except MismatchError as error:
+            raise MismatchError(
+                f"{error}; yet each dispatch computes what its IR says, so look at the scalar "
+                "code, or at the stages before `dispatch` with `compile --emit`"
+            ) from None
+
+
+def run(args: argparse.Namespace) -> int:
+    _check_flags(args)
+    session = _Session(args)
+    calls = [session.call(number) for number in range(len(session.calls))]
+    if args.json:
+        report = {
+            "function": session.program.name,
+            "calls": [facts for _, facts in calls],
+            "dispatches": [asdict(dispatch) for dispatch in calls[0][0].dispatches],
+            "temporary_bytes": session.program.temporary_bytes,
+        }
+        print_json(report)
+    return 0

@@ -1,0 +1,80 @@
+"""The text that `snitchc run` prints."""
+
+import numpy as np
+
+from snitch_backend.arrays import DTYPES
+from snitch_backend.commands.console import printable, table
+from snitch_backend.measurements import Run
+from snitch_backend.program import Program
+from snitch_backend.tracing import Step
+
+_SHOWN_VALUES = 6
+_ELEMENTS = {dtype: name for name, dtype in DTYPES.items() if name != "index"}
+_ELEMENTS |= {np.dtype(f"u{size}"): f"ui{8 * size}" for size in (1, 2, 4, 8)}
+
+
+def summary(array: np.ndarray) -> str:
+    """In the spelling of `--input`, with the middle of a long array left out."""
+    flat, half = array.reshape(-1), _SHOWN_VALUES // 2
+
+    def words(values: np.ndarray) -> list[str]:
+        return [str(int(v)) if array.dtype.kind in "biu" else f"{float(v):.6g}" for v in values]
+
+    if flat.size > _SHOWN_VALUES:
+        shown = [*words(flat[:half]), "...", *words(flat[-half:])]
+    else:
+        shown = words(flat)
+    return f"{''.join(f'{n}x' for n in array.shape)}{_ELEMENTS[array.dtype]}={' '.join(shown)}"
+
+
+def step_facts(step: Step) -> dict[str, object]:
+    arrays = {
+        "inputs": list(map(summary, step.inputs)),
+        "outputs": list(map(summary, step.outputs)),
+    }
+    return {"name": step.name, "place": step.place, **arrays}
+
+
+def describe_step(step: Step) -> str:
+    lines = [printable(f"{step.name} ({step.place})")]
+    lines += (f"  input {n}:  {summary(array)}" for n, array in enumerate(step.inputs))
+    lines += (f"  output {n}: {summary(array)}" for n, array in enumerate(step.outputs))
+    return "\n".join(lines)
+
+
+def _share(roofline_cycles: int, cycles: int) -> str:
+    return f"{roofline_cycles / max(cycles, 1):.1%}"
+
+
+def describe_call(program: Program, run: Run, number: int | None) -> str:
+    lines = [] if number is None else ["\n" * (number > 0) + f"call {number}"]
+    for name, array in zip(program.result_names, run.results, strict=True):
+        lines.append(f"{printable(name)}: {summary(array)}")
+    lines += (f"mem{position}: {summary(array)}" for position, array in run.memrefs.items())
+    rows = [("dispatch", "line", "runs", "cycles", "FPU", "of roofline")]
+    for dispatch in run.dispatches:
+        rows.append(
+            (
+                dispatch.name,
+                str(dispatch.line or ""),
+                f"{dispatch.runs:,}",
+                f"{dispatch.cycles:,}",
+                f"{dispatch.fpu_utilization:.1%}",
+                _share(dispatch.roofline_cycles, dispatch.cycles),
+            )
+        )
+    if run.dispatches:
+        lines += ("", table(rows))
+    manifest, profile = program._manifest, run.profile
+    dma_cycles = profile.dma_bytes / manifest.machine.dram_bytes_per_cycle
+    limit = "DMA" if dma_cycles > profile.fp_instructions / manifest.harts else "FPUs"
+    harts = f"{manifest.harts} hart{'s' * (manifest.harts > 1)}"
+    lines += (
+        "",
+        f"cycles:          {run.cycles:,}",
+        f"FPU utilization: {run.fpu_utilization:.1%} on {harts}",
+        f"roofline:        {run.roofline_cycles:,} cycles, set by the {limit}; "
+        f"{_share(run.roofline_cycles, run.cycles)} reached",
+        f"temporaries:     {program.temporary_bytes:,} B",
+    )
+    return "\n".join(lines)

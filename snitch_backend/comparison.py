@@ -1,0 +1,111 @@
+"""Whether results are the expected ones."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from lowering.reference import Evaluator
+from snitch_backend.arrays import describe, is_float, reinterpreted
+from snitch_backend.data_files import Call
+from snitch_backend.errors import MismatchError
+from snitch_backend.measurements import Run
+from snitch_backend.translation import public_errors
+
+_DEFAULTS = {
+    "float64": (1e-9, 1e-11),
+    "float32": (1e-4, 1e-5),
+    "float16": (1e-2, 2e-3),
+    "bfloat16": (5e-2, 1e-2),
+}
+
+
+class Tolerance(NamedTuple):
+    """A float is right when |got - want| <= atol + rtol * |want|.
+
+    The default `atol` grows with the largest expected value: the error of a sum in another order
+    follows the size of its terms, even where they cancel.
+    """
+
+    rtol: float | None = None
+    atol: float | None = None
+
+
+def outputs(
+    results: Sequence[np.ndarray], memrefs: Mapping[int, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """What a call leaves, by the names of a data file."""
+    named = {f"out{position}": array for position, array in enumerate(results)}
+    return named | {f"mem{position}": array for position, array in memrefs.items()}
+
+
+def difference(got: np.ndarray, want: np.ndarray, tolerance: Tolerance) -> str | None:
+    """How two arrays differ, or None if they agree."""
+    want = reinterpreted(want, got.dtype)
+    if (got.shape, got.dtype) != (want.shape, want.dtype):
+        return f"is {describe(got)}, not {describe(want)}"
+    if is_float(got.dtype):
+        with np.errstate(all="ignore"):
+            wide, wanted = got.astype(np.float64), want.astype(np.float64)
+            rtol, atol = _DEFAULTS[got.dtype.name]
+            atol *= np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+            rtol = rtol if tolerance.rtol is None else tolerance.rtol
+            atol = atol if tolerance.atol is None else tolerance.atol
+            wrong = ~np.isclose(wide, wanted, rtol, atol, equal_nan=True)
+    else:
+        wrong = got != want
+    if not wrong.any():
+        return None
+    first = np.unravel_index(np.argmax(wrong), got.shape)
+    return (
+        f"has {np.count_nonzero(wrong):,} of {got.size:,} values wrong; "
+        f"at {[int(i) for i in first]} it is {got[first]}, not {want[first]}"
+    )
+
+
+def require_equal(
+    got: Mapping[str, np.ndarray], want: Mapping[str, np.ndarray], tolerance: Tolerance
+) -> None:
+    found = ((name, difference(got[name], array, tolerance)) for name, array in want.items())
+    if faults := [f"{name} {fault}" for name, fault in found if fault is not None]:
+        raise MismatchError("; ".join(faults))
+
+
+class Checker:
+    """Checks the calls of one program, in order, each against its answers or the reference."""
+
+    def __init__(self, core: ModuleOp | None, calls: Sequence[Call], tolerance: Tolerance) -> None:
+        self._core = core
+        self._calls = calls
+        self._tolerance = tolerance
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        assert self._core is not None
+        return Evaluator(self._core)
+
+    @public_errors()
+    def check(self, number: int, run: Run) -> str:
+        """Gives what the run was compared with."""
+        call = self._calls[number]
+        want, judge = call.answers, "the data file's answers"
+        # The reference sees every call before the last that needs it, since globals persist.
+        if not all(later.answers for later in self._calls[number:]):
+            evaluated = reference_outputs(self._evaluator, call.arguments, run.memrefs.keys())
+            want, judge = (want, judge) if want else (evaluated, "the reference evaluator")
+        try:
+            require_equal(outputs(run.results, run.memrefs), want, self._tolerance)
+        except MismatchError as error:
+            which = f"call {number}: " * (len(self._calls) > 1)
+            raise MismatchError(f"{which}the results differ from {judge}: {error}") from None
+        return judge
+
+
+def reference_outputs(
+    evaluator: Evaluator, arguments: Sequence[np.ndarray], memrefs: Iterable[int]
+) -> dict[str, np.ndarray]:
+    copies = [array.copy() for array in arguments]
+    results = [np.asarray(result) for result in evaluator.call(*copies)]
+    return outputs(results, {position: copies[position] for position in memrefs})

@@ -1,0 +1,157 @@
+"""One call of a program in the emulator, and the figures that come from it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from isa.elf_writer import write_executable
+from isa.image import Image
+from lowering.link import startup
+from lowering.link.manifest import Manifest
+from sim.emulator import Counters, Emulator
+from snitch_backend.errors import CheckFailed, RunError
+from snitch_backend.measurements import Dispatch, Profile, Run
+from snitch_backend.operands import Operands
+
+DEFAULT_MAX_CYCLES = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What to observe of a call, beyond its results."""
+
+    max_cycles: int = DEFAULT_MAX_CYCLES
+    progress: Callable[[int], None] | None = None
+    timeline: bool = False
+    at_mark: Callable[["Execution", int, bool], None] | None = None
+    """Is given a dispatch's number, and whether it begins or ends, while the emulator pauses."""
+
+
+class DispatchSpan(NamedTuple):
+    """One run of a dispatch, in the emulator's cycles."""
+
+    number: int
+    start_cycle: int
+    end_cycle: int
+    counters: Counters
+
+
+def _fp_instructions(counters: Counters) -> int:
+    return sum(hart.fp_arithmetic for hart in counters.harts)
+
+
+class Execution:
+    """`image` is the program with this call's inputs in place, as `--keep` writes it."""
+
+    def __init__(
+        self, image: Image, manifest: Manifest, arguments: Sequence[np.ndarray], watch: Watch
+    ) -> None:
+        self.manifest = manifest
+        self._watch = watch
+        self.operands = Operands(manifest, image.end, arguments)
+        self.image = self.operands.loaded_into(image)
+        self.elf = write_executable(self.image)
+        self.spans: list[DispatchSpan] = []
+        self._events = self._dispatch_events()
+        self._open: dict[int, tuple[int, Counters]] = {}
+        self._call, self._return = (
+            image.symbols[s].address for s in (startup.CALL, startup.RETURN)
+        )
+        self.emulator = Emulator(
+            self.elf,
+            manifest.machine,
+            max_cycles=watch.max_cycles,
+            marks=[self._call, self._return, *self._events],
+            pauses=list(self._events) if watch.at_mark else [],
+            progress=watch.progress,
+            timeline=watch.timeline,
+        )
+
+    def _dispatch_events(self) -> dict[int, list[tuple[int, bool]]]:
+        """For each marked address, the dispatches that begin (True) or end there, in order."""
+        events: dict[int, list[tuple[int, bool]]] = {}
+        for number in (entry["number"] for entry in self.manifest.recorded("dispatch")):
+            for word in "begin", "end":
+                if (symbol := self.image.symbols.get(f"__snitch_{word}_{number}")) is not None:
+                    events.setdefault(symbol.address, []).append((number, word == "begin"))
+        return events
+
+    def _follow_marks(self, first: int) -> None:
+        """A label may also be the head of a loop, so only changes of state count."""
+        for mark in self.emulator.marks[first:]:
+            for number, begins in self._events.get(mark.pc, ()) if mark.hart == 0 else ():
+                if begins == (number in self._open):
+                    continue
+                if begins:
+                    self._open[number] = mark.cycle, mark.counters
+                else:
+                    start, before = self._open.pop(number)
+                    self.spans.append(
+                        DispatchSpan(number, start, mark.cycle, mark.counters - before)
+                    )
+                if self._watch.at_mark is not None:
+                    self._watch.at_mark(self, number, begins)
+
+    def run(self) -> Run:
+        status = None
+        while status is None:
+            seen = len(self.emulator.marks)
+            status = self.emulator.run()
+            self._follow_marks(seen)
+        self._require_success(status)
+        cycles = int.from_bytes(self.emulator.read(startup.CYCLES), "little")
+        counters = self.counters
+        return Run(
+            results=self.operands.results(self.emulator.read),
+            memrefs=self.operands.memrefs(self.emulator.read),
+            cycles=cycles,
+            fpu_utilization=self._utilization([counters], cycles),
+            roofline_cycles=self._roofline_cycles([counters]),
+            dispatches=self._dispatches(),
+            profile=Profile(
+                tuple(dict(hart.cycles_by_cause) for hart in counters.harts),
+                _fp_instructions(counters),
+                counters.dma_bytes,
+                counters.dma_busy_cycles,
+            ),
+        )
+
+    def _require_success(self, status: int) -> None:
+        if 0 < status <= len(self.manifest.checks):
+            raise CheckFailed(self.manifest.checks[status - 1])
+        if status >= startup.TRAP_EXIT_CODE:
+            raise RunError(f"the program trapped with mcause {status - startup.TRAP_EXIT_CODE}")
+        if status != 0:
+            raise RunError(f"the program returned {status}, which is the number of no check")
+
+    @property
+    def counters(self) -> Counters:
+        """From the call to the last hart's return."""
+        marks = self.emulator.marks
+        start = next(mark for mark in marks if mark.pc == self._call)
+        end = next(mark for mark in reversed(marks) if mark.pc == self._return)
+        return end.counters - start.counters
+
+    def _utilization(self, parts: Sequence[Counters], cycles: int) -> float:
+        return sum(map(_fp_instructions, parts)) / (max(cycles, 1) * self.manifest.harts)
+
+    def _roofline_cycles(self, parts: Sequence[Counters]) -> int:
+        fpu = sum(map(_fp_instructions, parts)) / self.manifest.harts
+        dma = sum(part.dma_bytes for part in parts) / self.manifest.machine.dram_bytes_per_cycle
+        return int(np.ceil(max(fpu, dma)))
+
+    def _dispatches(self) -> tuple[Dispatch, ...]:
+        parts: dict[int, list[Counters]] = {}
+        for span in self.spans:
+            parts.setdefault(span.number, []).append(span.counters)
+        dispatches: list[Dispatch] = []
+        for entry in self.manifest.recorded("dispatch"):
+            runs = parts.get(entry["number"], [])
+            cycles = sum(run.cycles for run in runs)
+            figures = self._utilization(runs, cycles), self._roofline_cycles(runs)
+            dispatches.append(
+                Dispatch(entry["name"], entry.get("line"), len(runs), cycles, *figures)
+            )
+        return tuple(dispatches)

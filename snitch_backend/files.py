@@ -1,0 +1,60 @@
+"""Reading files with a message for each way that can fail, and writing them whole or not at all."""
+
+import os
+import secrets
+from os import PathLike
+from pathlib import Path
+
+from snitch_backend.errors import InputError
+
+StrPath = str | PathLike[str]
+
+
+def read_bytes(path: StrPath, limit_bytes: int) -> bytes:
+    too_large = InputError(f"{path}: larger than the limit of {limit_bytes:,} B")
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            if size > limit_bytes:
+                raise too_large
+            # A pipe or a device has no size, and may never end.
+            data = file.read(size or limit_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if len(data) > limit_bytes:
+        raise too_large
+    return data
+
+
+def write_file(path: StrPath, content: bytes | str) -> None:
+    """Readers see the old file or the new one, never a part. Devices and pipes are written to."""
+    data = content.encode() if isinstance(content, str) else content
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            Path(path).write_bytes(data)
+            return
+        target = Path(path).resolve()
+        partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+        try:
+            partial.write_bytes(data)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def require_writable(path: StrPath) -> None:
+    """Fail before the long work, not after it."""
+    if Path(path).is_dir():
+        raise InputError(f"cannot write {path}: it is a folder; name a file")
+    if not Path(path).parent.is_dir():
+        raise InputError(f"cannot write {path}: the folder {Path(path).parent} does not exist")
+
+
+def starts_with(path: StrPath, magic: bytes) -> bool:
+    """False for what is no readable file: a pipe would lose the bytes."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(magic)) == magic

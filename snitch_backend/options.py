@@ -1,0 +1,55 @@
+"""The caller's options as the compiler's target."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+
+from isa.machine import MAX_FILE_BYTES, Machine
+from lowering.target import Target
+from snitch_backend.errors import InputError
+from snitch_backend.files import StrPath, read_bytes
+
+Tiles = Mapping[str, Sequence[int]]
+
+
+def _tiles(tiles: Tiles | StrPath | None) -> dict[str, list[int]]:
+    place = "tiles"
+    if tiles is not None and not isinstance(tiles, Mapping):
+        place = str(tiles)
+        try:
+            tiles = tomllib.loads(read_bytes(tiles, MAX_FILE_BYTES).decode("utf-8-sig"))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{place}: not valid TOML in UTF-8: {error}") from None
+    for name, sizes in (tiles or {}).items():
+        if not isinstance(sizes, list | tuple) or not all(type(n) is int and n > 0 for n in sizes):
+            raise InputError(
+                f"{place}: `{name}` must be a list of positive integers, one for each loop"
+            )
+    return {name: list(sizes) for name, sizes in (tiles or {}).items()}
+
+
+def make_target(
+    *,
+    harts: int | None = None,
+    resident: bool = False,
+    fast_math: bool = False,
+    machine: StrPath | None = None,
+    tiles: Tiles | StrPath | None = None,
+    arena_bytes: int | None = None,
+    trace: bool = False,
+) -> Target:
+    described = Machine() if machine is None else Machine.load(machine)
+    most = described.compute_harts
+    if harts is not None and not (type(harts) is int and 1 <= harts <= most):
+        raise InputError(f"cannot use {harts} harts; the machine has 1 to {most} compute harts")
+    room = described.dram_bytes // 2
+    if arena_bytes is not None and not (type(arena_bytes) is int and 0 < arena_bytes <= room):
+        raise InputError(f"the arena must have 1 to {room:,} B, half of the DRAM")
+    return Target(
+        machine=described,
+        harts=harts,
+        resident=bool(resident),
+        fast_math=bool(fast_math),
+        trace=trace,
+        arena_bytes=arena_bytes or min(Target.arena_bytes, room),
+        tiles=_tiles(tiles),
+    )

@@ -1,0 +1,105 @@
+"""Each dispatch's inputs and outputs as the device has them, and as the reference evaluator does."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from lowering.dialects import cluster
+from lowering.dialects.nest import Size
+from lowering.errors import source_position
+from lowering.flatten.signature import Parameter
+from lowering.link.expose_operands import TABLE, Operand, operands_of
+from lowering.reference import Evaluator
+from lowering.reference.interpreter import Lookup
+from snitch_backend.comparison import Tolerance, difference
+from snitch_backend.execution import Execution
+from snitch_backend.operands import Buffer, ReadMemory
+from snitch_backend.translation import public_errors
+
+
+class Step(NamedTuple):
+    """One run of a dispatch."""
+
+    name: str
+    place: str
+    inputs: list[np.ndarray]
+    outputs: list[np.ndarray]
+
+
+def _read(operand: Operand, words: Iterator[int], memory: ReadMemory) -> np.ndarray:
+    address, rank = next(words) % (1 << 32), len(operand.sizes)
+    shape, strides = (tuple(next(words) for _ in range(rank)) for _ in range(2))
+    buffer = Buffer(Parameter("memref", str(operand.access.element)), shape, strides)
+    buffer.address = address - buffer.lead_bytes
+    return buffer.read(memory)
+
+
+def _evaluated(operand: Operand, lookup: Lookup) -> np.ndarray:
+    def number(size: Size) -> int:
+        return size if isinstance(size, int) else int(lookup(size))
+
+    positions = np.array(number(operand.access.offset))
+    for size, stride in zip(operand.sizes, operand.strides, strict=True):
+        positions = np.add.outer(positions, np.arange(number(size)) * number(stride))
+    return np.asarray(lookup(operand.access.buffer)[positions])
+
+
+class Tracer:
+    """`observe` follows the compiler, and `at_mark` the emulator."""
+
+    def __init__(self, show: Callable[[Step], None]) -> None:
+        self._show = show
+        self._module = ModuleOp([])
+        self._dispatches: dict[str, cluster.DispatchOp] = {}
+        self._inputs: list[np.ndarray] = []
+        self._written: list[Step] = []
+        self._expected: list[list[np.ndarray]] = []
+
+    def observe(self, stage: str, module: ModuleOp) -> None:
+        if stage == "dispatch":
+            self._module = module.clone()
+            found = (op for op in self._module.walk() if isinstance(op, cluster.DispatchOp))
+            self._dispatches = {op.label.data: op for op in found}
+
+    def at_mark(self, execution: Execution, number: int, begins: bool) -> None:
+        entries = execution.manifest.recorded("dispatch")
+        name = next(entry["name"] for entry in entries if entry["number"] == number)
+        operands, memory = operands_of(self._dispatches[name]), execution.emulator.read
+        words = iter(np.frombuffer(memory(TABLE), "<i4").tolist())
+        arrays = [(operand.written, _read(operand, words, memory)) for operand in operands]
+        if begins:
+            self._inputs = [array for written, array in arrays if not written]
+            return
+        place = ":".join(map(str, source_position(self._dispatches[name]) or ()))
+        step = Step(name, place, self._inputs, [array for written, array in arrays if written])
+        self._written.append(step._replace(inputs=[]))
+        self._show(step)
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        def on_dispatch(op: Operation, lookup: Lookup, done: bool) -> None:
+            assert isinstance(op, cluster.DispatchOp)
+            if done:
+                self._expected.append([_evaluated(o, lookup) for o in operands_of(op) if o.written])
+
+        return Evaluator(self._module, on_dispatch)
+
+    @public_errors()
+    def first_difference(self, arguments: Sequence[np.ndarray], tolerance: Tolerance) -> str | None:
+        """Evaluate the call that has just run, given its arguments as flat form takes them."""
+        self._evaluator.call(*arguments)
+        steps, self._written = self._written, []
+        expected, self._expected = self._expected, []
+        # After a wrong flag the two may go on by different paths, but that flag comes first.
+        for step, wanted in zip(steps, expected, strict=False):
+            for position, (got, want) in enumerate(zip(step.outputs, wanted, strict=False)):
+                if (fault := difference(got, want.astype(got.dtype), tolerance)) is not None:
+                    return (
+                        f"{step.place}: {step.name} is the first dispatch that differs from the "
+                        f"reference evaluator: its output {position} {fault}"
+                    )
+        return None
