@@ -68,7 +68,7 @@ class _Allocator:
             lambda: defaultdict(list)
         )
         for home, slot in file.stores:
-            stores[home.block][home.index].append(store(home.register, slot))
+            stores[home.block][home.offset].append(store(home.register, slot))
         for block, by_index in stores.items():
             for index in sorted(by_index, reverse=True):
                 block.nodes[index:index] = by_index[index]
@@ -245,8 +245,8 @@ class _Allocator:
                 places.append(self._carried_slot(result))
                 continue
             like = [where.get(side.yields[index]) for side, _, where in ends]
-            if like[0] is like[-1] is not None and like[0] not in file.holder:
-                file.wanted[result] = like[0]
+            if (shared := like[0]) is not None and shared is like[-1] and shared not in file.holder:
+                file.wanted[result] = shared
             places.append(file.take(result, taken, like))
         kept = file.where
         for side, side_out, where in ends:

@@ -18,6 +18,8 @@ from xdsl.dialects.builtin import (
     i32,
 )
 from xdsl.dialects.riscv.attrs import i12, si12, ui5
+from xdsl.dialects.riscv.ops import GetFloatRegisterOp, LabelOp
+from xdsl.dialects.riscv.registers import FloatRegisterType, IntRegisterType, RISCVRegisterType
 from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -58,10 +60,10 @@ class InstructionOp(IRDLOperation):
 
     name = "riscv_snitch.instruction"
 
-    sources = var_operand_def(riscv.RISCVRegisterType)
+    sources = var_operand_def(RISCVRegisterType)
     mnemonic = prop_def(StringAttr)
     immediates = opt_prop_def(ArrayAttr)
-    result = opt_result_def(riscv.RISCVRegisterType)
+    result = opt_result_def(RISCVRegisterType)
 
     assembly_format = (
         "$mnemonic `(` $sources `)` ($immediates^)? attr-dict"
@@ -78,7 +80,7 @@ class InstructionOp(IRDLOperation):
         accumulates = mnemonic in BY_MNEMONIC and BY_MNEMONIC[mnemonic].reads_rd
         if accumulates and values and values.pop().type not in self.result_types:
             raise VerifyException("the last source must be in the destination register")
-        kinds = [isinstance(value.type, riscv.FloatRegisterType) for value in values]
+        kinds = [isinstance(value.type, FloatRegisterType) for value in values]
         if kinds != [field.startswith("f") for field in fields]:
             raise VerifyException(f"`{mnemonic}` takes the registers {', '.join(fields)}")
 
@@ -113,8 +115,8 @@ _TYPES = dict(
     zip(
         REGISTERS,
         (
-            *map(riscv.IntRegisterType.from_name, INT_REGISTERS),
-            *map(riscv.FloatRegisterType.from_name, FP_REGISTERS),
+            *map(IntRegisterType.from_name, INT_REGISTERS),
+            *map(FloatRegisterType.from_name, FP_REGISTERS),
         ),
         strict=True,
     )
@@ -133,14 +135,12 @@ def function_op(
     current: dict[Value, SSAValue] = {}
     for instruction in code:
         if instruction.mnemonic == MARK:
-            ops.append(
-                riscv.LabelOp.create(attributes={"label": _attribute(instruction.immediates[0])})
-            )
+            ops.append(LabelOp.create(attributes={"label": _attribute(instruction.immediates[0])}))
             current.clear()
             continue
         for source in instruction.sources:
             if source not in current:
-                reader = riscv.GetFloatRegisterOp if source.is_float else rv32.GetRegisterOp
+                reader = GetFloatRegisterOp if source.is_float else rv32.GetRegisterOp
                 ops.append(reader.create(result_types=[_TYPES[source]]))
                 current[source] = ops[-1].results[0]
         ops.append(_op(instruction, [current[source] for source in instruction.sources]))
@@ -188,17 +188,17 @@ def _items(function: riscv_func.FuncOp) -> Iterator[Item]:
         elif (mnemonic := _MNEMONICS.get(type(op))) is not None:
             name = _UPSTREAM[mnemonic][1]
             yield _assembled(op, mnemonic, (op.attributes[name],) if name else ())
-        elif isinstance(op, riscv.LabelOp):
+        elif isinstance(op, LabelOp):
             yield Label(op.label.data)
         elif isinstance(op, riscv_func.ReturnOp):
             yield Op("ret")
-        elif not isinstance(op, riscv.GetFloatRegisterOp | rv32.GetRegisterOp):
+        elif not isinstance(op, GetFloatRegisterOp | rv32.GetRegisterOp):
             raise CompileError.at(op, f"`{op.name}` is not an op that `lower-to-riscv` writes")
 
 
 def _assembled(op: Operation, mnemonic: str, attributes: tuple[Attribute, ...]) -> Op:
     def register(value: SSAValue) -> str:
-        return cast(riscv.RISCVRegisterType, value.type).register_name
+        return cast(RISCVRegisterType, value.type).register_name
 
     sources = iter(op.operands)
     immediates = [

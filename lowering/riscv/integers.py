@@ -140,7 +140,7 @@ class Integers(Words):
         signed = signed and (a.least < 0 or b.least < 0)
         least, most = _range(a, signed)
         if b.terms or b.constant == 0:
-            quotient = self._binary("div" if signed else "divu", a, b)
+            quotient = self._divider("div", a, b, signed, by_one=a)
             if b.least <= 0:
                 return Word.of(quotient)
             return Word.of(
@@ -149,10 +149,17 @@ class Integers(Words):
         divisor = b.constant if signed else b.constant & _MASK
         if divisor < 0:
             return words.scale(self._divide_signed(a, -divisor), -1)
-        if signed:
+        if signed or divisor == 1:
             return self._divide_signed(a, divisor)
         multiple = a.multiple // divisor if a.multiple % divisor == 0 and a.least >= 0 else 1
         return self._divide_unsigned(a, divisor).within(least // divisor, most // divisor, multiple)
+
+    def _divider(self, mnemonic: str, a: Word, b: Word, signed: bool, by_one: Word) -> Value:
+        """The signed divider is wrong for -1 by 1 (docs/hardware.md), so that case avoids it."""
+        result = self._binary(mnemonic if signed else mnemonic + "u", a, b)
+        if not signed or not a.least <= -1 <= a.most:
+            return result
+        return self.select_register(Comparison("eq", b, number(1)), self.register(by_one), result)
 
     def _divide_unsigned(self, a: Word, divisor: int) -> Word:
         """Multiply by a reciprocal that is rounded up by too little to change any quotient."""
@@ -188,7 +195,7 @@ class Integers(Words):
     def remainder(self, a: Word, b: Word, signed: bool) -> Word:
         signed = signed and (a.least < 0 or b.least < 0)
         if b.terms or b.constant == 0:
-            rest = Word.of(self._binary("rem" if signed else "remu", a, b))
+            rest = Word.of(self._divider("rem", a, b, signed, by_one=number(0)))
         elif not signed and (b.constant & _MASK).bit_count() == 1:
             rest = self.bitwise("and", a, number(b.constant - 1))
         else:
@@ -232,7 +239,8 @@ class Integers(Words):
         return Word.of(self._binary("slt" + suffix, a, b), 0, 1)
 
     def select_register(self, comparison: Comparison, a: Value, b: Value) -> Value:
-        if a is b or (answer := comparison.decided()):
+        answer = comparison.decided()
+        if a is b or answer:
             return a
         if answer is not None:
             return b

@@ -101,7 +101,7 @@ class _Layout:
         if result not in select.sources:
             self._code.append(move(result, b))
             sides[1] = Block()
-        self._if(If(Test(str(select.immediates[0]), left, right), *sides))
+        self._if(If(Test(str(select.immediates[0]), left, right), sides[0], sides[1]))
 
 
 def _take_common_start(branch: If) -> list[Instruction]:

@@ -4,6 +4,8 @@ A buffer has one element type, so the two meet only where storage is reused or v
 type. The buffers that one innermost loop reaches are in use together and therefore apart.
 """
 
+from collections.abc import Sequence
+
 from lowering.riscv.code import Block, Effect, If, Instruction, Loop, Node, walk
 from lowering.riscv.select_snitch import memory_fence
 
@@ -35,7 +37,7 @@ def order_stores(block: Block, stored: Roots = frozenset()) -> Roots:
     return frozenset() if block.returns else stored
 
 
-def _roots(nodes: list[Node], units: tuple[str, ...]) -> Roots:
+def _roots(nodes: Sequence[Node], units: tuple[str, ...]) -> Roots:
     return frozenset(
         node.root
         for node in nodes

@@ -35,7 +35,7 @@ class Home(NamedTuple):
     """A point that is passed before every use of a value, and its register there."""
 
     block: Block
-    index: int
+    offset: int
     register: Value
 
 

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir import Block as InputBlock
 
 from lowering.dialects import cluster
-from lowering.dialects.buffers import size_bytes
+from lowering.dialects.buffers import element_type, size_bytes
 from lowering.dialects.stream import FREP_ATTRIBUTE
 from lowering.errors import CompileError, source_position
 from lowering.riscv import words
@@ -71,7 +71,9 @@ class Selector:
         arguments = self._receive(block.args)
         self._bind_received(block.args, arguments)
         returned = self._block(block)
-        values = self._send(returned) if returned else [(self._builder.integer(0), _STATUS)]
+        values = self._send(returned)
+        if not returned:
+            values.append((self._builder.integer(0), _STATUS))
         if any(place not in _RESULT_PLACES for _, place in values):
             raise CompileError.at(op, "the results do not fit two registers of each kind")
         self._builder.append(Return(values))
@@ -214,7 +216,7 @@ class Selector:
         if len(op.indices) > 1:
             raise CompileError.at(op, "the buffer is not flat; run the `flatten` stage first")
         address = self._operands.word(op.memref)
-        stride_bytes = size_bytes(cast(memref.MemRefType, op.memref.type).element_type)
+        stride_bytes = size_bytes(element_type(op.memref))
         for index in op.indices:
             address = words.add(address, words.scale(self._operands.word(index), stride_bytes))
         return address
