@@ -1,0 +1,125 @@
+"""Evaluate at compile time the tensor ops that depend on constants alone."""
+
+import itertools
+from dataclasses import dataclass
+
+from xdsl.dialects import arith, func, tensor
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Operation, SSAValue
+
+from lowering.graph.builder import Builder
+from lowering.graph.operations import (
+    VIEWS,
+    element_count,
+    is_tensor,
+    under_views,
+    used_values,
+)
+from lowering.graph.polynomial import product
+from lowering.graph.shapes import Shapes
+from lowering.graph.structured import Structured
+from lowering.graph.tensor_pass import TensorPass
+from lowering.reference import CheckFailed, evaluate_op
+from lowering.reference.arrays import Array, to_array, to_attribute
+
+_FREE_ELEMENTS = 1 << 14
+"""A constant of this size may be made from nothing. A larger must not outgrow its sources."""
+_MOST_ITERATIONS = 1 << 26
+_MOST_SEQUENTIAL_ITERATIONS = 1 << 20
+
+
+class _Folder:
+    """Evaluates lazily, so that a fill or a view costs nothing unless real work depends on it."""
+
+    def __init__(self, shapes: Shapes) -> None:
+        self.shapes = shapes
+        self.positions: dict[Operation, int] = {}
+        """The ops that can be evaluated, in program order."""
+        self.arrays: dict[SSAValue, Array] = {}
+        self.counter = itertools.count()
+
+    def admit(self, op: Operation) -> bool:
+        is_tensor_op = isinstance(op, GenericOp) or op.name.startswith("tensor.")
+        if not isinstance(op, arith.ConstantOp) and not (
+            is_tensor_op
+            and op.results
+            and all(is_tensor(value) and element_count(value) for value in op.results)
+            and all(value.owner in self.positions for value in used_values(op))
+            and self._is_affordable(op)
+        ):
+            return False
+        self.positions[op] = next(self.counter)
+        return True
+
+    def _is_affordable(self, op: Operation) -> bool:
+        if (generic := Structured.of(self.shapes, op)) is None:
+            return True
+        most = _MOST_ITERATIONS if all(generic.parallel) else _MOST_SEQUENTIAL_ITERATIONS
+        iterations = product(generic.bounds)
+        return not generic.touches_memory and isinstance(iterations, int) and iterations <= most
+
+    def evaluate(self, op: Operation) -> list[Array]:
+        needed, pending = {op}, [op]
+        while pending:
+            for value in used_values(pending.pop()):
+                producer = value.owner
+                assert isinstance(producer, Operation)
+                if value not in self.arrays and producer not in needed:
+                    needed.add(producer)
+                    pending.append(producer)
+        for step in sorted(needed, key=self.positions.__getitem__):
+            if isinstance(step, arith.ConstantOp):
+                results = [to_array(step.value)]
+            else:
+                results = evaluate_op(step, self.arrays.__getitem__)
+            self.arrays.update(zip(step.results, results, strict=True))
+        return [self.arrays[result] for result in op.results]
+
+
+def _stored_elements(op: Operation) -> int:
+    """The elements of the constants that `op` reads."""
+    sources = {under_views(value) for value in used_values(op) if is_tensor(value)}
+    return sum(element_count(v) or 0 for v in sources if isinstance(v.owner, arith.ConstantOp))
+
+
+def _is_worth_storing(op: Operation, shapes: Shapes) -> bool:
+    if isinstance(op, (arith.ConstantOp, tensor.EmptyOp, *VIEWS)):
+        return False
+    count = max(element_count(result) or 0 for result in op.results)
+    if (generic := Structured.of(shapes, op)) is None:
+        stored = _stored_elements(op)
+        return count <= _FREE_ELEMENTS or (stored > 0 and count <= 16 * stored)
+    if generic.only_moves:
+        return count <= _stored_elements(op)
+    counts_only = generic.cost <= 2 and generic.is_elementwise and not generic.read_inputs
+    return not counts_only and count <= max(_FREE_ELEMENTS, _stored_elements(op))
+
+
+@dataclass(frozen=True)
+class FoldConstantsPass(TensorPass):
+    """Store a result where that saves work and little data is added.
+
+    Fills, broadcasts and plain counts stay, since they are cheaper to compute than to fetch.
+    """
+
+    name = "fold-constants"
+
+    def rewrite(self, function: func.FuncOp, shapes: Shapes) -> None:
+        folder = _Folder(shapes)
+        for op in shapes.walk(function):
+            if not folder.admit(op) or not _is_worth_storing(op, shapes):
+                continue
+            try:
+                arrays = folder.evaluate(op)
+            except CheckFailed:
+                # The check is to fail at run time, if this code is ever reached.
+                del folder.positions[op]
+                continue
+            builder = Builder(shapes, op)
+            pairs = zip(arrays, op.result_types, strict=True)
+            constants = [builder.insert(arith.ConstantOp(to_attribute(*pair))) for pair in pairs]
+            for constant in constants:
+                folder.admit(constant)
+            for result in op.results:
+                del folder.arrays[result]
+            builder.replace_origin([constant.result for constant in constants])
