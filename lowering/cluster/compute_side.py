@@ -26,7 +26,7 @@ class Share(NamedTuple):
     """Of the tile in the loop."""
     start: Size
     """In the tile."""
-    count: Size
+    length: Size
 
 
 class ComputeSide:
@@ -109,9 +109,9 @@ class ComputeSide:
         digits: list[int] = []
         for source, d in enumerate(member.loops):
             split = scheme.digits(d)
-            inside = 1 if len(split) == 1 else split[1].step * (split[1].count or 1)
+            inside = 1 if len(split) == 1 else split[1].step * (split[1].length or 1)
             for number, digit in enumerate(split):
-                bound = digit.count or program.div(shares[source].count, inside)
+                bound = digit.length or program.div(shares[source].length, inside)
                 loops.append(NewLoop(source, bound, self.workload.parallel[d], digit.step))
                 digits.append(number)
         accesses = [

@@ -125,7 +125,7 @@ def _stall_per_beat(plan: Plan) -> float:
         if tile.form.busy and plan.scheme.interleaved is not None:
             scheme, size = plan.scheme, tile.form.operand.element_bytes
             loop = plan.roles.loop_of(tile.form.operand, scheme.interleaved)
-            step = scheme.digits(scheme.interleaved)[0].step
+            step = scheme.digits(plan.scheme.interleaved)[0].step
             words = tile.layout.loop_strides.get(loop or 0, 0) * step * size // WORD_BYTES
             if scheme.woven_words == BEAT_WORDS or (scheme.cyclic and words == BEAT_WORDS):
                 return hit / 5

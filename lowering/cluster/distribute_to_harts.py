@@ -146,11 +146,11 @@ class Distributor:
                 compute.insert(memref.StoreOp.get(sent, cell, [compute.value(0)]))
         self.sequencer.barrier()
         for program in self.programs:
-            for value in self._kept(program, posted):
+            for place, value in enumerate(posted):
+                if not self._kept(program, [value]):
+                    continue
                 is_buffer = isinstance(value.type, MemRefType)
-                cell = self._cell(
-                    program, mailbox, posted.index(value), INDEX if is_buffer else value.type
-                )
+                cell = self._cell(program, mailbox, place, INDEX if is_buffer else value.type)
                 got = program.emit(memref.LoadOp.get(cell, [program.value(0)]))
                 if is_buffer:
                     got = program.emit(cluster.BufferAtOp(got, value.type))

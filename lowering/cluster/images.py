@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from lowering.cluster.plan import Plan, Tile
-from lowering.dialects.buffers import buffer_type, element_type
+from lowering.dialects.buffers import buffer_type
 from lowering.dialects.nest import Size
 
 
@@ -63,7 +63,7 @@ class Images:
             assert isinstance(constant.initial_value, DenseIntOrFPElementsAttr)
             values = np.frombuffer(constant.initial_value.data.data, f"u{operand.element_bytes}")
             data = _gather(values, first, dimensions, length)
-            element = element_type(operand.buffer)
+            element = constant.initial_value.get_element_type()
             self._made[key] = memref.GlobalOp.get(
                 StringAttr(f"tiles.{len(self._made)}"),
                 buffer_type(element, length),

@@ -23,7 +23,7 @@ HART = -1
 
 
 class Dimension(NamedTuple):
-    count: int
+    length: int
     source_stride: Size
     stride: int
     """In the tile. Both strides are in elements."""

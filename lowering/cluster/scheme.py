@@ -9,7 +9,7 @@ class Digit(NamedTuple):
     """One of the loops that a hart's share of a loop is split into."""
 
     step: int
-    count: int | None = None
+    length: int | None = None
     """None for the outermost, which covers what is left."""
 
 

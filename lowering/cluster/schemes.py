@@ -38,7 +38,7 @@ def _hart_grids(roles: Roles, harts: int) -> list[tuple[int, ...]]:
 
 
 def _interleaves(words: int, machine: Machine) -> list[int]:
-    """For a share of so many words: the widths that waste least, and those that keep step with the DMA."""
+    """For a share of so many words: widths that waste least, or that keep step with the DMA."""
     least = machine.latency("fma")
     most = min(machine.stream_max_repeat, (machine.frep_depth - 1) // 2, words)
     widths = range(least, most + 1)
@@ -71,9 +71,9 @@ def _layouts(roles: Roles, scheme: Scheme, machine: Machine) -> Iterator[Scheme]
     if readers == 1:
         return
     packed = scheme.packed
-    if packed is not None and packed >= workload.shared:
-        if facts(workload.bounds[packed]).multiple % scheme.lanes:
-            return
+    unpadded = [packed] if packed is not None and packed >= workload.shared else []
+    if any(facts(workload.bounds[d]).multiple % scheme.lanes for d in unpadded):
+        return
     if roles.constant(busy) is None or sum(o is busy for o in roles.factors) > 1:
         along = (
             busy.strides[scheme.interleaved] == 1

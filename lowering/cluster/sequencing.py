@@ -59,7 +59,7 @@ class Sequencer:
         self._storing = False
 
     def _finish(self, stored: bool = False) -> None:
-        """End the running dispatch. Its last tiles are on their way or, if `stored`, have arrived."""
+        """End the running dispatch: its last tiles are on their way or, if `stored`, there."""
         running, self._running = self._running, None
         if running is not None:
             self.barrier()

@@ -23,7 +23,7 @@ from lowering.index import IndexBuilder
 class Run(NamedTuple):
     """One dimension of a copy, with strides in bytes."""
 
-    count: Size
+    length: Size
     source_stride: Size
     destination_stride: Size
 
@@ -43,38 +43,38 @@ class Copy:
     def simplified(self, builder: IndexBuilder) -> Copy:
         """With dimensions joined to the row, or to each other, where both sides run on."""
         runs = [Run(self.row_bytes, 1, 1)]
-        for run in (run for run in self.runs if run.count != 1):
+        for run in (run for run in self.runs if run.length != 1):
             for position, inner in enumerate(runs):
-                ends = (polynomial(inner.count, stride) for stride in inner[1:])
+                ends = (polynomial(inner.length, stride) for stride in inner[1:])
                 if all(
                     end == polynomial(stride) for end, stride in zip(ends, run[1:], strict=True)
                 ):
-                    runs[position] = inner._replace(count=builder.mul(inner.count, run.count))
+                    runs[position] = inner._replace(length=builder.mul(inner.length, run.length))
                     break
             else:
                 runs.append(run)
-        return replace(self, row_bytes=runs[0].count, runs=runs[1:])
+        return replace(self, row_bytes=runs[0].length, runs=runs[1:])
 
     def start(self, builder: IndexBuilder) -> None:
         """The engine takes the longest dimension; the others are loops around its launch."""
-        runs = sorted(self.runs, key=lambda run: nominal(run.count))
+        runs = sorted(self.runs, key=lambda run: nominal(run.length))
         rows = runs.pop() if runs else None
         if rows is not None:
             # The engine cannot step backwards (docs/hardware.md#dma), so then it gets single rows.
             backwards = builder.less(builder.min(*rows[1:]), 0)
-            runs.append(rows._replace(count=builder.select(backwards, rows.count, 1)))
-            rows = rows._replace(count=builder.select(backwards, 1, rows.count))
+            runs.append(rows._replace(length=builder.select(backwards, rows.length, 1)))
+            rows = rows._replace(length=builder.select(backwards, 1, rows.length))
         with ExitStack() as loops:
             source, destination = self.source, self.destination
             for run in runs:
-                index = loops.enter_context(builder.loop(0, run.count))
+                index = loops.enter_context(builder.loop(0, run.length))
                 source = builder.add(source, builder.mul(index, run.source_stride))
                 destination = builder.add(destination, builder.mul(index, run.destination_stride))
             second = (
-                [] if rows is None else [rows.source_stride, rows.destination_stride, rows.count]
+                [] if rows is None else [rows.source_stride, rows.destination_stride, rows.length]
             )
-            first = map(builder.value, (source, destination, self.row_bytes))
-            builder.insert(cluster.DmaStartOp(*first, [builder.value(n) for n in second]))
+            values = [builder.value(n) for n in (source, destination, self.row_bytes, *second)]
+            builder.insert(cluster.DmaStartOp(values[0], values[1], values[2], values[3:]))
 
 
 class Transfers:
@@ -108,7 +108,7 @@ class Transfers:
                     unused = program.sub(tile.extents[d], extent)
                     skipped.append(program.mul(unused, -step * dimension.stride * size))
                 first = program.add(first, program.mul(origin, step, stride))
-            count = program.assume(program.max(count, 0), most=dimension.count)
+            count = program.assume(program.max(count, 0), most=dimension.length)
             runs.insert(0, Run(count, program.mul(stride, size), dimension.stride * size))
         source = self._address(program.own(operand.buffer), program.mul(first, size))
         return Copy(source, program.add(to, *skipped), size, runs)

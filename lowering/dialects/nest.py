@@ -4,8 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IndexType, MemRefType, i64
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseArrayBase,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    i64,
+)
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 from xdsl.irdl import (
@@ -61,7 +69,7 @@ def _integers(values: Sequence[int]) -> DenseArrayBase:
 
 
 def _values(array: DenseArrayBase) -> list[int]:
-    return [int(value) for value in array.get_values()]
+    return list(cast(DenseArrayBase[IntegerType], array).get_values())
 
 
 @irdl_op_definition

@@ -64,7 +64,7 @@ class Group:
 
 
 def _walk_alike(first: Group, a: int, second: Group, b: int) -> bool:
-    """Whether shared loop `a` of one group and `b` of the other move alike through what is passed."""
+    """Whether shared loop `a` of one group and `b` of the other move alike through shared data."""
     (x, x_loops), (y, y_loops) = first.nests[0], second.nests[0]
     if polynomial(x.bounds[x_loops[a]]) != polynomial(y.bounds[y_loops[b]]):
         return False
@@ -125,8 +125,8 @@ class Former:
             if unit is None:
                 for inner in (region.block for region in op.regions if region.blocks):
                     self.form(inner)
-            elif group is None or (joined := self.join(group, unit)) is not None:
-                group = unit if group is None else joined
+            elif (joined := unit if group is None else self.join(group, unit)) is not None:
+                group = joined
                 continue
             # Dispatches go where their last nest was, so what is skipped here ends up before them.
             in_the_way = unit.effects() if unit is not None else effects(op)

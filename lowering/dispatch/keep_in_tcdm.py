@@ -57,23 +57,12 @@ def _can_move(alloc: memref.AllocOp) -> bool:
     )
 
 
-def _choose(
-    live: dict[memref.AllocOp, range], sizes: dict[memref.AllocOp, int], budget_bytes: int
-) -> dict[memref.AllocOp, int]:
-    """Offsets for all buffers up to the largest size at which they fit together."""
-    for limit in sorted({size for size in sizes.values() if size <= budget_bytes}, reverse=True):
-        offsets = assign_offsets({op: size for op, size in sizes.items() if size <= limit}, live)
-        if all(offset + sizes[op] <= budget_bytes for op, offset in offsets.items()):
-            return offsets
-    return {}
-
-
 def _keep(function: func.FuncOp, budget_bytes: int) -> None:
+    """The smallest first: they save as much waiting as the largest."""
     live = lifetimes(function)
-    beat = Machine.dma_beat_bytes
-    sizes = {op: -(-_bytes(op) // beat) * beat for op in live if _can_move(op)}
-    offsets = _choose(live, sizes, budget_bytes)
-    peak = max((offset + sizes[op] for op, offset in offsets.items()), default=0)
+    sizes = {op: _bytes(op) for op in sorted(live, key=_bytes) if _can_move(op)}
+    wanted = {op: (live[op], size) for op, size in sizes.items()}
+    offsets, peak = assign_offsets(wanted, Machine.dma_beat_bytes, budget_bytes)
     record(function, "temporary_bytes", bytes=peak)
     for number, (alloc, offset) in enumerate(offsets.items()):
         record(
