@@ -218,7 +218,7 @@ def erf(x: Float) -> Float:
 @computed_in(F64)
 def erfc(x: Float) -> Float:
     size = bounded_magnitude(x, 28)
-    smooth = polynomial(quotient(size - 4, size + 4), coefficients.ERFC)
+    smooth = polynomial(fma(quotient(size, size + 4), 2, -1), coefficients.ERFC)
     square, error = two_product(size, size)
     # (1 + smooth) / (1 + 2 |x|), corrected by a remainder in which neither sum is rounded.
     inverse = rough_reciprocal(fma(size, 2, 1))

@@ -54,7 +54,7 @@ LANEWISE: dict[str, Callable[..., Any]] = {
     "arith.minimumf": minimum,
     "arith.maxnumf": _native(fmax),
     "arith.minnumf": _native(fmin),
-    "math.absf": _native(abs),
+    "math.absf": _native(Float.__abs__),
     "math.copysign": _native(copysign),
     "math.fma": _fused,
     "math.ceil": rounding.ceil,
