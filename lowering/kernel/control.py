@@ -77,7 +77,7 @@ def switch(
 
 
 def possible_values(size: Size, depth: int = _SEARCH_DEPTH) -> set[int] | None:
-    """A superset of the values of `size`, if a small one is found. Ragged tiles have two or three."""
+    """A small superset of the values of `size`, if one is found: a ragged tile has two."""
     size = known(size)
     if isinstance(size, int):
         return {size}

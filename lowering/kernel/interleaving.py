@@ -150,7 +150,7 @@ class Interleaver:
             if iterations != 0:
                 part = space.slice(build, index, start, iterations)
                 blocks = part.with_loop(index, part.loops[index].blocks(build, chains))
-                yield blocks, replace(loop, bound=chains)
+                yield blocks, replace(loop, bound=chains) if chains > 1 else NO_CHAINS
                 start = build.add(start, iterations)
 
     def _dynamic_runs(self, build: IndexBuilder, loop: Loop) -> Iterator[tuple[Size, int]]:

@@ -127,11 +127,12 @@ class Program:
                 live.remove(value)
                 held.subtract(_registers_of(value))
             for value in self.sources[op]:
-                if value not in live and self.reached.get(value, set()) & varying:
+                direct = value.owner is self.block and len(self.users[value]) == 1
+                if value not in live and not direct and self.reached.get(value, set()) & varying:
                     live.add(value)
                     held.update(_registers_of(value))
             most |= held
-            # An input is fetched just before its first user, so it is not live above that.
+            # An input is fetched just before its first user, and its only user reads the stream.
             for value in self.sources[op]:
                 if value in live and value.owner is self.block and self.users[value][0] is op:
                     live.remove(value)

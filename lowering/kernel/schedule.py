@@ -70,7 +70,7 @@ class Schedule:
         self.accumulators = accumulated(payload, space)
         self.block_depth = len(space.parallel)
         """Where accumulators start and finish."""
-        self.innermost = Place(len(space.loops), True)
+        self.innermost = Place(len(space.loops), self.chains > 1)
         self.fetched = {a: self._own_place(a) for a in payload.arguments}
         """Where each argument's value is produced."""
         self.places = {op: self._place_of(op) for op in program.ops}

@@ -59,7 +59,7 @@ class Space:
 
     @staticmethod
     def of(nest: NestOp, arguments: Collection[int], reorder: bool = True) -> Space:
-        """The space of `arguments`. Without `reorder`, every loop counts as one to keep in order."""
+        """The space of `arguments`. Without `reorder`, no loop counts as parallel."""
         rank, hints, accesses = nest.rank, nest.hints, nest.accesses
         walks = [(0, tuple(int(d == index) for d in range(rank))) for index in range(rank)]
         walks += [(access.offset, access.strides) for access in accesses]
@@ -132,7 +132,7 @@ class Space:
         return None
 
     def ordered_for(self, output: int | None) -> Space:
-        """Order the parallel loops as the output lies in memory, but keep a tiny one off the inside.
+        """Order the parallel loops as the output lies in memory, but with no tiny one innermost.
 
         A layout that was made for the given order keeps it.
         """
