@@ -32,18 +32,18 @@ from lowering.read.source_op import has, integer_array, integers
 from lowering.read.syntax.attributes import SUPPORTED_TYPES
 from lowering.reference.arrays import element_of, is_supported
 
-_UNSIGNED_ARGUMENTS = "snitch.unsigned_arguments"
-_UNSIGNED_RESULTS = "snitch.unsigned_results"
+UNSIGNED_ARGUMENTS = "snitch.unsigned_arguments"
+UNSIGNED_RESULTS = "snitch.unsigned_results"
 _TYPED_ATTRIBUTES = ("function_type", "initial_value", "type", "value")
 
 
 def unsigned_arguments(function: FuncOp) -> set[int]:
     """The positions of the arguments whose elements the file declared unsigned."""
-    return _positions(function, _UNSIGNED_ARGUMENTS)
+    return _positions(function, UNSIGNED_ARGUMENTS)
 
 
 def unsigned_results(function: FuncOp) -> set[int]:
-    return _positions(function, _UNSIGNED_RESULTS)
+    return _positions(function, UNSIGNED_RESULTS)
 
 
 def _positions(function: FuncOp, key: str) -> set[int]:
@@ -141,8 +141,8 @@ def _normalize(op: Operation, normal: Callable[[Attribute], Attribute]) -> None:
     if isinstance(op, FuncOp):
         signature = op.function_type
         for key, types in (
-            (_UNSIGNED_ARGUMENTS, signature.inputs),
-            (_UNSIGNED_RESULTS, signature.outputs),
+            (UNSIGNED_ARGUMENTS, signature.inputs),
+            (UNSIGNED_RESULTS, signature.outputs),
         ):
             if positions := [n for n, of in enumerate(types) if _is_unsigned(of)]:
                 op.attributes[key] = integer_array(positions)

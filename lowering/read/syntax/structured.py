@@ -34,6 +34,12 @@ def _short_payload(parser: AttributeParser) -> dict[str, Attribute]:
         }
 
 
+def _property(parser: AttributeParser) -> tuple[str, Attribute]:
+    """`name = value`, or the bare name of an elementwise function."""
+    name = parser.parse_identifier()
+    return (name, parser.parse_attribute()) if parser.accept("=") else ("kind", StringAttr(name))
+
+
 def _parse_structured(parser: AttributeParser, name: str) -> Parts:
     groups: dict[str, list[SSAValue]] = {"ins": [], "outs": []}
     attributes: dict[str, Attribute] = {}
@@ -60,8 +66,7 @@ def _parse_structured(parser: AttributeParser, name: str) -> Parts:
         elif parser.at("<") and parser.ahead() == "{":
             attributes |= parser.parse_optional_properties_dict()
         elif parser.at("<"):
-            with parser.in_angle_brackets():
-                attributes["kind"] = StringAttr(parser.parse_identifier())
+            attributes |= parser.listed(lambda: _property(parser), "<>")
         elif parser.accept("attrs"):
             parser.need("=")
         elif parser.at(*_SETTINGS):
