@@ -14,7 +14,6 @@ from snitch_backend.errors import (
     CheckFailed,
     CompileError,
     InputError,
-    MismatchError,
     RunError,
     SnitchError,
 )
@@ -30,7 +29,6 @@ __all__ = [
     "CompileError",
     "Dispatch",
     "InputError",
-    "MismatchError",
     "Profile",
     "Program",
     "Run",

@@ -127,6 +127,11 @@ class Execution:
             raise RunError(f"the program returned {status}, which is the number of no check")
 
     @property
+    def start_cycle(self) -> int:
+        """The emulator's cycle at the call."""
+        return next(mark.cycle for mark in self.emulator.marks if mark.pc == self._call)
+
+    @property
     def counters(self) -> Counters:
         """From the call to the last hart's return."""
         marks = self.emulator.marks

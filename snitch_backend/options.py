@@ -20,9 +20,9 @@ def _tiles(tiles: Tiles | StrPath | None) -> dict[str, list[int]]:
         except (ValueError, RecursionError) as error:
             raise InputError(f"{place}: not valid TOML in UTF-8: {error}") from None
     for name, sizes in (tiles or {}).items():
-        if not isinstance(sizes, list | tuple) or not all(type(n) is int and n > 0 for n in sizes):
+        if not isinstance(sizes, list | tuple) or not all(type(n) is int and n >= 0 for n in sizes):
             raise InputError(
-                f"{place}: `{name}` must be a list of positive integers, one for each loop"
+                f"{place}: `{name}` must be a list of integers, one for each loop: a size, or 0 for all"
             )
     return {name: list(sizes) for name, sizes in (tiles or {}).items()}
 

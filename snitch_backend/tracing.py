@@ -1,4 +1,4 @@
-"""Each dispatch's inputs and outputs as the device has them, and as the reference evaluator does."""
+"""Each dispatch's inputs and outputs on the device and in the reference evaluator."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property

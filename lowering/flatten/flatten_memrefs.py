@@ -118,7 +118,7 @@ class FlattenMemrefsPass(ModulePass):
         old_arguments, ops, end = block.args, list(block.ops), block.last_op
         assert isinstance(end, func.ReturnOp)
         kinds = {parameter.kind for parameter in (*signature.arguments, *signature.results)}
-        state = State(function, may_overlap="tensor" not in kinds)
+        state = State(function, may_overlap="memref" in kinds or "tensor" not in kinds)
         state.point = InsertPoint.before(ops[0])
         for old, parameter in zip(old_arguments, signature.arguments, strict=True):
             calling_convention.receive_argument(state, block, old, parameter, resident)

@@ -28,7 +28,6 @@ TRAP_EXIT_CODE = 1 << 24
 
 _BARRIER = Op("csrr", ("zero", 0x7C2), "barrier")
 _DMA_BUSY = 2
-_FLOAT_LOADS = {"f64": "fld", "f32": "flw", "f16": "flh", "bf16": "flh"}
 _PASSED_AS = {"f64": f64, "f32": f32, "f16": f16, "bf16": bf16, "i64": i64}
 
 
@@ -88,7 +87,8 @@ def _load_arguments(types: list[str]) -> tuple[list[Item], int]:
                 stack_bytes = max(stack_bytes, place.offset + 4)
             else:
                 assert place.register is not None
-                load = _FLOAT_LOADS[type] if place.is_float else "lw"
+                # The DMA hart has no `flh`, so the table holds 16-bit floats NaN-boxed.
+                load = "lw" if not place.is_float else "fld" if type == "f64" else "flw"
                 items.append(_op(load, place.register % FIRST_FLOAT, 4 * word, "t1"))
         items.append(_op("addi", "t1", "t1", SLOT_BYTES))
     return items, stack_bytes

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Self
 
-_QUIET_SECONDS = 2.0
+_QUIET_SECONDS = 1.0
 _TERMINAL_SECONDS = 0.2
 _LOG_SECONDS = 10.0
 
@@ -41,7 +41,7 @@ class Progress:
     """Silent for short work. Then a line that a terminal rewrites, or now and then one in a log."""
 
     def __init__(self) -> None:
-        self._due = time.monotonic() + _QUIET_SECONDS
+        self._due = time.monotonic() + (_QUIET_SECONDS if sys.stderr.isatty() else _LOG_SECONDS)
         self._on_screen = False
 
     def __enter__(self) -> Self:

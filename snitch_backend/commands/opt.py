@@ -1,7 +1,6 @@
 """`snitchc opt`: xDSL's `opt` tool with our parser, dialects and passes."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from importlib import import_module
 from pkgutil import iter_modules
 from typing import IO
@@ -34,8 +33,7 @@ class Opt(xDSLOptMain):
         super().register_all_passes()
         for module in iter_modules(lowering.__path__, "lowering."):
             if module.ispkg:
-                with suppress(ImportError):  # TEMPORARY
-                    import_module(module.name)
+                import_module(module.name)
         for found in _descendants(ModulePass):
             if found.__module__.startswith("lowering.") and "name" in vars(found):
                 self.register_pass(found.name, lambda found=found: found)

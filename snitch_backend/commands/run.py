@@ -124,13 +124,13 @@ class _Session:
             return build(self.source, self.args.entry, target, observer)
 
     def call(self, number: int) -> tuple[Run, dict[str, Any]]:
-        args, program = self.args, self.program
+        args, program, arguments = self.args, self.program, self.calls[number].arguments
         keep, report = (args.keep, args.report) if number == 0 else (None, None)
         self.traced = []
         with Progress() as progress:
             at_mark = None if self.tracer is None else self.tracer.at_mark
             watch = Watch(args.max_cycles, progress.cycles, report is not None, at_mark)
-            execution = program._start(tuple(self.calls[number].arguments), watch)
+            execution = program._start(tuple(arguments), watch)
             if keep is not None:
                 write_file(keep, execution.elf)
             run = program._finish(execution)
@@ -141,7 +141,7 @@ class _Session:
             from snitch_backend.html.profile import profile_page
 
             write_file(report, profile_page(execution, run, self.source))
-        self._say(describe_call(program, run, number if len(self.calls) > 1 else None))
+        self._say(describe_call(program, arguments, run, number if len(self.calls) > 1 else None))
         facts = {key: getattr(run, key) for key in ("cycles", "fpu_utilization", "roofline_cycles")}
         facts |= asdict(run.profile)
         if self.tracer is not None:

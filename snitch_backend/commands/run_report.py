@@ -1,5 +1,7 @@
 """The text that `snitchc run` prints."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from snitch_backend.arrays import DTYPES
@@ -46,11 +48,16 @@ def _share(roofline_cycles: int, cycles: int) -> str:
     return f"{roofline_cycles / max(cycles, 1):.1%}"
 
 
-def describe_call(program: Program, run: Run, number: int | None) -> str:
+def describe_call(
+    program: Program, arguments: Sequence[np.ndarray], run: Run, number: int | None
+) -> str:
+    """Of the memrefs, it shows those that the call changed."""
     lines = [] if number is None else ["\n" * (number > 0) + f"call {number}"]
     for name, array in zip(program.result_names, run.results, strict=True):
         lines.append(f"{printable(name)}: {summary(array)}")
-    lines += (f"mem{position}: {summary(array)}" for position, array in run.memrefs.items())
+    for position, array in run.memrefs.items():
+        if array.tobytes() != arguments[position].tobytes():
+            lines.append(f"mem{position}: {summary(array)}")
     rows = [("dispatch", "line", "runs", "cycles", "FPU", "of roofline")]
     for dispatch in run.dispatches:
         rows.append(

@@ -69,7 +69,7 @@ def _markdown(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(map(line, (_HEADINGS, rule, *escaped)))
 
 
-def _matrix(rows: Sequence[SupportRow], format: str) -> str:
+def matrix(rows: Sequence[SupportRow], format: str) -> str:
     if format == "json":
         return json.dumps({"functions": [asdict(row) for row in rows]}, indent=2)
     if format == "html":
@@ -100,9 +100,9 @@ def run(args: argparse.Namespace) -> int:
     finally:
         if executor is not None:
             executor.shutdown(cancel_futures=True)
-    matrix = _matrix(rows, "json" if args.json else args.format)
+    text = matrix(rows, "json" if args.json else args.format)
     if args.output is None:
-        print(matrix)
+        print(text)
     else:
-        write_file(args.output, matrix + "\n")
+        write_file(args.output, text + "\n")
     return 0

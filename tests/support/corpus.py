@@ -86,7 +86,9 @@ def main():
         seconds = time.process_time() - start
         print(f"ok    {name}: {_row(case, runs[0])} ({seconds:.1f} s)", flush=True)
         if args.v:
-            print(describe_call(program, runs[0], None), _stalls(runs[0]), sep="\n")
+            print(
+                describe_call(program, runs[0].memrefs, runs[0], None), _stalls(runs[0]), sep="\n"
+            )
     return int(failures > 0)
 
 

@@ -1,0 +1,50 @@
+# Each target sets up its own environment. It needs Python 3.11 or later and a C compiler.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint fuzz bench docs emulator clean
+
+demo: emulator build/corpus/cases.json
+	$(BIN)/snitchc run build/corpus/full/nsnet2_f64/model.mlir \
+		--data build/corpus/full/nsnet2_f64/data.npz --check
+
+test: $(VENV)/.dev emulator
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright --pythonpath $(BIN)/python
+	$(BIN)/lint-imports
+
+fuzz: $(VENV)/.dev emulator
+	FUZZ=long $(BIN)/pytest -n auto -m fuzz
+
+bench: $(VENV)/.dev emulator
+	$(BIN)/pytest bench
+
+docs: $(VENV)/.dev emulator build/corpus/cases.json
+	$(BIN)/python scripts/write_support_page.py build/corpus docs/support.md
+	$(BIN)/python -m tests.support.manual
+
+# An editable install imports the built modules, so they must follow their source.
+emulator: $(VENV)/.installed
+	$(BIN)/python setup.py -q build_ext --inplace
+
+build/corpus/cases.json: tests/corpus/generate.py | $(VENV)/.installed
+	$(BIN)/python tests/corpus/generate.py build/corpus
+
+$(VENV)/.installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q "setuptools>=77" "Cython>=3.1,<4"
+	$(BIN)/pip install -q --no-build-isolation -e .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.installed
+	$(BIN)/pip install -q --no-build-isolation -e ".[dev]"
+	touch $@
+
+clean:
+	rm -rf build dist *.egg-info
+	find sim -name '*.so' -delete
