@@ -88,36 +88,46 @@ def _packed_powers(t: Float) -> Float:
     return t.holding(*pairs)
 
 
-def _reduce(
-    x: Float, step: float, *, most: int | None = None, offset: int = 0, precise: bool = True
-) -> tuple[Float, Float]:
-    """r and 2^(k + offset), where x = k * step * ln 2 + r and k is the nearest integer.
+class _Reduction:
+    """x = k * step * ln 2 + r, for the nearest integer k and a `step` of plus or minus 2^n.
 
-    `step` is plus or minus a power of two. k stops at `most`, beyond which r grows instead; the
-    caller bounds it from below. Without `precise`, r is off by k times the rounding error of ln 2.
+    k stops at `most`, beyond which r grows instead. The caller bounds it from below.
     """
-    format = x.format
-    high, low = _CONSTANTS[format].ln2
-    if x.packed:
-        unit = _PACKED_UNIT
-        magic = _PACKED_MAGIC + (format.bias + offset) * unit
-        # A lane that is NaN or out of range would spoil its neighbour's power.
-        most = most or 0
-    elif format is F64:
-        unit, magic = 1.0, MAGIC + (format.bias + offset) * EXPONENT_UNIT
-    else:
-        unit, magic = 1.0, 1.5 * 2.0**23
-    t = multiply_add(x, unit / (step * high), magic)
-    if most is not None:
-        t = fmin(t, magic + most * unit)
-    k = t - magic
-    r = fma(k, -step * high / unit, x)
-    if precise:
-        r = fma(k, -step * low / unit, r)
-    if x.packed:
-        return r, _packed_powers(t)
-    word = fma(convert(k, F64), EXPONENT_UNIT, MAGIC + (F64.bias + offset) * EXPONENT_UNIT)
-    return r, convert(from_high_word(word), format)
+
+    def __init__(self, x: Float, step: float, most: int = 0, offset: int = 0) -> None:
+        self._step, self._most, self._offset = step, most, offset
+        # k is kept in multiples of a unit. In f64 that makes `most` the constant 1, and lets one
+        # magic number serve twice: constants compete with interleaved elements for registers.
+        if x.packed:
+            self._unit = _PACKED_UNIT
+            self._magic = _PACKED_MAGIC + (F32.bias + offset) * _PACKED_UNIT
+        else:
+            self._unit = 1 / (most or 1)
+            self._magic = self._word_magic if x.format is F64 else 1.5 * 2.0**23 * self._unit
+        factor = self._unit / (step * _CONSTANTS[x.format].ln2[0])
+        self._biased = multiply_add(x, factor, self._magic)
+        self._k = self._biased - self._magic
+
+    @property
+    def _word_magic(self) -> float:
+        return (MAGIC + (F64.bias + self._offset) * EXPONENT_UNIT) * self._unit
+
+    def split(self, x: Float, precise: bool = True) -> tuple[Float, Float]:
+        """r and 2^(k + offset). Unless `precise`, r is off by k times the rounding of ln 2."""
+        biased, k = self._biased, self._k
+        if x.packed:
+            # Even with nothing else to stop, a NaN lane must not spoil its neighbour's power.
+            biased = fmin(biased, self._magic + self._most * self._unit)
+            k = biased - self._magic
+        elif self._most:
+            k = fmin(k, 1)
+        r = x
+        for term in _CONSTANTS[x.format].ln2[: 1 + precise]:
+            r = fma(k, -self._step * term / self._unit, r)
+        if x.packed:
+            return r, _packed_powers(biased)
+        word = fma(convert(k, F64), EXPONENT_UNIT, self._word_magic)
+        return r, convert(from_high_word(word), x.format)
 
 
 def _exp_times(x: Float, factor: float) -> Float:
@@ -125,10 +135,19 @@ def _exp_times(x: Float, factor: float) -> Float:
 
     The powers of two in the result span more than the normal range. So the reduction is by steps
     of 2 ln 2, and the power is applied twice, which overflows and underflows as it should.
+
+    This is `maximum` written out around the reduction, which keeps instructions of equal latency
+    together: at each change to a shorter one, results collide at the FPU's write port.
     """
-    constants = _CONSTANTS[x.format]
-    bounded = maximum(x, x.like(-constants.underflow))
-    r, power = _reduce(bounded, 2, most=(x.format.bias + 1) // 2)
+    constants, most = _CONSTANTS[x.format], (x.format.bias + 1) // 2
+    if "nnan" in x.builder.flags:
+        bounded = fmax(x, -constants.underflow)
+        reduction = _Reduction(bounded, 2, most)
+    else:
+        number = fmax(fmin(x, math.inf), -constants.underflow)
+        reduction = _Reduction(number, 2, most)
+        bounded = fmax(x, fma(number, 0.0, number))
+    r, power = reduction.split(bounded)
     return polynomial(r, (1, 1, *constants.exp)) * factor * power * power
 
 
@@ -180,7 +199,7 @@ def tanh(x: Float) -> Float:
     and so needs half the terms.
     """
     size = bounded_magnitude(x, (x.format.precision + 3) * math.log(2) / 2)
-    h, power = _reduce(size, -0.5, precise=False)
+    h, power = _Reduction(size, -0.5).split(size, precise=False)
     halved = [c * 4.0**i for i, c in enumerate(_CONSTANTS[x.format].coth)]
     difference = fma(h, -0.5, polynomial(h * h, (0.5, *halved)))
     numerator, denominator = fma(1 - power, difference, h), fma(1 + power, difference, h)
@@ -194,7 +213,8 @@ def logistic(x: Float) -> Float:
     constants = _CONSTANTS[x.format]
     # The power is 2^64 too large, to stay normal, and its partner as much too small.
     shrink = 2.0**-64
-    r, power = _reduce(bounded_magnitude(x, constants.underflow), -1, offset=64)
+    size = bounded_magnitude(x, constants.underflow)
+    r, power = _Reduction(size, -1, offset=64).split(size)
     even = polynomial(r * r, [c * shrink for c in (2, *constants.coth)])
     one, e = fma(even, 1 / shrink, r), fma(r, -shrink, even) * power
     denominator = one + e
@@ -210,7 +230,7 @@ def erf(x: Float) -> Float:
     if x.packed:
         size = fma(size, 0.0, size)
     t = fma(size, polynomial(size, constants.erf), size)
-    r, power = _reduce(t, -1, precise=False)
+    r, power = _Reduction(t, -1).split(t, precise=False)
     reflected = [c * (-1) ** i for i, c in enumerate(constants.expm1)]
     return copysign(fma(fma(-(r * r), polynomial(r, reflected), r), power, 1 - power), x)
 

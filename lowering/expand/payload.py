@@ -1,6 +1,6 @@
 """Expands the payload of a loop nest, for one lane or packed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 
 from xdsl.dialects import arith
@@ -19,6 +19,10 @@ _INTEGER_TRIP_CYCLES = 5
 
 _REGION_CYCLES = 20
 _TRIGONOMETRY_CYCLES = 150
+
+_MOST_ESTIMATES = 512
+_estimates: dict[Hashable, float] = {}
+"""Cost models ask about copies of one payload again and again."""
 
 
 @dataclass(frozen=True)
@@ -188,11 +192,36 @@ def _issue_cycles(op: Operation, target: Target) -> int:
     return 0 if op.dialect_name() == "fpu" or not op.results else 1
 
 
+def _outline(block: Block, uniform: Collection[SSAValue]) -> Hashable:
+    """What the cycles of a payload depend on, and not which copy of it this is."""
+    places: dict[SSAValue, int] = {}
+
+    def place(value: SSAValue) -> Hashable:
+        if isinstance(op := value.owner, arith.ConstantOp):
+            return str(op.value)
+        return places.setdefault(value, len(places)), value.type, value in uniform
+
+    ops = [
+        (op.name, *op.properties.values(), *map(place, (*op.operands, *op.results)))
+        for op in block.walk()
+    ]
+    return *ops, *map(place, block.args)
+
+
 def estimated_cycles(
     block: Block, lanes: int, target: Target | None = None, uniform: Collection[SSAValue] = ()
 ) -> float:
     """Cycles for each element, if enough elements are interleaved to hide the latencies."""
     target = target or Target()
+    key = _outline(block, uniform), lanes, target.fast_math, target.machine
+    if key not in _estimates:
+        if len(_estimates) >= _MOST_ESTIMATES:
+            _estimates.clear()
+        _estimates[key] = _count_cycles(block, lanes, target, uniform)
+    return _estimates[key]
+
+
+def _count_cycles(block: Block, lanes: int, target: Target, uniform: Collection[SSAValue]) -> float:
     expansion = expand_payload(block, lanes, target, uniform)
     body = expansion.body
     varying = _varying(body, [body.args[arg.index] for arg in block.args if arg in uniform])

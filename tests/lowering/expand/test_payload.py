@@ -43,7 +43,7 @@ def test_fast_math_makes_a_maximum_one_instruction():
 @pytest.mark.parametrize(
     ("name", "f64", "f32"),
     [
-        ("exp", 26, 14.5),
+        ("exp", 26, 14),
         ("tanh", 30, 19.5),
         ("logistic", 31, 20),
         ("erf", 45, 20),
