@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     StringAttr,
+    UnitAttr,
     i1,
     i64,
 )
@@ -15,6 +16,7 @@ from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     region_def,
     result_def,
@@ -148,6 +150,23 @@ class BarrierOp(IRDLOperation):
 
 
 @irdl_op_definition
+class HandoverOp(IRDLOperation):
+    """A barrier that lets the FPU run on, for passing tiles that the harts only read.
+
+    With `release` it means that this hart's nests, except for the latest, have read their inputs.
+    Otherwise it means nothing about earlier work. The kernel stage makes it a barrier, behind
+    whatever fences that needs.
+    """
+
+    name = "cluster.handover"
+
+    release = opt_prop_def(UnitAttr)
+
+    def __init__(self, release: bool) -> None:
+        super().__init__(properties={"release": UnitAttr() if release else None})
+
+
+@irdl_op_definition
 class FenceOp(IRDLOperation):
     """The `fence` instruction: wait until this hart's integer and FP stores are in memory."""
 
@@ -202,11 +221,28 @@ class DmaStartOp(IRDLOperation):
 
 @irdl_op_definition
 class DmaWaitOp(IRDLOperation):
-    """Poll until the DMA engine is idle. Transfer ids can repeat, so they are not used."""
+    """Poll until the DMA engine is idle."""
 
     name = "cluster.dma_wait"
 
     assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class DmaCompletedOp(IRDLOperation):
+    """A count that rises by one as each transfer ends. Unlike their ids, it never repeats.
+
+    It lags a few cycles behind the engine's falling idle: less than a second wait takes.
+    """
+
+    name = "cluster.dma_completed"
+
+    result = result_def(INDEX)
+
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        super().__init__(result_types=[INDEX])
 
 
 Cluster = Dialect(
@@ -219,9 +255,11 @@ Cluster = Dialect(
         BufferAtOp,
         HartIdOp,
         BarrierOp,
+        HandoverOp,
         FenceOp,
         MarkOp,
         DmaStartOp,
         DmaWaitOp,
+        DmaCompletedOp,
     ],
 )
