@@ -112,6 +112,7 @@ class Mover:
                 load(self._memory.host(self.address), 8), self.job.order, self.address, now
             )
             self._reads_held += 1
+            self._memory.races.expect(self.address)
 
     def consume(self, order: u64, pc: u32) -> None:
         """An instruction that reads the register issues."""

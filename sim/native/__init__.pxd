@@ -19,6 +19,7 @@ ctypedef uintptr_t pointer
 
 cdef extern from *:
     ctypedef unsigned long long u128 "__uint128_t"
+    void __builtin_prefetch(void*) noexcept
     int __builtin_clzll(u64) noexcept
     int trailing_zeros "__builtin_ctzll"(u64) noexcept
 
@@ -66,8 +67,8 @@ cdef inline pointer address_of(object buffer) except 0:
     PyBuffer_Release(&view)
     return address
 
-cdef inline void copy(pointer destination, pointer source, u64 size_bytes) noexcept:
-    memcpy(<void*>destination, <void*>source, size_bytes)
+cdef inline void prefetch(pointer address) noexcept:
+    __builtin_prefetch(<void*>address)
 
 # Unicorn's `uc_reg_read` or `uc_reg_write`, and its `uc_emu_start`, called by address.
 ctypedef int (*RegisterFunction)(void*, int, void*) noexcept

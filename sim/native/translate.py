@@ -3,7 +3,8 @@
 The models stay plain Python that Ruff and Pyright check, and each declaration is written once:
 
 - Annotations that name a type of `sim.native`, `bool`, an `IntEnum` or a compiled class become C
-  types, as do `Annotated[list[u32], 8]` (an array) and a returned tuple of scalars. `u32(x)` casts.
+  types, as do `Annotated[list[u32], 8]` (an array) and a returned tuple of scalars, whose function
+  must not raise. `u32(x)` casts.
 - A class without base or decorator becomes a final extension type, with the attributes annotated
   in its body or its `__init__`. The garbage collector ignores it, so it must be in no cycle.
 - Functions and methods become C functions. Python can call those without a leading underscore,
@@ -181,6 +182,13 @@ class Body(ast.NodeTransformer):
         return self.generic_visit(ast.Assign([node.target], node.value, lineno=node.lineno))
 
 
+def failure_clause(result: str) -> str:
+    """How a function signals an exception. By default, callers would ask Python after each call."""
+    if result.startswith("("):
+        return " noexcept"
+    return f" except? <{result}>-1" if result in SCALARS | {"bint", "int"} else ""
+
+
 def indent(lines: list[str]) -> list[str]:
     return [textwrap.indent(line, "    ") for line in lines or ["pass"]]
 
@@ -265,7 +273,7 @@ class Translation:
             return [], header + indent(local + statements), attributes
         kind = "cdef inline" if is_inline(node) else "cdef" if node.name[0] == "_" else "cpdef"
         result = "int" if procedure else self.module.c_type(node.returns)
-        line = f"{kind} {result} {signature}{' except -1' if procedure else ''}"
+        line = f"{kind} {result} {signature}{failure_clause(result)}"
         definition = [f"{line}:", *indent(local + statements)]
         if is_inline(node):
             return definition, [], attributes

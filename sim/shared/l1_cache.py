@@ -61,8 +61,8 @@ class L1Cache:
 
     def _look_up(self, hart: u32, now: u64) -> None:
         l0: L0Cache = self._l0_caches[hart]
-        address, prefetch = l0.take_request(now)
-        self._looked_up_for = 1 << (2 * hart + prefetch)
+        address, is_prefetch = l0.take_request(now)
+        self._looked_up_for = 1 << (2 * hart + is_prefetch)
         self._looked_up_address = address
         self._found = None
         way: u32

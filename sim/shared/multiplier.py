@@ -8,21 +8,21 @@ from sim.shared.races import HART_MASK
 PRODUCT = 1
 QUOTIENT = 2
 UNSIGNED_BIT = 1 << 12
+REMAINDER_BIT = 1 << 13
 
 
-def _division_cycles(division: Offload) -> u32:
-    """The divider aligns the leading bits of its operands, then yields one bit in each cycle."""
+def _alignment_bits(division: Offload) -> i32:
+    """How far the divider shifts the divisor, before it yields one bit in each cycle."""
     dividend: u32 = division.a
     divisor: u32 = division.b
     if not division.site.op.word & UNSIGNED_BIT:
         dividend = ~dividend << 1 if i32(dividend) < 0 else dividend
         divisor = ~divisor if i32(divisor) < 0 else divisor
-    shift: i32 = bit_length(dividend) - bit_length(divisor) if divisor else 32
-    return 1 if shift < 0 else shift + 2
+    return bit_length(dividend) - bit_length(divisor) if divisor else 32
 
 
 class Multiplier:
-    """Only the timing is here; Unicorn computed the result when the core issued."""
+    """Unicorn has computed each result when its core issued; here it gets its timing."""
 
     def __init__(self) -> None:
         self.arbiter: Arbiter = Arbiter()
@@ -62,6 +62,10 @@ class Multiplier:
             if self._quotient is not None or self._divider_freed_at == now:
                 return False
             self._quotient = offload
-            self._quotient_at = now + _division_cycles(offload)
+            shift: i32 = _alignment_bits(offload)
+            self._quotient_at = now + (shift + 2 if shift >= 0 else 1)
+            if shift < 0:
+                # The divider takes the divisor for the larger, which is wrong for -1 / 1.
+                offload.result = offload.a if offload.site.op.word & REMAINDER_BIT else 0
         self.arbiter.grant()
         return True

@@ -12,7 +12,7 @@ from enum import IntEnum, auto
 from typing import Annotated
 
 from sim.errors import Misuse
-from sim.native import address_of, inline, load, pointer, store, u32, u64
+from sim.native import address_of, inline, load, pointer, prefetch, store, u32, u64
 
 HART_MASK = 63
 REPEAT_STEP = 64
@@ -30,7 +30,7 @@ AGENT_SHIFT = 32
 BYTES_SHIFT = 36
 TAG_SHIFT = 44
 # Words of DRAM share this many records, which is ample for the accesses that can be in flight.
-DRAM_RECORDS = 1 << 12
+DRAM_RECORDS = 1 << 10
 BARRIERS_KEPT = 256
 
 
@@ -90,6 +90,13 @@ class Races:
         self._barrier_cycles[self._barriers % BARRIERS_KEPT] = now
         self._barriers += 1
 
+    @inline
+    def expect(self, address: u32) -> None:
+        """A hint for the host's cache, which the records do not fit in."""
+        prefetch(self._record(address))
+        prefetch(self._record(address) + RECORD_BYTES - 1)
+
+    @inline
     def read(self, address: u32, size_bytes: u32, order: u64, origin: u64, read_at: u64) -> None:
         """`read_at` is past for a stream, whose order is known only once an element is used."""
         record: pointer = self._record(address)
@@ -106,6 +113,7 @@ class Races:
             store(record + READ_ORDER, 8, order)
             store(record + READ_NOTE, 8, note)
 
+    @inline
     def write(self, address: u32, size_bytes: u32, order: u64, origin: u64, now: u64) -> None:
         record: pointer = self._record(address)
         note: u64 = note_of(origin, address, size_bytes)
