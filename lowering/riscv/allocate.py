@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from lowering.riscv.abi import CALLER_SAVED
 from lowering.riscv.code import (
+    POLL,
+    PRELOAD,
     RA,
     SELECT,
     Block,
@@ -24,6 +26,8 @@ from lowering.riscv.code import (
     Slot,
     Test,
     Value,
+    move,
+    operands,
     walk,
 )
 from lowering.riscv.liveness import Liveness
@@ -31,7 +35,9 @@ from lowering.riscv.register_file import OpenLoop, RegisterFile, store
 
 _WORKING_REGISTERS = 6
 """Never given to carried values: enough for any instruction, and for the loop's test."""
-_RELOAD_REGISTERS = 2
+_RELOAD_LEAD = 4
+"""Instructions between a reload and its use."""
+_RELOAD_REGISTERS = 1
 """Left free in a loop whose outside values do not all fit."""
 
 
@@ -85,6 +91,10 @@ class _Allocator:
                     partners.update(zip(side.yields, node.results, strict=True))
             elif isinstance(node, Loop):
                 partners.update(zip(node.initial, node.results, strict=True))
+            elif isinstance(node, Return):
+                self._file.wanted.update(
+                    (v, p) for v, p in node.values if isinstance(p, Value) and v.recipe is None
+                )
         for constant in [value for value in partners if value.recipe is not None]:
             del partners[constant]
 
@@ -92,10 +102,12 @@ class _Allocator:
         file = self._file
         file.out = out
         file.keep_only(self._live.before[block])
-        for node in block.nodes:
+        for index, node in enumerate(block.nodes):
             file.position = self._live.position[node]
             match node:
                 case Instruction():
+                    if file.slots:
+                        self._reload_early(block.nodes[index : index + _RELOAD_LEAD + 1])
                     self._instruction(node)
                     continue
                 case If():
@@ -119,40 +131,62 @@ class _Allocator:
             busy.append(register)
         return tuple(registers)
 
+    def _reload_early(self, upcoming: list[Node]) -> None:
+        """Load what the last of these instructions needs, so that it need not wait."""
+        file = self._file
+        if not all(isinstance(node, Instruction) for node in upcoming):
+            return
+        for value in operands(upcoming[-1]):
+            if value in file.slots and value not in file.where:
+                needed = [
+                    file.where[v] for node in upcoming for v in operands(node) if v in file.where
+                ]
+                file.use(value, needed)
+
     def _instruction(self, instruction: Instruction) -> None:
         file, result, dying = self._file, instruction.result, self._live.dying[instruction]
-        if result is not None and instruction.reads_result:
-            *others, accumulator = instruction.sources
-            if accumulator in dying:
-                sources = self._use_all(instruction.sources)
-                register = sources[-1]
-            else:
-                sources = self._use_all(tuple(others))
-                register = file.take(result, sources)
-                file.fill(register, accumulator)
-                sources = *sources, register
-        else:
-            sources = self._use_all(instruction.sources)
-            register = result
+        mnemonic, sources = instruction.mnemonic, instruction.sources
+        if mnemonic == PRELOAD:
+            if file.has_spare(sources[0].is_float):
+                file.use(sources[0])
+            return
+        first_copied = len(sources) - len(instruction.copied_sources)
+        in_place = [i >= first_copied and s.recipe is not None for i, s in enumerate(sources)]
+        registers = iter(
+            self._use_all(tuple(s for s, skip in zip(sources, in_place, strict=True) if not skip))
+        )
+        sources = tuple(
+            s if skip else next(registers) for s, skip in zip(sources, in_place, strict=True)
+        )
         for value in dying:
             file.release(value)
-        if register is not None and register.register is None:
-            choices = sources[2:] if instruction.mnemonic == SELECT else ()
-            register = file.take(register, like=[r for r in choices if r in file.cheap[r.is_float]])
-        file.out.nodes.append(
-            Instruction(
-                instruction.mnemonic,
-                register,
-                sources,
-                instruction.immediates,
-                instruction.effect,
-                instruction.root,
+        if result is None or result.register is not None:
+            register = result
+        elif instruction.reads_result:
+            assert instruction.sources[-1] in dying
+            register = sources[-1]
+        elif mnemonic == SELECT:
+            choices = [source for source in sources[2:] if source in file.cheap[source.is_float]]
+            register = file.take(result, [s for s in sources[:2] if s not in choices], choices)
+        else:
+            register = file.take(result, sources if mnemonic == POLL else ())
+        if register is not None and in_place == [True]:
+            file.out.nodes.append(move(register, sources[0]))
+        else:
+            file.out.nodes.append(
+                Instruction(
+                    mnemonic,
+                    register,
+                    sources,
+                    instruction.immediates,
+                    instruction.effect,
+                    instruction.root,
+                )
             )
-        )
         if (
             result is not None
             and register is not None
-            and result.register is None
+            and register is not result
             and result not in dying
         ):
             file.define(result, register)
@@ -328,11 +362,11 @@ class _Allocator:
                 room -= 0 if is_float else _RELOAD_REGISTERS
             if len(wanted) > room:
                 room -= _RELOAD_REGISTERS
-            wanted += [v for v in idle if v.is_float == is_float and v.recipe is None]
+            own = [value for value in idle if value.is_float == is_float]
+            cached = [v for v in own if v.recipe is not None and v not in file.loop.pinned]
+            wanted += [value for value in own if value not in cached]
             spare = min(room, len(file.cheap[is_float]) - taken - _RELOAD_REGISTERS) - len(wanted)
-            wanted += [v for v in idle if v.is_float == is_float and v.recipe is not None][
-                : max(spare, 0)
-            ]
+            wanted += cached[: max(spare, 0)]
             staying += wanted[: max(room, 0)]
         return staying
 

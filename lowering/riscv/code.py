@@ -13,7 +13,7 @@ from enum import Enum, auto
 from itertools import count
 
 from isa.instructions import BY_MNEMONIC
-from isa.registers import FP_NUMBERS, INT_NUMBERS
+from isa.registers import CSRS, FP_NUMBERS, INT_NUMBERS
 
 FIRST_FLOAT = 32
 """Registers are numbered across both files, the integer ones first."""
@@ -66,6 +66,10 @@ SELECT = "select"
 JOIN = "join"
 """The 64 bits whose halves are the low words of two FP registers."""
 HIGH_WORD = "high_word"
+POLL = "poll"
+"""Repeats the instruction `immediates[1:]` while its result is `immediates[0]` zero."""
+PRELOAD = "preload"
+"""Asks for a constant to be in a register from here on."""
 MARK = "mark"
 UNDEFINED = "undefined"
 
@@ -95,17 +99,40 @@ class Instruction:
         return self.effect is Effect.ORDERED and self.mnemonic == "fmv.x.w"
 
     @property
+    def is_barrier(self) -> bool:
+        return self.mnemonic == "csrrs" and self.immediates[0] == CSRS["barrier"]
+
+    @property
+    def waits(self) -> bool:
+        """It may hold the hart for long."""
+        return self.mnemonic == POLL or self.is_fpu_fence or self.is_barrier
+
+    @property
+    def copied_sources(self) -> tuple[Value, ...]:
+        """The last sources, where it only copies them. A constant among them is made in place."""
+        if self.mnemonic == SELECT:
+            return self.sources[2:]
+        return self.sources if self.mnemonic in _MOVES and self.result not in STREAMS else ()
+
+    @property
     def unit(self) -> str:
         return _UNITS.get(self.mnemonic, "alu")
 
 
+_MOVES = ("mv", "fmv.d")
 _READS_RESULT = frozenset(name for name, row in BY_MNEMONIC.items() if row.reads_rd)
 _UNITS = {name: row.unit for name, row in BY_MNEMONIC.items()}
 _UNITS |= {"fmv.d": "fcmp", JOIN: "fload", HIGH_WORD: "load"}
 
 
 def move(destination: Value, source: Value) -> Instruction:
-    """`fmv.d` copies all 64 bits, whatever they hold."""
+    """`fmv.d` copies all 64 bits, whatever they hold. A constant is made in a machine register."""
+    if (
+        (recipe := source.recipe) is not None
+        and destination.register is not None
+        and destination not in STREAMS
+    ):
+        return Instruction(recipe.mnemonic, destination, recipe.sources, recipe.immediates)
     return Instruction("fmv.d" if destination.is_float else "mv", destination, (source,))
 
 
@@ -145,6 +172,7 @@ class If:
     otherwise: Block
     results: list[Value] = field(default_factory=list)
     unlikely: bool = False
+    divides_harts: bool = False
 
 
 @dataclass(slots=True, eq=False)

@@ -52,7 +52,8 @@ class Control:
             sides.append((scope.block, parts))
         (then_block, then_parts), (else_block, else_parts) = sides
         results = self._fresh(then_parts)
-        self._builder.append(If(test, then_block, else_block, results))
+        divides = harts[0] != harts[1]
+        self._builder.append(If(test, then_block, else_block, results, divides_harts=divides))
         merged = [
             either(result, a, b) if isinstance(a, Word) and isinstance(b, Word) else result
             for result, a, b in zip(results, then_parts, else_parts, strict=True)

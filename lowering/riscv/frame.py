@@ -12,6 +12,7 @@ from lowering.riscv.abi import CALLEE_SAVED
 from lowering.riscv.code import (
     HIGH_WORD,
     JOIN,
+    POLL,
     RA,
     SP,
     ZERO,
@@ -173,11 +174,15 @@ class Frame:
                 entered = True
                 nodes += _offset_from(SP, SP, -self.stack_bytes)
             saved = [*saved, *new]
-            block.nodes[:0] = [store(register, self._saves[register]) for register in new]
+            for register in new:
+                index = _first_use(block.nodes, register)
+                block.nodes.insert(index, store(register, self._saves[register]))
+        if block.nodes and isinstance(block.nodes[-1], Return):
+            for register in saved:
+                index = _idle_after_last_use(block.nodes, register)
+                block.nodes.insert(index, load(register, self._saves[register]))
         for node in block.nodes:
             if isinstance(node, Return):
-                for register in saved:
-                    nodes += self._addressed(load(register, self._saves[register]), entered)
                 nodes += _offset_from(SP, SP, self.stack_bytes if entered else 0)
             for inner in inner_blocks(node):
                 self._finish(inner, saved, entered)
@@ -196,6 +201,33 @@ class Frame:
         setup = _offset_from(FAR_SCRATCH, base, offset - wrap(offset, 12))
         sources = *access.sources[:-1], FAR_SCRATCH if setup else base
         return [*setup, replace(access, sources=sources, immediates=(wrap(offset, 12),))]
+
+
+def _first_use(nodes: list[Node], register: Value) -> int:
+    """Where to save a register: late, so as not to delay a first launch, but before any wait."""
+    return next(
+        index
+        for index, node in enumerate(nodes)
+        if not isinstance(node, Instruction) or node.result is register or node.waits
+    )
+
+
+def _idle_after_last_use(nodes: list[Node], register: Value) -> int:
+    """Where to restore a register: before the last wait if it is free by then, else at the end."""
+    best = len(nodes) - 1
+    for index in reversed(range(best)):
+        node = nodes[index]
+        if not isinstance(node, Instruction) or register in (node.result, *node.sources):
+            break
+        # A far slot is reached through the base, though its access does not name it yet.
+        if register is FAR_BASE and isinstance(node.root, Slot):
+            break
+        if node.is_barrier or node.mnemonic == POLL:
+            best = index
+            previous = nodes[index - 1] if index else None
+            if not isinstance(previous, Instruction) or previous.mnemonic != POLL:
+                break
+    return best
 
 
 def _offset_from(destination: Value, base: Value, offset: int) -> list[Instruction]:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from isa.machine import Machine
 from lowering.riscv.allocate import Allocation, allocate
 from lowering.riscv.code import Function, Instruction, Loop, Value, walk
+from lowering.riscv.copy_accumulators import copy_accumulators
 from lowering.riscv.dead_code import remove_dead_code
+from lowering.riscv.fill_waits import fill_waits
 from lowering.riscv.fold_streams import fold_streams
 from lowering.riscv.frame import FAR_BASE, FAR_SCRATCH, Frame
 from lowering.riscv.frep import avoid_full_buffer, make_plain, why_not_frep
@@ -42,6 +44,8 @@ class Generator:
         fold_streams(function)
         order_stores(function.body)
         self._give_up_freps({node: node for node in walk(function.body) if isinstance(node, Loop)})
+        fill_waits(function.body)
+        copy_accumulators(function)
         schedule_values(function, self.machine)
         allocation = self._allocate(function, self.excluded)
         if (frame := Frame(allocation.body, self.budget_bytes)).is_large:

@@ -4,7 +4,9 @@ from itertools import count
 
 from lowering.riscv.code import (
     MARK,
+    POLL,
     SELECT,
+    ZERO,
     Block,
     Call,
     If,
@@ -35,7 +37,7 @@ class _Layout:
         for label, block in self._unlikely:
             self._emit(MARK, label)
             self._block(block)
-        return self._code
+        return _shorten_jumps(self._code)
 
     def _emit(self, mnemonic: str, *immediates: int | str, sources: tuple[Value, ...] = ()) -> None:
         self._code.append(Instruction(mnemonic, None, sources, immediates))
@@ -47,10 +49,7 @@ class _Layout:
         for node in block.nodes:
             match node:
                 case Instruction():
-                    if node.mnemonic == SELECT:
-                        self._select(node)
-                    else:
-                        self._code.append(node)
+                    self._instruction(node)
                 case If():
                     self._if(node)
                 case Loop():
@@ -59,6 +58,16 @@ class _Layout:
                     self._emit("call", node.symbol)
                 case Return():
                     self._emit("ret")
+
+    def _instruction(self, instruction: Instruction) -> None:
+        if instruction.mnemonic == SELECT:
+            self._select(instruction)
+        elif instruction.mnemonic == POLL and (status := instruction.result) is not None:
+            condition, mnemonic, *immediates = instruction.immediates
+            read = Instruction(str(mnemonic), status, instruction.sources, tuple(immediates))
+            self._loop(Loop(Block([read]), Test(str(condition), status, ZERO)))
+        else:
+            self._code.append(instruction)
 
     def _if(self, branch: If) -> None:
         test, first, second = branch.test, branch.then, branch.otherwise
@@ -69,7 +78,7 @@ class _Layout:
             return
         self._code += _take_common_start(branch)
         # A side that only returns is the one to jump to: the other has work to start.
-        if not first.nodes or (first.returns and second.returns and len(first.nodes) <= 2):
+        if not first.nodes or (first.returns and second.returns and len(first.nodes) <= 3):
             test, first, second = test.negated(), second, first
         if not first.nodes:
             return
@@ -136,3 +145,24 @@ def _movable_twin(copy: Instruction, block: Block) -> Instruction | None:
         if copy.result in (node.result, *node.sources) or node.result in copy.sources:
             return None
     return None
+
+
+def _shorten_jumps(code: list[Instruction]) -> list[Instruction]:
+    """Aim a branch that lands on a jump at that jump's target. Jumps only go forward.
+
+    A label that is not private is a mark, which every path must still pass.
+    """
+    targets: dict[int | str, int | str] = {}
+    following = code[-1]
+    for instruction in reversed(code):
+        if instruction.mnemonic != MARK:
+            following = instruction
+        elif following.mnemonic == "j":
+            target = following.immediates[0]
+            targets[instruction.immediates[0]] = targets.get(target, target)
+        if instruction.mnemonic == MARK and not str(instruction.immediates[0]).startswith(".L"):
+            following = instruction
+    for instruction in code:
+        if instruction.mnemonic == "j" or instruction.unit == "branch":
+            instruction.immediates = (targets.get(target := instruction.immediates[0], target),)
+    return code

@@ -1,6 +1,7 @@
 """Where values are live and used. Constants are never live, since they can be made again."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from lowering.riscv.code import Block, Call, Function, If, Instruction, Loop, Node, Value, operands
@@ -37,9 +38,7 @@ class Liveness:
         self._number(function.body, LoopFacts(0))
         self._scan(function.body, (set(), set()))
 
-    def _use(
-        self, at: Node | Block, values: tuple[Value, ...] | list[Value], loop: LoopFacts
-    ) -> None:
+    def _use(self, at: Node | Block, values: Sequence[Value], loop: LoopFacts) -> None:
         self._clock += 1
         self.position[at] = self._clock
         for value in values:
@@ -48,7 +47,9 @@ class Liveness:
                 if self.defined.get(value, -1) < loop.start:
                     loop.weights[value] += 1
 
-    def _copy(self, at: Node | Block, values: list[Value], loop: LoopFacts, *used: Value) -> None:
+    def _copy(
+        self, at: Node | Block, values: Sequence[Value], loop: LoopFacts, *used: Value
+    ) -> None:
         """Making a constant in place is as cheap as copying it, so that is no use of it."""
         self._use(at, [*(value for value in values if value.recipe is None), *used], loop)
 
@@ -58,10 +59,8 @@ class Liveness:
     def _number(self, block: Block, around: LoopFacts, also: tuple[Value, ...] = ()) -> None:
         for node in block.nodes:
             if isinstance(node, Instruction):
-                if node.reads_result:
-                    self._copy(node, [node.sources[-1]], around, *node.sources[:-1])
-                else:
-                    self._use(node, node.sources, around)
+                copied = node.copied_sources
+                self._copy(node, copied, around, *node.sources[: len(node.sources) - len(copied)])
                 if node.result is not None:
                     self.defined[node.result] = self._clock
             elif isinstance(node, Loop):
@@ -79,7 +78,7 @@ class Liveness:
                 self._number(node.otherwise, around)
                 self._define(node.results)
             else:
-                self._copy(node, list(operands(node)), around)
+                self._copy(node, operands(node), around)
                 if isinstance(node, Call):
                     self._define([value for value, _ in node.results])
         self._copy(block, block.yields, around, *also)
@@ -90,7 +89,7 @@ class Liveness:
         Gives the largest size that each set reached.
         """
 
-        def add(values: tuple[Value, ...] | list[Value], to: tuple[set[Value], set[Value]]) -> None:
+        def add(values: Sequence[Value], to: tuple[set[Value], set[Value]]) -> None:
             for value in values:
                 if value.register is None and value.recipe is None:
                     to[value.is_float].add(value)

@@ -114,15 +114,13 @@ class RegisterFile:
 
     def fill(self, register: Value, value: Value) -> None:
         """Emit a copy of the value, from wherever it is."""
-        recipe, source = value.recipe, value if value is ZERO else self.where.get(value)
+        recipe, source = value.recipe, self.where.get(value)
         if source is register or (recipe is not None and recipe.mnemonic == UNDEFINED):
             return
-        if source is not None and (recipe is None or not value.is_float):
+        if source is not None and recipe is None:
             self.out.nodes.append(move(register, source))
-        elif recipe is not None:
-            self.out.nodes.append(
-                Instruction(recipe.mnemonic, register, recipe.sources, recipe.immediates)
-            )
+        elif recipe is not None or value is ZERO:
+            self.out.nodes.append(move(register, value))
         else:
             self.out.nodes.append(load(register, self.slots[value]))
 
@@ -175,6 +173,9 @@ class RegisterFile:
         (cheap if register in cheap else self.unopened[register.is_float]).remove(register)
         cheap.append(register)
 
+    def has_spare(self, is_float: bool) -> bool:
+        return any(map(self._is_spare, self.cheap[is_float]))
+
     def _is_spare(self, register: Value) -> bool:
         held = self.holder.get(register)
         return held is None or (held.recipe is not None and held not in self.loop.pinned)
@@ -199,10 +200,14 @@ class RegisterFile:
         def distance(register: Value) -> int:
             return self.next_use(holder[register]) if register in holder else 4 * _NEVER
 
-        if harmless := [r for r in spare if last_use <= reserved.get(r, _NEVER)]:
-            return max(harmless, key=distance)
-        if self.unopened[value.is_float]:
+        harmless = (register for register in spare if last_use <= reserved.get(register, _NEVER))
+        best = max(harmless, key=distance, default=None)
+        # Saving a register costs more than making a constant again, unless a loop repeats that.
+        repeated = best is not None and distance(best) <= self.loop.facts.end < _NEVER
+        if self.unopened[value.is_float] and (best is None or repeated):
             return self.unopened[value.is_float][0]
+        if best is not None:
+            return best
         return max(spare or allowed, key=distance)
 
     def arrange(self, targets: dict[Place, Value]) -> None:

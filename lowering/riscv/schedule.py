@@ -112,11 +112,15 @@ class _Scheduler:
         cycles, result = self.machine.latency(instruction.unit), instruction.result
         if result is not None and not result.is_float and instruction.unit in ("fcmp", "fconv"):
             return cycles + _TO_THE_CORE_CYCLES
+        if instruction.unit == "fload":
+            # Any FPU result beats a load to the write port, so among FMAs it takes as long as they.
+            return max(cycles, self.machine.latency("fma"))
         return cycles
 
     def _cycles(self, run: list[Instruction], latencies: dict[Instruction, int]) -> int:
         """Of the run or, in a loop, of its second iteration."""
         ready: dict[Value | None, int] = {}
+        port = _WritePort()
         now = start = 0
         for _ in range(1 + self.cyclic):
             start = now
@@ -124,8 +128,9 @@ class _Scheduler:
                 for source in instruction.sources:
                     if ready.get(source, 0) > now:
                         now = ready[source]
+                done = port.claim(instruction, now + latencies[instruction])
                 if instruction.result not in _UNTRACKED:
-                    ready[instruction.result] = now + latencies[instruction]
+                    ready[instruction.result] = done
                 now += 1
             ready.update({old: ready.get(new, 0) for new, old in self.successors.items()})
         return now - start
@@ -158,15 +163,16 @@ class _Scheduler:
         pressure = _Pressure(tasks, self.uses)
         ready = [task for task in tasks if not task.waiting_for]
         order: list[Instruction] = []
-        now = 0
+        port, now = _WritePort(), 0
         while ready:
             task = pressure.choose(ready[:_WINDOW], now)
             ready.remove(task)
             order.append(task.instruction)
             pressure.issue(task.instruction)
             now = max(now, task.earliest)
+            delay = port.claim(task.instruction, now + task.latency) - now - task.latency
             for follower, wait in task.followers:
-                follower.earliest = max(follower.earliest, now + wait)
+                follower.earliest = max(follower.earliest, now + wait + delay * (wait > 1))
                 follower.waiting_for -= 1
                 if not follower.waiting_for:
                     insort(ready, follower, key=lambda task: task.index)
@@ -175,6 +181,17 @@ class _Scheduler:
 
 
 _UNTRACKED = (None, ZERO, *STREAMS)
+
+
+class _WritePort(set[int]):
+    """The cycles in which the FP registers' one write port is taken."""
+
+    def claim(self, instruction: Instruction, cycle: int) -> int:
+        if instruction.result is not None and instruction.result.is_float:
+            while cycle in self:
+                cycle += 1
+            self.add(cycle)
+        return cycle
 
 
 class _Pressure:

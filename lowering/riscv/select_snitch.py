@@ -5,13 +5,22 @@ from isa.registers import CSRS
 from lowering.dialects import cluster, fpu, stream
 from lowering.errors import CompileError
 from lowering.riscv.abi import in_float_register
-from lowering.riscv.code import IDLE_FLOAT, MARK, STREAMS, ZERO, Effect, Instruction, Value, move
-from lowering.riscv.control import Control
+from lowering.riscv.code import (
+    IDLE_FLOAT,
+    MARK,
+    POLL,
+    STREAMS,
+    ZERO,
+    Effect,
+    Instruction,
+    Value,
+    move,
+)
 from lowering.riscv.floats import Floats
-from lowering.riscv.integers import Comparison, Integers
+from lowering.riscv.integers import Integers
 from lowering.riscv.operands import Operands
 from lowering.riscv.select_arith import Handler
-from lowering.riscv.words import Word, number
+from lowering.riscv.words import Word
 
 _STATUS_REGISTER = 0
 _DMA_TWO_DIMENSIONS = 2
@@ -24,13 +33,9 @@ def _configuration_address(mover: int, register: int) -> int:
 
 
 class SnitchSelector:
-    def __init__(
-        self, operands: Operands, integers: Integers, control: Control, floats: Floats
-    ) -> None:
+    def __init__(self, operands: Operands, integers: Integers, floats: Floats) -> None:
         self._operands = operands
-        self._integers = integers
         self._builder = integers.builder
-        self._control = control
         self._floats = floats
         self.hart_ids: set[Value] = set()
 
@@ -56,7 +61,7 @@ class SnitchSelector:
             cluster.FenceOp: lambda _: self._builder.append(memory_fence()),
             cluster.MarkOp: lambda op: ordered(MARK, (), (op.symbol.data,)),
             cluster.DmaStartOp: self._dma_start,
-            cluster.DmaWaitOp: lambda _: self._poll("dmstati", (), (_DMA_BUSY,), "ne"),
+            cluster.DmaWaitOp: lambda _: self._poll((), "ne", "dmstati", _DMA_BUSY),
         }
         return {op_type.name: handler for op_type, handler in table.items()}
 
@@ -98,20 +103,10 @@ class SnitchSelector:
     def _wait(self, op: stream.WaitOp) -> None:
         """`scfgri` hangs the FPU. Bit 31 of the status says that the job is done."""
         address = _configuration_address(op.mover.value.data, _STATUS_REGISTER)
-        self._poll("scfgr", (self._builder.integer(address),), (), "ge")
+        self._poll((self._builder.integer(address),), "ge", "scfgr")
 
-    def _poll(
-        self, mnemonic: str, sources: tuple[Value, ...], immediates: tuple[int, ...], waiting: str
-    ) -> None:
-        """Repeat an instruction while its result compares with zero as `waiting` says."""
-
-        def read(_: list[Word]) -> list[Word]:
-            status = self._builder.fresh()
-            self._builder.ordered(mnemonic, sources, immediates, status)
-            return [Word.of(status)]
-
-        nothing = [Word.of(self._builder.undefined())]
-        self._control.repeat(nothing, read, lambda read: Comparison(waiting, read[0], number(0)))
+    def _poll(self, sources: tuple[Value, ...], *immediates: int | str) -> None:
+        self._builder.ordered(POLL, sources, immediates, self._builder.fresh())
 
     def _assume(self, op: cluster.AssumeOp) -> None:
         facts = (attribute.value.data for attribute in (op.least, op.most, op.multiple))

@@ -10,8 +10,10 @@ from xdsl.ir import Block as InputBlock
 
 from lowering.dialects import cluster
 from lowering.dialects.buffers import element_type, size_bytes
+from lowering.dialects.nest import Size
 from lowering.dialects.stream import FREP_ATTRIBUTE
 from lowering.errors import CompileError, source_position
+from lowering.index import INDEX, known
 from lowering.riscv import words
 from lowering.riscv.abi import (
     FLOAT_ARGUMENTS,
@@ -47,7 +49,7 @@ class Selector:
         self._pairs = pairs = Pairs(integers, control)
         self._floats = floats = Floats(integers, target, *pool)
         self._operands = operands = Operands(integers, pairs)
-        self._snitch = SnitchSelector(operands, integers, control, floats)
+        self._snitch = SnitchSelector(operands, integers, floats)
         self._failing = failing
         self._roots: dict[SSAValue, object] = {}
         self._handlers: dict[str, Handler] = {
@@ -133,19 +135,31 @@ class Selector:
         operands, block = self._operands, op.body.block
         index, *carried = block.args
         start, stop, step = (operands.pair(bound) for bound in (op.lb, op.ub, op.step))
-        initial = operands.parts(op.iter_args)
         if not start.high is stop.high is step.high is None:
+            initial = operands.parts(op.iter_args)
             operands.bind(op.results, self._wide_for(block, (start, stop, step), initial))
             return
+        strides = _steady_strides(op)
+        kept = [n for n in range(len(carried)) if n not in strides]
+        initial = operands.parts(op.iter_args[n] for n in kept)
 
         def body(position: Word, parts: list[Part]) -> list[Part]:
             operands[index] = Pair(position, None) if is_pair(index.type) else position
-            return self._region(block, carried, parts)
+            integers = self._integers
+            for n, stride in strides.items():
+                first = operands.word(op.iter_args[n])
+                by = number(stride) if isinstance(stride, int) else operands.word(stride)
+                steps = integers.subtract(position, start.low)
+                operands[carried[n]] = integers.add(first, integers.multiply(steps, by))
+            operands.bind((carried[n] for n in kept), parts)
+            yielded = self._block(block)
+            return operands.parts(yielded[n] for n in kept)
 
         frep = FREP_ATTRIBUTE in op.attributes
         line = position[1] if frep and (position := source_position(op)) else None
         bounds = start.low, stop.low, step.low
-        operands.bind(op.results, self._control.count(bounds, initial, body, frep, line))
+        parts = self._control.count(bounds, initial, body, frep, line)
+        operands.bind((op.results[n] for n in kept), parts)
 
     def _wide_for(
         self, block: InputBlock, bounds: tuple[Pair, Pair, Pair], initial: list[Part]
@@ -307,6 +321,28 @@ class Selector:
 
 
 _RESULT_PLACES = (*INT_ARGUMENTS[:2], *FLOAT_ARGUMENTS[:2])
+
+
+def _steady_strides(loop: scf.ForOp) -> dict[int, Size]:
+    """The carried indices that only the body reads and that grow by a fixed amount, with that.
+
+    As multiples of the loop's own index, they can end the loop and share their registers.
+    """
+    block, strides = loop.body.block, {}
+    assert block.last_op is not None
+    if known(loop.step) != 1:
+        return strides
+    for n, (argument, yielded) in enumerate(
+        zip(block.args[1:], block.last_op.operands, strict=True)
+    ):
+        step = yielded.owner
+        if isinstance(step, arith.AddiOp) and step.lhs is argument and not loop.results[n].uses:
+            stride = known(step.rhs)
+            if argument.type == INDEX and (
+                isinstance(stride, int) or not block.is_ancestor(stride.owner)
+            ):
+                strides[n] = stride
+    return strides
 
 
 def _first_is_set(state: list[Part]) -> Comparison:

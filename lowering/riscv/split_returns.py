@@ -4,19 +4,25 @@ The DMA hart's program and the compute harts' then share no registers, and each 
 uses.
 """
 
-from lowering.riscv.code import Block, If, Return
+from dataclasses import replace
+
+from lowering.riscv.code import Block, If, Instruction, Return
 
 
 def split_returns(block: Block) -> None:
-    match block.nodes[-2:]:
-        case [If(unlikely=False) as branch, Return() as leave]:
-            block.nodes.pop()
-            for side in branch.then, branch.otherwise:
-                yielded = dict(zip(branch.results, side.yields, strict=True))
-                values = [(yielded.get(value, value), place) for value, place in leave.values]
-                side.nodes.append(Return(values))
-                side.yields = []
-                split_returns(side)
-            branch.results = []
-        case _:
-            pass
+    *nodes, leave = block.nodes
+    assert isinstance(leave, Return)
+    fences: list[Instruction] = []
+    while nodes and isinstance(last := nodes[-1], Instruction) and last.mnemonic == "fence":
+        fences.append(last)
+        nodes.pop()
+    if not nodes or not isinstance(branch := nodes[-1], If) or branch.unlikely:
+        return
+    block.nodes = nodes
+    for side in branch.then, branch.otherwise:
+        yielded = dict(zip(branch.results, side.yields, strict=True))
+        values = [(yielded.get(value, value), place) for value, place in leave.values]
+        side.nodes += [*map(replace, fences), Return(values)]
+        side.yields = []
+        split_returns(side)
+    branch.results = []
