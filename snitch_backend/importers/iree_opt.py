@@ -9,53 +9,84 @@ from snitch_backend.errors import CompileError, InputError
 
 INSTALL_COMMAND = "pip install 'snitch-backend[import]'"
 TIME_LIMIT_S = 600
-_LONGEST_CAUSE = 300
+LONGEST_CAUSE = 300
 
 _ERROR = re.compile(r"^(.*?)error: (.*)", re.MULTILINE)
 _ILLEGAL = re.compile(r"failed to legalize operation '([\w.]+)'")
-_OPERATOR = re.compile(r'torch\.operator"?[ (].*?"((?:onnx|torch)\.[^"]+)"')
+_OPAQUE = re.compile(r'torch\.operator"?[ (].*?"((?:onnx|torch)\.[^"]+)"')
+_CONSTANTS = ("torch.constant.", "torch.vtensor.literal", "torch.prim.ListConstruct")
+_LEFT_OVER = re.compile(r"= (torch\.(?:aten|onnx)\.[\w.]+).*?(loc\(.*)")
+_SHOW_LEFT_OVER = (
+    "--mlir-print-ir-after-failure",
+    "--mlir-print-debuginfo",
+    "--mlir-print-local-scope",
+    "--mlir-elide-elementsattrs-if-larger=1",
+    "--mlir-elide-resource-strings-if-larger=1",
+)
+
+
+class Refused(Exception):
+    """`operator` is the one that IREE could not lower, if the fault is of that kind.
+
+    `line` is in the text that it was given, and `place` is a location's name.
+    """
+
+    def __init__(self, cause: str, where: str = "", operator: str | None = None) -> None:
+        super().__init__(cause)
+        line, place = (
+            re.search(r'(?:<stdin>|-)"?:(\d+):', where),
+            re.search(r'loc\([^"]*"(.*?)"', where),
+        )
+        self.operator = operator
+        self.line = int(line[1]) or None if line else None
+        self.place = place[1] if place else ""
+
+    def error(self, name: str, operator: str | None = None) -> CompileError:
+        """For the file `name`; `operator` describes the culprit in the user's terms."""
+        cause = f"IREE cannot import it: {str(self)[:LONGEST_CAUSE]}"
+        if culprit := operator or (self.operator and f"`{self.operator}`"):
+            detail = "" if self.operator else f" ({str(self)[:LONGEST_CAUSE]})"
+            cause = (
+                f"IREE cannot import the operator {culprit} with these types and attributes"
+                f"{detail}; express it with other operators"
+            )
+        return CompileError(cause, name, self.line, "import")
 
 
 def require_extra(name: str, what: str, *packages: str) -> None:
-    """`packages` are imported in order, so a parent must come before its child."""
+    """`packages` are looked for in order, so a parent must come before its child."""
     if not all(find_spec(package) for package in packages):
         raise InputError(f"{name}: reading {what} needs the importers; run {INSTALL_COMMAND}")
 
 
-def unimportable(operator: str, name: str, line: int | None = None, node: str = "") -> CompileError:
-    where = f" (node `{node}`)" if node else ""
-    cause = (
-        f"IREE cannot import the operator `{operator}`{where} with these types and attributes; "
-        "express it with other operators"
-    )
-    return CompileError(cause, name, line, "import")
-
-
-def _failure(diagnostics: str, name: str) -> CompileError:
-    error = _ERROR.search(diagnostics)
-    if error is None:
-        cause = "IREE's importer crashed on this model; try another exporter or opset"
-        return CompileError(cause, name, stage="import")
-    place, message = error.groups()
-    position = re.match(r"<stdin>:(\d+):", place)
-    line = int(position[1]) or None if position else None
-    node = re.match(r'loc\("(.*?)"', message) or re.search(r'loc\("(.*?)"', place)
-    if illegal := _ILLEGAL.search(message):
-        generic = illegal[1] == "torch.operator" and _OPERATOR.search(diagnostics)
-        return unimportable((generic or illegal)[1], name, line, node[1] if node else "")
-    return CompileError(f"IREE cannot import it: {message[:_LONGEST_CAUSE]}", name, line, "import")
-
-
-def run_passes(mlir: bytes, passes: Sequence[str], name: str) -> str:
-    """`mlir` is text or bytecode; `name` is what messages call it."""
+def _run(mlir: bytes, passes: Sequence[str], *flags: str) -> subprocess.CompletedProcess[bytes]:
     from iree.compiler.tools.binaries import find_tool
 
-    command = [find_tool("iree-opt"), f"--pass-pipeline=builtin.module({','.join(passes)})"]
+    command = [find_tool("iree-opt"), f"--pass-pipeline=builtin.module({','.join(passes)})", *flags]
     try:
-        done = subprocess.run(command, input=mlir, capture_output=True, timeout=TIME_LIMIT_S)
+        return subprocess.run(command, input=mlir, capture_output=True, timeout=TIME_LIMIT_S)
     except subprocess.TimeoutExpired:
-        cause = f"IREE's importer did not finish in {TIME_LIMIT_S} s; use a smaller model"
-        raise CompileError(cause, name, stage="import") from None
-    if done.returncode != 0:
-        raise _failure(done.stderr.decode(errors="replace"), name)
-    return done.stdout.decode()
+        raise Refused(f"it did not finish in {TIME_LIMIT_S} s") from None
+
+
+def run_passes(mlir: bytes, passes: Sequence[str]) -> str:
+    """From text or bytecode to text. Raises `Refused`."""
+    done = _run(mlir, passes)
+    if done.returncode == 0:
+        return done.stdout.decode()
+    diagnostics = done.stderr.decode(errors="replace")
+    error = _ERROR.search(diagnostics)
+    if error is None:
+        raise Refused("its importer crashed; try another exporter, or another opset")
+    cause = re.sub(r"^loc\(.*?\): ", "", error[2])
+    illegal = _ILLEGAL.search(cause)
+    if illegal is None:
+        raise Refused(cause, error[0])
+    if illegal[1].startswith(_CONSTANTS):
+        # IREE blames a constant when it is the op that uses it that was not lowered.
+        remains = _run(mlir, passes, *_SHOW_LEFT_OVER).stderr.decode(errors="replace")
+        if left := _LEFT_OVER.search(remains.partition("IR Dump After")[2]):
+            raise Refused(cause, left[2], left[1])
+        raise Refused("an operator that takes a constant was not lowered", error[0])
+    opaque = illegal[1] == "torch.operator" and _OPAQUE.search(diagnostics)
+    raise Refused(cause, error[0], (opaque or illegal)[1])

@@ -1,7 +1,8 @@
 """An ONNX file, by way of the torch-onnx dialect."""
 
-import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,8 +13,9 @@ from iree.compiler.extras import onnx_importer
 from iree.compiler.ir import Context
 
 from snitch_backend.errors import CompileError, InputError
-from snitch_backend.importers.iree_opt import run_passes
+from snitch_backend.importers.iree_opt import LONGEST_CAUSE, Refused, run_passes
 from snitch_backend.importers.mlir import ONNX_PASSES
+from snitch_backend.importers.signedness import marked_bytecode
 
 OLDEST_OPSET = 17
 """IREE knows only the later forms of many operators."""
@@ -26,7 +28,7 @@ class Imported(NamedTuple):
 
 
 def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:300]
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:LONGEST_CAUSE]
 
 
 def _load(data: bytes, path: Path) -> onnx.ModelProto:
@@ -59,18 +61,73 @@ def _prepare(model: onnx.ModelProto) -> onnx.ModelProto:
     return onnx.shape_inference.infer_shapes(model, data_prop=True)
 
 
+@contextmanager
+def _faults_of(path: Path) -> Iterator[None]:
+    """ONNX and the importer raise almost anything on a model that is wrong."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:
+        cause = f"the ONNX model cannot be imported: {_first_line(error)}"
+        raise CompileError(cause, str(path), stage="import") from error
+
+
+def _number_nodes(graph: onnx.GraphProto) -> dict[str, tuple[str, str]]:
+    """Rename the nodes so that a location identifies one; give each one's operator and old name."""
+    nodes = {f"node {n}": (node.op_type, node.name) for n, node in enumerate(graph.node)}
+    for node, name in zip(graph.node, nodes, strict=True):
+        node.name = name
+    return nodes
+
+
+def _torch_onnx(model: onnx.ModelProto, expanded: set[str]) -> bytes:
+    """Bytecode in which the operators `expanded` are replaced by the standard's definitions."""
+    config = onnx_importer.Config(function_expansion_allowlists_by_domain={"": expanded})
+    info = onnx_importer.ModelInfo(model, config=config)
+    module = info.create_module(Context()).operation
+    onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
+    return marked_bytecode(module)
+
+
+def _is_defined_by_others(operator: str) -> bool:
+    if not onnx.defs.has(operator):
+        return False
+    schema = onnx.defs.get_schema(operator)
+    return bool(schema.function_opset_versions or schema.context_dependent_function_opset_versions)
+
+
+def _linalg(model: onnx.ModelProto, path: Path) -> str:
+    """The standard defines many operators by simpler ones, which helps where IREE lacks one."""
+    nodes = _number_nodes(model.graph)
+    expanded: set[str] = set()
+    blamed: CompileError | None = None
+    while True:
+        try:
+            with _faults_of(path):
+                bytecode = _torch_onnx(model, expanded)
+        except CompileError as error:
+            raise blamed or error from error
+        try:
+            return run_passes(bytecode, ONNX_PASSES)
+        except Refused as refusal:
+            operator, name = nodes.get(refusal.place, ("", ""))
+            if operator:
+                blamed = refusal.error(
+                    str(path), f"`{operator}`" + f" (node `{name}`)" * bool(name)
+                )
+            operator = operator or (refusal.operator or "").removeprefix("onnx.")
+            if operator in expanded or not _is_defined_by_others(operator):
+                raise blamed or refusal.error(str(path)) from None
+            expanded.add(operator)
+
+
 def import_onnx(data: bytes, path: Path) -> Imported:
     """Weights that are kept in other files are looked for beside `path`."""
     model = _load(data, path)
-    try:
-        info = onnx_importer.ModelInfo(_prepare(model))
-        module = info.create_module(Context()).operation
-        with warnings.catch_warnings(action="ignore"):
-            onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
-        module.write_bytecode(bytecode := io.BytesIO())
-    except Exception as error:  # These libraries raise almost anything on a model that is wrong.
-        cause = f"the ONNX model cannot be imported: {_first_line(error)}"
-        raise CompileError(cause, str(path), stage="import") from error
-    text = run_passes(bytecode.getvalue(), ONNX_PASSES, str(path))
-    outputs = tuple(output.name for output in info.main_graph.graph_proto.output)
-    return Imported(text, tuple(info.main_graph.input_map), outputs)
+    with _faults_of(path):
+        model = _prepare(model)
+    graph = model.graph
+    # Old models list their weights among their inputs.
+    weights = {initializer.name for initializer in graph.initializer}
+    inputs = tuple(value.name for value in graph.input if value.name not in weights)
+    return Imported(_linalg(model, path), inputs, tuple(value.name for value in graph.output))

@@ -1,0 +1,138 @@
+"""The page of `run --report`."""
+
+import json
+import re
+
+from snitch_backend.execution import Execution
+from snitch_backend.html.listing import listing
+from snitch_backend.html.markup import Markup, color, figures, number, page, section, table, tag
+from snitch_backend.html.roofline import roofline
+from snitch_backend.html.tcdm_map import tcdm_map
+from snitch_backend.measurements import Dispatch, Run
+from snitch_backend.sources import Source
+
+MOST_SPANS_PER_TRACK = 20_000
+
+
+def _hart_name(execution: Execution, hart: int) -> str:
+    return f"hart {hart}" + (" (DMA)" if hart == execution.manifest.machine.dma_hart else "")
+
+
+def _dispatch_row(index: int, dispatch: Dispatch, run: Run) -> Markup:
+    link = tag("a", dispatch.name, href="#code", data_dispatch=index, data_line=dispatch.line)
+    return tag(
+        "tr",
+        tag("td", link, class_="name"),
+        number(dispatch.line, "d"),
+        map(number, (dispatch.runs, dispatch.cycles)),
+        number(dispatch.cycles / max(run.cycles, 1), ".1%"),
+        number(dispatch.fpu_utilization, ".1%"),
+        number(dispatch.roofline_cycles / max(dispatch.cycles, 1), ".1%"),
+    )
+
+
+def _dispatches(run: Run) -> Markup:
+    headings = ("Dispatch", "Line", "Runs", "Cycles", "Of the call", "FPU", "Of roofline")
+    rows = [_dispatch_row(index, dispatch, run) for index, dispatch in enumerate(run.dispatches)]
+    content = table(headings, rows, (0,)) if rows else tag("p", "The function is all scalar code.")
+    return section("Dispatches", "A name leads to its source and code.", content, id="dispatches")
+
+
+def _coarsened(spans: list[tuple[int, int, str]]) -> list[tuple[int, int, str]]:
+    """Join like neighbours across ever wider gaps, until a browser can draw them all."""
+    gap_cycles = 1
+    while len(spans) > MOST_SPANS_PER_TRACK:
+        joined = [spans[0]]
+        for start, end, name in spans[1:]:
+            first, last, other = joined[-1]
+            if end - first <= gap_cycles or (name == other and start - last <= gap_cycles):
+                joined[-1] = first, max(end, last), other
+            else:
+                joined.append((start, end, name))
+        spans, gap_cycles = joined, 2 * gap_cycles
+    return spans
+
+
+def _track_order(track: str) -> tuple[int, str]:
+    hart = re.search(r"\d+", track)
+    return int(hart[0]) if hart else -1, track
+
+
+def _timeline(execution: Execution, run: Run) -> Markup:
+    origin = execution.start_cycle
+    names = {entry["number"]: entry["name"] for entry in execution.manifest.recorded("dispatch")}
+    spans = [("dispatches", names[s.number], s.start_cycle, s.end_cycle) for s in execution.spans]
+    spans += sorted(execution.emulator.spans, key=lambda span: _track_order(span.track))
+    tracks: dict[str, list[tuple[int, int, str]]] = {}
+    for track, name, start, end in spans:
+        start, end = max(start - origin, 0), min(end - origin, run.cycles)
+        if start < end:
+            tracks.setdefault(track, []).append((start, end, name))
+    data = {"cycles": run.cycles, "tracks": {t: _coarsened(sorted(s)) for t, s in tracks.items()}}
+    return section(
+        "Timeline",
+        "A gap in a hart's rows is code outside FREP. Drag to zoom in; "
+        " double-click to see all of it again.",
+        tag("div", class_="legend"),
+        tag(
+            "canvas",
+            data_timeline=json.dumps(data, separators=(",", ":")),
+            role="img",
+            aria_label="Timeline",
+        ),
+        tag("p", class_="readout"),
+        id="timeline",
+    )
+
+
+def _stalls(execution: Execution, run: Run) -> Markup:
+    harts = [
+        {cause.replace("_", " "): count for cause, count in hart.items()}
+        for hart in run.profile.cycles_by_cause
+    ]
+    colors = {cause: color(n) for n, cause in enumerate(harts[0])}
+    causes = [cause for cause in colors if any(hart[cause] for hart in harts)]
+    bars, rows = [], []
+    for hart, cycles in enumerate(harts):
+        name = _hart_name(execution, hart)
+        parts = (
+            tag(
+                "span",
+                style=f"flex:{cycles[c]};background:{colors[c]}",
+                title=f"{c}: {cycles[c]:,}",
+            )
+            for c in causes
+        )
+        bars += tag("span", name), tag("div", parts, class_="stack")
+        rows.append(tag("tr", tag("td", name), (number(cycles[cause]) for cause in causes)))
+    legend = (tag("span", tag("i", style=f"background:{colors[c]}"), c) for c in causes)
+    return section(
+        "Stalls",
+        "Each hart's cycles, by what it did or waited for.",
+        tag("div", legend, class_="legend"),
+        tag("div", bars, class_="bars"),
+        table(("Hart", *causes), rows, (0,)),
+        id="stalls",
+    )
+
+
+def profile_page(execution: Execution, run: Run, source: Source | None) -> str:
+    """`execution` has run, keeping its timeline. An ELF file has no `source`."""
+    manifest = execution.manifest
+    headline = {
+        "Cycles": f"{run.cycles:,}",
+        "FPU utilization": f"{run.fpu_utilization:.1%}",
+        "Of roofline": f"{run.roofline_cycles / max(run.cycles, 1):.1%}",
+        "DMA traffic": f"{run.profile.dma_bytes:,} B",
+        "Compute harts": f"{manifest.harts} of {manifest.machine.compute_harts}",
+    }
+    return page(
+        f"Profile of {manifest.signature.name}",
+        figures(headline),
+        _timeline(execution, run),
+        tag("div", _dispatches(run), roofline(execution), class_="pair"),
+        _stalls(execution, run),
+        tcdm_map(manifest),
+        listing(execution, source),
+        scripts=["tables.js", "timeline.js", "listing.js"],
+    )

@@ -1,0 +1,32 @@
+"""IREE's passes make every integer signless, so note beforehand which ones a caller sees as not."""
+
+import io
+import re
+
+from iree.compiler import ir
+
+from lowering.read.normalize_types import UNSIGNED_ARGUMENTS, UNSIGNED_RESULTS
+
+_UNSIGNED = re.compile(r"(?<![a-wyz_])ui\d")
+
+
+def marked_bytecode(module: ir.Operation) -> bytes:
+    """The functions get the attributes that the reader would give them."""
+    for function in module.regions[0].blocks[0]:
+        if function.operation.name != "func.func":
+            continue
+        signature = ir.FunctionType(ir.TypeAttr(function.attributes["function_type"]).value)
+        sides = {UNSIGNED_ARGUMENTS: signature.inputs, UNSIGNED_RESULTS: signature.results}
+        for key, types in sides.items():
+            if positions := [n for n, of in enumerate(types) if _UNSIGNED.search(str(of))]:
+                function.attributes[key] = ir.DenseI64ArrayAttr.get(positions, module.context)
+    module.write_bytecode(bytecode := io.BytesIO())
+    return bytecode.getvalue()
+
+
+def marked(text: str) -> bytes:
+    """Text that does not parse is passed on as it is, for `iree-opt` to report."""
+    try:
+        return marked_bytecode(ir.Module.parse(text, ir.Context()).operation)
+    except ir.MLIRError:
+        return text.encode()

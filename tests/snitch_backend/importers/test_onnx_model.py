@@ -1,0 +1,111 @@
+import random
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import snitch_backend
+from snitch_backend import CompileError, InputError
+from snitch_backend.sources import source_of_file
+
+onnx = pytest.importorskip("onnx")
+pytest.importorskip("iree.compiler")
+
+ROOT = Path(__file__).parents[3]
+CORPUS, EXAMPLE = ROOT / "tests/corpus", ROOT / "examples/from_torch.py"
+X = np.linspace(-2, 2, 20, dtype=np.float32).reshape(4, 5)
+
+
+def saved(folder, graph, opset=20, functions="", weights=(), **options):
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "mine": 1]>'
+    model = onnx.parser.parse_model(f"{header} {graph} {functions}")
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(a, name) for name, a in weights)
+    onnx.save(model, folder / "model.onnx", **options)
+    return folder / "model.onnx"
+
+
+@pytest.mark.parametrize("case", ["models/mlp_f64", "graphs/bert_embeddings_onnx"])
+def test_exported_models(case):
+    data = np.load(CORPUS / case / "data.npz")
+    arguments = (data[f"in{n}"] for n in range(sum(name.startswith("in") for name in data)))
+    result = snitch_backend.compile(CORPUS / case / "model.onnx").run(*arguments).results[0]
+    tolerance = 1e-9 if result.dtype == np.float64 else 1e-4
+    assert result.dtype == data["out0"].dtype
+    np.testing.assert_allclose(result, data["out0"], rtol=tolerance, atol=tolerance / 10)
+
+
+def test_an_old_opset_with_its_weights_among_the_inputs(tmp_path):
+    graph = """g (float[4, 5] w, float[4, 5] image) => (float[4, 5] score) {
+        t = Add(image, w)  score = Clip<min = -1.0, max = 1.5>(t) }"""
+    program = snitch_backend.compile(saved(tmp_path, graph, opset=7, weights=[("w", X)]))
+    assert (program.argument_names, program.result_names) == (("image",), ("score",))
+    np.testing.assert_array_equal(program(image=X), np.clip(2 * X, -1, 1.5))
+
+
+def test_external_weights(tmp_path):
+    graph = "g (float[4, 5] x) => (float[4, 5] y) { y = Mul(x, w) }"
+    options = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
+    path = saved(tmp_path, graph, weights=[("w", X)], **options)
+    np.testing.assert_array_equal(snitch_backend.compile(path)(X), X * X)
+    for damage in (lambda file: file.write_bytes(b"1234"), Path.unlink):
+        damage(tmp_path / "weights.bin")
+        with pytest.raises(InputError, match=r"external weights.*beside the model"):
+            snitch_backend.compile(path)
+
+
+def test_unsigned_results_stay_unsigned(tmp_path):
+    graph = """g (float[4, 5] x) => (uint8[4, 5] y) <float scale = {0.125}, uint8 zero = {200}> {
+        y = QuantizeLinear(x, scale, zero) }"""
+    result = snitch_backend.compile(saved(tmp_path, graph))(X)
+    assert result.dtype == np.uint8
+    np.testing.assert_array_equal(result, np.rint(8 * X) + 200)
+
+
+def test_operators_that_the_model_or_the_standard_defines(tmp_path):
+    graph = "g (float[4, 5] x) => (float[4, 5] y) { t = mine.Twice(x)  y = Swish(t) }"
+    twice = '<domain: "mine", opset_import: ["": 24]> Twice (a) => (b) { b = Add(a, a) }'
+    result = snitch_backend.compile(saved(tmp_path, graph, 24, twice))(X)
+    np.testing.assert_allclose(result, 2 * X / (1 + np.exp(-2 * X)), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("[mystery] y = mine.Frobnicate(x)", r"`Frobnicate` \(node `mystery`\)"),
+        ("y = CumSum(x, axis)", "`CumSum`"),
+        ("y = Relu(nothing)", "cannot be imported.*nothing"),
+    ],
+)
+def test_what_cannot_be_imported_is_named(tmp_path, nodes, message):
+    graph = f"g (float[4, 5] x, int64 axis) => (float[4, 5] y) {{ {nodes} }}"
+    with pytest.raises(CompileError, match=f"model.onnx: .*{message}"):
+        snitch_backend.compile(saved(tmp_path, graph))
+
+
+def test_truncated_files_are_refused(tmp_path):
+    whole = (CORPUS / "models/softmax/model.onnx").read_bytes()
+    for size in (0, *random.Random(0).sample(range(len(whole)), 20)):
+        (tmp_path / "cut.onnx").write_bytes(whole[:size])
+        with pytest.raises((InputError, CompileError), match=r"cut\.onnx: "):
+            source_of_file(tmp_path / "cut.onnx")
+
+
+def test_a_missing_extra_gives_the_install_command(monkeypatch):
+    monkeypatch.setattr("snitch_backend.importers.iree_opt.find_spec", lambda name: None)
+    for case in ("models/softmax/model.onnx", "imported/select_stablehlo/model.mlir"):
+        with pytest.raises(InputError, match=r"pip install 'snitch-backend\[import\]'"):
+            snitch_backend.compile(CORPUS / case)
+
+
+def test_the_manual_shows_the_pytorch_example():
+    example = EXAMPLE.read_text().partition('"""\n\n')[2]
+    assert f"```python\n{example}```" in (ROOT / "docs/importing.md").read_text()
+
+
+def test_the_pytorch_example(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("torch")
+    pytest.importorskip("onnxscript")
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(EXAMPLE))
+    assert " cycles, FPUs " in capsys.readouterr().out
