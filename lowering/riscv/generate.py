@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from isa.machine import Machine
 from lowering.riscv.allocate import Allocation, allocate
-from lowering.riscv.code import Function, Instruction, Loop, Value, walk
+from lowering.riscv.code import STREAMS, Function, Instruction, Loop, Value, walk
 from lowering.riscv.copy_accumulators import copy_accumulators
 from lowering.riscv.dead_code import remove_dead_code
 from lowering.riscv.fill_waits import fill_waits
@@ -24,7 +24,6 @@ class Generator:
     machine: Machine
     budget_bytes: int
     """Of the stack."""
-    excluded: tuple[Value, ...] = ()
     number: int = 0
     """Keeps the function's private symbols apart from those of the others."""
     spills: int = 0
@@ -47,9 +46,9 @@ class Generator:
         fill_waits(function.body)
         copy_accumulators(function)
         schedule_values(function, self.machine)
-        allocation = self._allocate(function, self.excluded)
+        allocation = self._allocate(function, STREAMS)
         if (frame := Frame(allocation.body, self.budget_bytes)).is_large:
-            allocation = self._allocate(function, (*self.excluded, FAR_BASE, FAR_SCRATCH))
+            allocation = self._allocate(function, (*STREAMS, FAR_BASE, FAR_SCRATCH))
             frame = Frame(allocation.body, self.budget_bytes)
         frame.finish(self.far_symbol)
         self.spills = allocation.spills

@@ -17,10 +17,10 @@ from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from lowering.dialects import cluster, stream
+from lowering.dialects import cluster
 from lowering.dialects.buffers import buffer_type
 from lowering.errors import CompileError
-from lowering.riscv.code import STREAMS, Function, Value
+from lowering.riscv.code import Function
 from lowering.riscv.dialect import function_op
 from lowering.riscv.generate import Generator
 from lowering.riscv.selection import Selector
@@ -54,15 +54,12 @@ class _ModuleLowering:
         }
         self._callees: dict[str, dict[str, None]] = {name: {} for name in self._functions}
         self._failing: set[str] = set()
-        self._excluded: tuple[Value, ...] = ()
         for name, function in self._functions.items():
             for op in function.walk():
                 if isinstance(op, func.CallOp) and op.callee.string_value() in self._functions:
                     self._callees[name][op.callee.string_value()] = None
                 elif isinstance(op, cluster.CheckOp):
                     self._failing.add(name)
-                elif type(op) in stream.OPS:
-                    self._excluded = STREAMS
 
     def run(self) -> None:
         try:
@@ -93,7 +90,7 @@ class _ModuleLowering:
         """Replace the function, and give the stack that a call of it takes."""
         machine = self._target.machine
         budget_bytes = machine.stack_bytes - CALLER_STACK_BYTES - callee_bytes
-        generator = Generator(machine, budget_bytes, self._excluded, number)
+        generator = Generator(machine, budget_bytes, number)
         lowered = function_op(function.name, op.sym_visibility, generator.generate(function))
         Rewriter.replace_op(op, lowered, safe_erase=False)
         if generator.far_bytes:

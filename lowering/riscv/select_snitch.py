@@ -24,7 +24,7 @@ from lowering.riscv.words import Word
 
 _STATUS_REGISTER = 0
 _DMA_TWO_DIMENSIONS = 2
-_DMA_BUSY = 2
+_DMA_COMPLETED, _DMA_BUSY = 0, 2
 _ALL_ACCESSES = 0b1111
 
 
@@ -61,6 +61,7 @@ class SnitchSelector:
             cluster.FenceOp: lambda _: self._builder.append(memory_fence()),
             cluster.MarkOp: lambda op: ordered(MARK, (), (op.symbol.data,)),
             cluster.DmaStartOp: self._dma_start,
+            cluster.DmaCompletedOp: self._dma_completed,
             cluster.DmaWaitOp: lambda _: self._poll((), "ne", "dmstati", _DMA_BUSY),
         }
         return {op_type.name: handler for op_type, handler in table.items()}
@@ -117,6 +118,10 @@ class SnitchSelector:
         hart = self._builder.pure("csrrs", (ZERO,), (CSRS["mhartid"],))
         self.hart_ids.add(hart)
         self._operands[op.result] = Word.of(hart, harts.start, harts.stop - 1)
+
+    def _dma_completed(self, op: cluster.DmaCompletedOp) -> None:
+        self._builder.ordered("dmstati", (), (_DMA_COMPLETED,), completed := self._builder.fresh())
+        self._operands[op.result] = Word.of(completed)
 
     def _dma_start(self, op: cluster.DmaStartOp) -> None:
         ordered, register = self._builder.ordered, self._operands.register

@@ -3,7 +3,6 @@
 import pytest
 
 from isa.machine import Machine
-from lowering.riscv.code import STREAMS
 from lowering.riscv.generate import Generator
 from tests.lowering.riscv.checker import Hart, run_selected
 from tests.lowering.riscv.random_code import RandomCode
@@ -16,7 +15,7 @@ def generated(seed, width, budget_bytes=768):
     source = RandomCode(seed, width)
     expected = [run_selected(source.function, salt) for salt in SALTS]
     places = [place for _, place in source.function.arguments]
-    generator = Generator(Machine(), budget_bytes, STREAMS)
+    generator = Generator(Machine(), budget_bytes)
 
     def check(code):
         for salt in SALTS:
