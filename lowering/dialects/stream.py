@@ -23,6 +23,9 @@ stays a plain loop if moves or spills make the body too long.
 REPEAT, BOUND, STRIDE, LAUNCH_READ, LAUNCH_WRITE = 1, 2, 6, 24, 28
 """A mover's registers. All but the first are followed by those for further dimensions."""
 
+INDEX_FORMAT = 10
+"""A register that only indirect jobs read."""
+
 ALL_MOVERS = 31
 
 

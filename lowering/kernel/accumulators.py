@@ -52,7 +52,11 @@ class Accumulator:
         # `vfmac` can neither start from another register nor write a stream. So it starts as a
         # multiply, and the start value is added by the instruction that would move the result.
         self.starts_late = self.across or bool(
-            sums and multiplies and reads_destination(step) and start is not None
+            sums
+            and multiplies
+            and reads_destination(step)
+            and start is not None
+            and not schedule.swept
         )
         self.ends_in_step = not (self.starts_late or reads_destination(step) or schedule.copies > 1)
         """The last step's instruction gives the final result."""

@@ -8,6 +8,7 @@ from functools import partial
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
 
 from lowering.dialects import fpu, stream
 from lowering.dialects.nest import Size
@@ -17,6 +18,7 @@ from lowering.kernel.accumulators import Accumulator, Row, product_for
 from lowering.kernel.control import Carried, counted_loop, possible_values, switch
 from lowering.kernel.program import is_fp_work, issue_slots
 from lowering.kernel.schedule import Schedule
+from lowering.kernel.sweeps import Sweep
 from lowering.kernel.transfers import Transfers
 
 Positions = Mapping[int, Size]
@@ -42,6 +44,18 @@ class Emitter:
         self.transfers.configure()
         self._enter(0, self.schedule.space.offsets, [])
 
+    def emit_swept(self, sweep: Sweep) -> None:
+        """The nest is a single block of chains, of which only the steps are in the sweep's loop."""
+        build, nest = self.build, self.program.payload.nest
+        outputs = self.program.payload.outputs
+        positions = {a: access.offset for a, access in zip(outputs, nest.outputs, strict=True)}
+        with build.at(InsertPoint.before(sweep.loop)):
+            begun = self._begin(positions)
+        self.transfers.configure()
+        left = sweep.carry(begun, partial(self._enter, 0, self.schedule.space.offsets))
+        with build.at(InsertPoint.after(sweep.loop)):
+            self._end(positions, left)
+
     def _moved(self, positions: Positions, strides: Positions, steps: Size) -> Positions:
         build = self.build
         moved = {a: build.add(positions[a], build.mul(steps, s)) for a, s in strides.items()}
@@ -53,19 +67,22 @@ class Emitter:
         depth = schedule.levels[level].outside
         self.transfers.launch(depth, positions)
         self._run(depth, [positions])
-        if depth != schedule.block_depth or not schedule.accumulators:
+        if depth != schedule.block_depth or not schedule.accumulators or schedule.swept:
             return self._loop(level, positions, carried)
+        self._end(positions, self._loop(level, positions, self._begin(positions)))
+        return []
+
+    def _begin(self, positions: Positions) -> Carried:
+        build, schedule = self.build, self.schedule
         self.accumulators = [
-            Accumulator(
-                self.build, schedule, a, self.starts.get(a), partial(self._old, a, positions)
-            )
+            Accumulator(build, schedule, a, self.starts.get(a), partial(self._old, a, positions))
             for a in schedule.accumulators
         ]
-        begun = [value for one in self.accumulators for row in one.begin() for value in row]
-        left = self._rows(self._loop(level, positions, begun))
-        for accumulator, rows in zip(self.accumulators, left, strict=True):
+        return [value for one in self.accumulators for row in one.begin() for value in row]
+
+    def _end(self, positions: Positions, carried: Carried) -> None:
+        for accumulator, rows in zip(self.accumulators, self._rows(carried), strict=True):
             self._deliver(accumulator.argument, positions, accumulator.end(rows))
-        return []
 
     def _rows(self, carried: Carried) -> list[list[Row]]:
         values, schedule = iter(carried), self.schedule
@@ -100,7 +117,13 @@ class Emitter:
         slots = schedule.slots * schedule.chains * copies
         peels = level.outside == schedule.block_depth and slots <= schedule.machine.frep_depth // 2
         first = last = 0
-        if peels and least >= copies and any(one.starts_in_step for one in self.accumulators):
+        starts_in_step = any(one.starts_in_step for one in self.accumulators)
+        if schedule.swept:
+            # A plain step hides the gap between two FREPs, if the buffer has room for it.
+            starts_in_step = (
+                3 + 2 * self.program.packing.across
+            ) * slots < schedule.machine.frep_depth
+        if peels and least >= copies and starts_in_step:
             first = copies
         pushed = [one for one in self.accumulators if self.transfers.streams(one.argument, True)]
         if peels and least > first and any(one.ends_in_step for one in pushed):

@@ -39,11 +39,11 @@ def _nest_before(op: Operation) -> NestOp | None:
     return previous if isinstance(previous, NestOp) else None
 
 
-def fills_before(build: IndexBuilder, payload: Payload) -> dict[int, NestOp]:
-    """By output, the fills that directly precede the nest and cover exactly that output."""
+def fills_before(build: IndexBuilder, payload: Payload, start: Operation) -> dict[int, NestOp]:
+    """By output, the fills that directly precede `start` and cover exactly that output."""
     fills: dict[int, NestOp] = {}
     nest = payload.nest
-    fill = None if payload.opaque else _nest_before(nest)
+    fill = None if payload.opaque else _nest_before(start)
     while fill is not None and _filled_value(fill) is not None:
         # A fill with loops of its own to repeat over might not run at all.
         if any(loop.bound != 1 for loop in Space.of(fill, []).ordered):

@@ -20,6 +20,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from isa.machine import Machine
 from lowering.dialects import cluster, stream
 from lowering.dialects.buffers import in_tcdm
+from lowering.index import IndexBuilder
 from lowering.kernel.program import in_fp_register
 
 
@@ -32,17 +33,18 @@ Pending = frozenset[Activity]
 
 NOTHING: Pending = frozenset()
 ACCESS = Activity("load or store")
-TCDM_ACCESS = Activity("load or store in the TCDM")
+TCDM_LOAD = Activity("load from the TCDM")
 TCDM_STORE = Activity("store to the TCDM")
 INTEGER_STORE = Activity("integer store")
 QUEUED_PUSH = Activity("push that has not issued")
 POPS = tuple(Activity("pop that has not issued", mover) for mover in range(Machine.streams))
 WRITES = tuple(Activity("write job", mover) for mover in range(Machine.streams))
 
-BY_FENCE: Pending = frozenset((ACCESS, TCDM_ACCESS, TCDM_STORE, INTEGER_STORE))
+BY_FENCE: Pending = frozenset((ACCESS, TCDM_LOAD, TCDM_STORE, INTEGER_STORE))
 BY_FPU_FENCE: Pending = frozenset((QUEUED_PUSH, *POPS))
 EVERYTHING: Pending = BY_FENCE | BY_FPU_FENCE | frozenset(WRITES)
 
+OFFLOAD_CHANNEL_DEPTH = 2
 END_MARK = "__snitch_end_"
 
 
@@ -60,17 +62,31 @@ def _access_effect(op: memref.LoadOp | memref.StoreOp) -> Effect:
         starts.add(INTEGER_STORE)
     if in_tcdm(op.memref):
         waits_for.update(WRITES, POPS if stores and integer else ())
-        starts.update([TCDM_ACCESS], [TCDM_STORE] * stores)
+        starts.add(TCDM_STORE if stores else TCDM_LOAD)
     return Effect(frozenset(waits_for), frozenset(starts))
+
+
+def _since_handover(op: Operation) -> list[Operation]:
+    """The latest handover before `op` in its block and the ops since, if there is one."""
+    between: list[Operation] = []
+    previous = op.prev_op
+    while previous is not None and not isinstance(previous, cluster.BarrierOp):
+        if isinstance(previous, cluster.HandoverOp):
+            return [previous, *between]
+        between.append(previous)
+        previous = previous.prev_op
+    return []
 
 
 def _launch_effect(op: stream.ConfigureOp) -> Effect:
     mover = op.mover.value.data
     if op.register.value.data < stream.LAUNCH_WRITE:
-        return Effect(frozenset((TCDM_STORE, *WRITES)), frozenset([POPS[mover]]))
+        # What is handed over, the harts only read.
+        stores = () if _since_handover(op) else (TCDM_STORE,)
+        return Effect(frozenset((*stores, *WRITES)), frozenset([POPS[mover]]))
     # A mover keeps its own jobs in order, once results of unequal latency cannot race to it.
     others = (write for write in WRITES if write.mover != mover)
-    waits_for = frozenset((TCDM_ACCESS, QUEUED_PUSH, POPS[mover], *others))
+    waits_for = frozenset((TCDM_LOAD, TCDM_STORE, QUEUED_PUSH, POPS[mover], *others))
     return Effect(waits_for, frozenset((QUEUED_PUSH, WRITES[mover])))
 
 
@@ -83,6 +99,8 @@ def _own_effect(op: Operation) -> Effect:
         case stream.ConfigureOp() if op.register.value.data == stream.REPEAT:
             mover = op.mover.value.data
             return Effect(frozenset(POPS if mover == stream.ALL_MOVERS else [POPS[mover]]))
+        case cluster.HandoverOp() if op.release is not None:
+            return Effect(frozenset((TCDM_LOAD, *POPS)))
         case cluster.MarkOp():
             return Effect(EVERYTHING if op.symbol.data.startswith(END_MARK) else NOTHING)
         case cluster.BarrierOp() | cluster.DmaStartOp() | func.ReturnOp() | func.CallOp():
@@ -129,6 +147,8 @@ class _Fencer:
                 pending = _wait(before, pending, waits_for - starts) | starts
                 for region in op.regions:
                     self.run(region.block, pending)
+            elif isinstance(op, cluster.HandoverOp) and op.release is not None:
+                pending = _release(op, pending, waits_for)
             elif isinstance(op, stream.DisableOp):
                 # No hart that goes on from here is known to have movers to ask.
                 pending = _wait(before, pending, BY_FPU_FENCE)
@@ -157,6 +177,23 @@ def _wait(point: InsertPoint, pending: Pending, wanted: Pending) -> Pending:
     return pending.difference(writes)
 
 
+def _release(handover: Operation, pending: Pending, waits_for: Pending) -> Pending:
+    """Wait until all but the latest nest have read their inputs, and let the FPU run on.
+
+    A mover takes no setting while a job waits in it, so once it has taken one, only its latest job
+    can be unfinished. The core knows that when it has sent more than the offload channel holds.
+    """
+    launches = [op for op in _since_handover(handover) if isinstance(op, stream.ConfigureOp)]
+    latest = NOTHING.union(*(_own_effect(op).starts for op in launches))
+    point = InsertPoint.before(handover)
+    pending = _wait(point, pending, waits_for - latest)
+    if pending & waits_for:
+        build = IndexBuilder(point)
+        for _ in range(OFFLOAD_CHANNEL_DEPTH + 1):
+            build.insert(stream.ConfigureOp(stream.ALL_MOVERS, stream.INDEX_FORMAT, build.value(0)))
+    return pending
+
+
 def _guard_repeats(block: Block, pending: Pending) -> Pending:
     """Inside a section only a new repeat count waits: it would apply to words already fetched."""
     for op in list(block.ops):
@@ -183,3 +220,5 @@ class InsertFencesPass(ModulePass):
             if isinstance(function, func.FuncOp) and function.body.blocks:
                 # The caller's stores may still be on their way.
                 _Fencer().run(function.body.block, frozenset([TCDM_STORE]))
+        for handover in [inner for inner in op.walk() if isinstance(inner, cluster.HandoverOp)]:
+            Rewriter.replace_op(handover, cluster.BarrierOp())

@@ -134,6 +134,13 @@ class Interleaver:
             cycles += SEGMENT_CYCLES + others * iterations * (each + 1 / chains)
         return cycles
 
+    def is_one_block(self, space: Space, index: int | None) -> bool:
+        """Whether the chains are all that there is of the parallel loops."""
+        if index is None or len(space.parallel) > 1:
+            return not space.parallel
+        loop = space.loops[index]
+        return isinstance(n := loop.bound, int) and self._runs(loop, n) == [(n, n)]
+
     def segments(
         self, build: IndexBuilder, space: Space, index: int | None
     ) -> Iterator[tuple[Space, Loop]]:

@@ -21,12 +21,13 @@ from lowering.kernel.control import either, possible_values, switch
 from lowering.kernel.emitter import Emitter
 from lowering.kernel.fills import fills_before, start_value
 from lowering.kernel.interleaving import Interleaver
-from lowering.kernel.packing import PackedLoop, Packing, choose_packing
+from lowering.kernel.packing import PackedLoop, Packing, accumulated, choose_packing
 from lowering.kernel.payload import Payload
 from lowering.kernel.program import Program
 from lowering.kernel.schedule import Schedule
 from lowering.kernel.scopes import is_preparation
 from lowering.kernel.space import Loop, Space
+from lowering.kernel.sweeps import Sweep
 from lowering.target import record, target_of
 
 MOST_VERSIONS = 3
@@ -43,21 +44,32 @@ class NestLowering:
         self.target = target_of(payload.nest)
         self.outcomes: dict[str, str | None] = {}
         """By topic: None if it applied to some part of the nest, else why not."""
+        self.sweep = Sweep.around(payload.nest)
+        """The loop that may keep the accumulators, until the nest proves to need several parts."""
+        self.fused: list[NestOp] = []
+        """The fills that have become start values."""
 
-    def lower(self, fills: Mapping[int, NestOp]) -> None:
+    def lower(self) -> None:
+        self.lower_from(fills_before(self.build, self.payload, self.payload.nest))
+
+    def lower_from(self, fills: Mapping[int, NestOp]) -> None:
         payload, build = self.payload, self.build
         space = Space.of(payload.nest, payload.arguments, reorder=not payload.opaque)
-        starts = {output: start_value(build, fill) for output, fill in fills.items()}
+        starts = self._fuse(fills)
 
         def fill_only() -> None:
             if any(facts(loop.bound).least < 1 for loop in space.ordered):
                 for fill in fills.values():
-                    NestLowering(build, Payload(fill)).lower({})
+                    NestLowering(build, Payload(fill)).lower_from({})
 
         self._unless_empty(space, lambda space: self._bounded(space, starts), fill_only)
         line = (source_position(payload.nest) or (None, None))[1]
         for topic, reason in self.outcomes.items():
             record(payload.nest, topic, applied=reason is None, reason=reason, line=line)
+
+    def _fuse(self, fills: Mapping[int, NestOp]) -> Starts:
+        self.fused += fills.values()
+        return {output: start_value(self.build, fill) for output, fill in fills.items()}
 
     def _note(self, topic: str, reason: str | None) -> None:
         if reason is None or topic not in self.outcomes:
@@ -121,34 +133,47 @@ class NestLowering:
             return
 
         def words_and_tail() -> None:
+            tail = packed.tail(build, space)
+            if tail.loops[packed.index].bound != 0:
+                self.sweep = None
             self._expanded(packed.words(build, space), starts, packed.packing)
             # The tail of a packed reduction goes on from what the words left in memory.
             tail_starts = {} if packed.packing.across else starts
-            tail = packed.tail(build, space)
             self._unless_empty(tail, lambda tail: self._expanded(tail, tail_starts, Packing()))
 
         aligned = packed.requirement(build, space)
         either(build, aligned, words_and_tail, lambda: self._expanded(space, starts, Packing()))
 
     def _expanded(self, space: Space, starts: Starts, packing: Packing) -> None:
-        build = self.build
+        build, machine = self.build, self.target.machine
         accumulates = bool(starts) or packing.across
         space = space.without_unit_loops(accumulates)
         program = Program(build, self.payload, packing, self.target)
-        interleaver = Interleaver(program, space, self.target.machine)
+        interleaver = Interleaver(program, space, machine)
         index = interleaver.choose_loop(space)
 
-        def emit(part: Space, chains: Loop) -> None:
-            part = part.without_unit_loops(accumulates)
-            machine = self.target.machine
-            schedule = Schedule(build, program, part, chains, starts, interleaver.width, machine)
-            emitter = Emitter(build, schedule, starts)
-            emitter.emit()
+        def emit(part: Space, chains: Loop, sweep: Sweep | None = None) -> None:
+            part, known_starts = part.without_unit_loops(accumulates), starts
+            if sweep is not None:
+                with build.at(InsertPoint.before(sweep.loop)):
+                    known_starts = self._fuse(fills_before(build, self.payload, sweep.loop))
+            schedule = Schedule(
+                build, program, part, chains, known_starts, interleaver.width, machine, bool(sweep)
+            )
+            emitter = Emitter(build, schedule, known_starts)
+            if sweep is None:
+                emitter.emit()
+            else:
+                emitter.emit_swept(sweep)
             self._note_outcome(schedule, emitter.used_frep)
 
         def emit_segments(version: Space) -> None:
+            segments = interleaver.segments(build, version, index)
+            if self._can_sweep(version, interleaver.is_one_block(version, index)):
+                emit(*next(segments), self.sweep)
+                return
             with self._section():
-                for part, chains in interleaver.segments(build, version, index):
+                for part, chains in segments:
                     self._unless_empty(part, lambda part, chains=chains: emit(part, chains))
 
         values = None if index is None else possible_values(space.loops[index].bound)
@@ -158,6 +183,12 @@ class NestLowering:
             bound, order = space.loops[index].bound, sorted(values, reverse=True)
             switch(build, bound, order, lambda n: emit_segments(space.with_bound(index, n)))
         program.release()
+
+    def _can_sweep(self, space: Space, one_block: bool) -> bool:
+        """The accumulators must all fit the registers, and no branch may be around their steps."""
+        unguarded = self.sweep is not None and self.build.point.block is self.sweep.loop.body.block
+        outputs = list(self.payload.outputs)
+        return unguarded and one_block and accumulated(self.payload, space) == outputs
 
     def _note_outcome(self, schedule: Schedule, used_frep: bool) -> None:
         unstreamed = schedule.not_streamed or "too few elements to pay for a stream"
@@ -195,8 +226,8 @@ class LowerNestsPass(ModulePass):
             if nest.parent is None:
                 continue
             build, payload = IndexBuilder(InsertPoint.before(nest)), Payload(nest)
-            fills = fills_before(build, payload)
+            lowering = NestLowering(build, payload)
             if payload.outputs or payload.opaque:
-                NestLowering(build, payload).lower(fills)
-            for lowered in (nest, *fills.values()):
+                lowering.lower()
+            for lowered in (nest, *lowering.fused):
                 Rewriter.erase_op(lowered)

@@ -114,6 +114,7 @@ def _broadcast_runs(block: Block, written: set[Register]) -> None:
             run = []
             for inner in (block for region in op.regions for block in region.blocks):
                 _broadcast_runs(inner, written)
+    _broadcast(run, written)
 
 
 def _close(build: IndexBuilder, repeating: list[int]) -> None:

@@ -62,10 +62,13 @@ class Schedule:
         started: Collection[int],
         width: Width,
         machine: Machine,
+        swept: bool,
     ) -> None:
         assert isinstance(chains.bound, int)
         self.program, self.space, self.machine = program, space, machine
         self.chain_loop, self.chains = chains, chains.bound
+        self.swept = swept
+        """The accumulators start before, and end after, a loop around the nest."""
         payload = program.payload
         self.accumulators = accumulated(payload, space)
         self.block_depth = len(space.parallel)
@@ -84,7 +87,9 @@ class Schedule:
         reads = (a for a in program.read if a in payload.buffers and a not in started)
         transfers = [Transfer(a, False) for a in reads]
         transfers += [Transfer(a, True) for a in payload.outputs]
-        self._assign_streams(transfers)
+        self._assign_streams(
+            t for t in transfers if not (swept and t.argument in self.accumulators)
+        )
         self.levels = self._levels(transfers)
         self.slots, self.fp_only = self._step(transfers)
         self.copies = self._copies()

@@ -1,0 +1,49 @@
+// RUN: snitchc opt %s -p lower-nests | filecheck %s
+
+// The fill starts the accumulators, x is repeated, and the last step writes the stream.
+// CHECK-LABEL: func.func @matvec
+// CHECK:       snitch_stream.enable
+// CHECK:       snitch_stream.section
+// CHECK-NOT:   memref.
+// CHECK:       scf.for
+// CHECK:       } {frep}
+// CHECK:       [[LAST:%\w+]] = fpu.instruction "fmadd.d"
+// CHECK:       "snitch_stream.push"([[LAST]])
+// CHECK-NOT:   snitch_stream.section
+// CHECK:       func.return
+func.func @matvec(%x: memref<?xf64, "tcdm">, %w: memref<?xf64, "tcdm">, %y: memref<?xf64, "tcdm">) {
+  %zero = arith.constant 0.0 : f64
+  "memref_stream.nest"(%y) <{static_sizes = array<i64: 4, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0, 0>}> ({
+  ^bb0(%n: index, %old: f64):
+    "memref_stream.nest_yield"(%zero) : (f64) -> ()
+  }) : (memref<?xf64, "tcdm">) -> ()
+  "memref_stream.nest"(%x, %w, %y) <{static_sizes = array<i64: 4, 20, 0, 0, 1, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 2, 1, 0, 0>}> ({
+  ^bb0(%n: index, %k: index, %a: f64, %b: f64, %old: f64):
+    %p = arith.mulf %a, %b : f64
+    %s = arith.addf %old, %p : f64
+    "memref_stream.nest_yield"(%s) : (f64) -> ()
+  }) : (memref<?xf64, "tcdm">, memref<?xf64, "tcdm">, memref<?xf64, "tcdm">) -> ()
+  func.return
+}
+
+// A fill of more than the output stays a nest of its own, and DRAM is never streamed.
+// CHECK-LABEL: func.func @wider_fill
+// CHECK-NOT:   snitch_stream.configure
+// CHECK:       snitch_stream.section
+// CHECK:       memref.store
+// CHECK:       snitch_stream.section
+// CHECK-NOT:   snitch_stream.pop
+// CHECK:       func.return
+func.func @wider_fill(%w: memref<?xf64>, %y: memref<?xf64>) {
+  %zero = arith.constant 0.0 : f64
+  "memref_stream.nest"(%y) <{static_sizes = array<i64: 5, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0, 0>}> ({
+  ^bb0(%n: index, %old: f64):
+    "memref_stream.nest_yield"(%zero) : (f64) -> ()
+  }) : (memref<?xf64>) -> ()
+  "memref_stream.nest"(%w, %y) <{static_sizes = array<i64: 4, 20, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 1, 1, 0, 0>}> ({
+  ^bb0(%n: index, %k: index, %a: f64, %old: f64):
+    %s = arith.addf %old, %a : f64
+    "memref_stream.nest_yield"(%s) : (f64) -> ()
+  }) : (memref<?xf64>, memref<?xf64>) -> ()
+  func.return
+}
