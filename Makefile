@@ -1,6 +1,8 @@
 # Each target sets up its own environment. It needs Python 3.11 or later and a C compiler.
 PYTHON ?= python3
 VENV ?= .venv
+COUNT ?= 5000
+SEED ?= 0
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint fuzz bench docs emulator clean
@@ -19,13 +21,15 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 fuzz: $(VENV)/.dev emulator
-	FUZZ=long $(BIN)/pytest -n auto -m fuzz
+	$(BIN)/python -m tests.fuzz --count $(COUNT) --seed $(SEED)
 
 bench: $(VENV)/.dev emulator
 	$(BIN)/pytest bench
 
 docs: $(VENV)/.dev emulator build/corpus/cases.json
-	$(BIN)/python scripts/write_support_page.py build/corpus docs/support.md
+	$(BIN)/python -m scripts.measure_math
+	$(BIN)/python -m bench.xdsl_comparison
+	$(BIN)/python -m scripts.write_support_page build/corpus docs/support.md
 	$(BIN)/python -m tests.support.manual
 
 # An editable install imports the built modules, so they must follow their source.

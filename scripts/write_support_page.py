@@ -1,4 +1,4 @@
-"""Writes docs/support.md from real runs: `python scripts/write_support_page.py CORPUS PAGE`.
+"""Writes docs/support.md from real runs: `python -m scripts.write_support_page CORPUS PAGE`.
 
 Each op becomes a small kernel for each of its types, which `snitch_backend.support` then compiles,
 emulates and compares with the reference evaluator. CORPUS is what tests/corpus/generate.py wrote.

@@ -1,6 +1,7 @@
 """`snitchc`: picks the command, and turns every failure into a message and an exit status."""
 
 import argparse
+import gc
 import os
 import sys
 import traceback
@@ -69,6 +70,8 @@ def _show_warning(message: Warning | str, *place: object, **stream: object) -> N
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
+    # IR lives until the end, so at the default rate the collector would only scan it over and over.
+    gc.set_threshold(200_000)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

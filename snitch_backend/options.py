@@ -22,7 +22,7 @@ def _tiles(tiles: Tiles | StrPath | None) -> dict[str, list[int]]:
     for name, sizes in (tiles or {}).items():
         if not isinstance(sizes, list | tuple) or not all(type(n) is int and n >= 0 for n in sizes):
             raise InputError(
-                f"{place}: `{name}` must be a list of integers, one for each loop: a size, or 0 for all"
+                f"{place}: `{name}` must be a list of integers, a size or 0 for each loop"
             )
     return {name: list(sizes) for name, sizes in (tiles or {}).items()}
 
