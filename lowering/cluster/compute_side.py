@@ -1,6 +1,7 @@
 """The compute harts' part of a dispatch: for each tile, a barrier and then this hart's share."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from xdsl.dialects import scf
@@ -29,6 +30,18 @@ class Share(NamedTuple):
     length: Size
 
 
+@dataclass
+class Place:
+    """A position, with what has been worked out for it.
+
+    Nests must name an operand by the same values for the kernel stage to see that they share it.
+    """
+
+    position: dict[int, Size]
+    shares: dict[int, Share] = field(default_factory=dict)
+    operands: dict[Operand, tuple[SSAValue, Size]] = field(default_factory=dict)
+
+
 class ComputeSide:
     def __init__(
         self, steps: Steps, placement: Placement, scratch: SSAValue, hart: Size, barriers: bool
@@ -51,41 +64,73 @@ class ComputeSide:
         program.insert(scf.IfOp(working, [], Region(work), Region(idle)))
         with program.at(InsertPoint.at_start(work)):
             self._work(program.assume(self.hart, most=count - 1))
-        if self.barriers:
-            total = self.steps.count(self.plan.order)
-            with program.at(InsertPoint.at_start(idle)), program.loop(0, total):
+        with program.at(InsertPoint.at_start(idle)):
+            steps = self.steps.count(self.plan.order) if self.barriers else 0
+            barriers = program.add(steps, steps, 1) if self.scheme.flowing else steps
+            with program.loop(0, barriers):
                 program.insert(cluster.BarrierOp())
 
     def _work(self, hart: Size) -> None:
-        program, steps, members = self.program, self.steps, self.workload.members
         for d, harts in reversed(list(enumerate(self.scheme.harts))):
-            self.coordinates[d], hart = program.rem(hart, harts), program.div(hart, harts)
+            self.coordinates[d], hart = self.program.rem(hart, harts), self.program.div(hart, harts)
         outer = [d for d in self.plan.order if d < self.workload.shared]
         inner = self.plan.order[len(outer) :]
+        members = self.workload.members
         main = members.index(self.workload.main)
-        with program.loop(0, steps.count(outer)) as step:
-            position = steps.position(step, outer)
-            # The nests of a step must name a tile by the same values, to be seen to share it.
-            known = _Known()
-            if not inner:
-                self._step(members, position, known)
-                return
-            if main > 0:
-                self._step(members[: main + 1], position | dict.fromkeys(inner, 0), known)
-            with program.loop(int(main > 0), steps.count(inner)) as part:
-                within = position | steps.position(part, inner)
-                self._step([members[main]], within, _Known())
-            for member in members[main + 1 :]:
-                program.insert(self._nest(member, position, known))
+        emit = self._flow if self.scheme.flowing else self._double_buffer
+        emit(outer, inner, members[:main], members[main + 1 :])
 
-    def _step(self, members: Sequence[Member], position: Position, known: "_Known") -> None:
-        nests = [self._nest(member, position, known) for member in members]
+    def _double_buffer(
+        self, outer: list[int], inner: list[int], before: list[Member], after: list[Member]
+    ) -> None:
+        """The first step of the inner loops stands apart if other nests, such as a fill, go with it."""
+        program, steps, main = self.program, self.steps, self.workload.main
+        with program.loop(0, steps.count(outer)) as step:
+            at = Place(steps.position(step, outer) | dict.fromkeys(inner, 0))
+            if before or not inner:
+                self._step([*before, main], at)
+            if inner:
+                with program.loop(int(bool(before)), steps.count(inner)) as part:
+                    self._step([main], Place(at.position | steps.position(part, inner)))
+            for member in after:
+                program.insert(self._nest(member, at))
+
+    def _flow(
+        self, outer: list[int], inner: list[int], before: list[Member], after: list[Member]
+    ) -> None:
+        """The sums of a block stay where they are while its tiles go by; epilogues wait to the end."""
+        program, steps, main = self.program, self.steps, self.workload.main
+        program.insert(cluster.BarrierOp())
+        with program.loop(0, steps.count(outer)) as step:
+            at = Place(steps.position(step, outer))
+            for member in before:
+                program.insert(self._nest(member, at))
+            for use in main.uses[main.nest.input_count :]:
+                self._locate(use.operand, at)
+            with program.loop(0, steps.count(inner)) as part:
+                at.position |= steps.position(part, inner)
+                nest = self._nest(main, at)
+                program.insert(cluster.HandoverOp(release=False))
+                program.insert(nest)
+                program.insert(cluster.HandoverOp(release=True))
+        at = Place(dict.fromkeys(outer, 0))
+        blocks = [NewLoop(d, steps.counts[d], True, self.plan.sizes[d]) for d in outer]
+        for member in after:
+            program.insert(self._nest(member, at, blocks))
+
+    def _step(self, members: Sequence[Member], at: Place) -> None:
+        nests = [self._nest(member, at) for member in members]
         if self.barriers:
             self.program.insert(cluster.BarrierOp())
         for nest in nests:
             self.program.insert(nest)
 
-    def _share(self, position: Position, loop: int) -> Share:
+    def _share(self, loop: int, at: Place) -> Share:
+        if loop not in at.shares:
+            at.shares[loop] = self._divide(at.position, loop)
+        return at.shares[loop]
+
+    def _divide(self, position: Position, loop: int) -> Share:
         program, scheme = self.program, self.scheme
         origin, extent = self.steps.origin(position, loop), self.steps.extent(position, loop)
         if scheme.harts[loop] == 1 and loop not in scheme.padded:
@@ -99,14 +144,11 @@ class ComputeSide:
             return Share(origin, start, each)
         return Share(origin, start, program.max(program.min(program.sub(extent, start), each), 0))
 
-    def _nest(self, member: Member, position: Position, known: "_Known") -> NestOp:
+    def _nest(self, member: Member, at: Place, around: Sequence[NewLoop] = ()) -> NestOp:
+        """This hart's share of the member, repeated over the loops `around`."""
         program, scheme = self.program, self.scheme
-        for d in member.loops:
-            if d not in known.shares:
-                known.shares[d] = self._share(position, d)
-        shares = [known.shares[d] for d in member.loops]
-        loops: list[NewLoop] = []
-        digits: list[int] = []
+        shares = [self._share(d, at) for d in member.loops]
+        loops, digits = list(around), [0] * len(around)
         for source, d in enumerate(member.loops):
             split = scheme.digits(d)
             inside = 1 if len(split) == 1 else split[1].step * (split[1].length or 1)
@@ -114,9 +156,7 @@ class ComputeSide:
                 bound = digit.length or program.div(shares[source].length, inside)
                 loops.append(NewLoop(source, bound, self.workload.parallel[d], digit.step))
                 digits.append(number)
-        accesses = [
-            self._access(use, shares, loops, digits, position, known) for use in member.uses
-        ]
+        accesses = [self._access(use, loops, digits, at) for use in member.uses]
         starts = [program.add(share.origin, share.start) for share in shares]
         payload = reindexed_payload(member.nest.op, loops, starts, program.values)
         return nest_like(member.nest.op, loops, accesses, payload, self._hints(member, loops))
@@ -132,18 +172,9 @@ class ComputeSide:
         return Hints(max(packed, default=None), min(interleaved, default=None), scheme.interleave)
 
     def _access(
-        self,
-        use: Use,
-        shares: Sequence[Share],
-        loops: Sequence[NewLoop],
-        digits: Sequence[int],
-        position: Position,
-        known: "_Known",
+        self, use: Use, loops: Sequence[NewLoop], digits: Sequence[int], at: Place
     ) -> Access:
         program, operand, tile = self.program, use.operand, self.tiles.get(use.operand)
-        if operand not in known.places:
-            known.places[operand] = self._place(use, tile, shares, position)
-        buffer, offset = known.places[operand]
         strides: list[Size] = []
         for loop, digit in zip(loops, digits, strict=True):
             if (d := use.loops[loop.source]) is None:
@@ -154,36 +185,34 @@ class ComputeSide:
                 strides.append(tile.layout.digit_strides[d, digit])
             else:
                 strides.append(program.mul(tile.layout.loop_strides[d], loop.step))
-        return Access(buffer, offset, tuple(strides))
+        return Access(*self._locate(operand, at), tuple(strides))
 
-    def _place(
-        self, use: Use, tile: Tile | None, shares: Sequence[Share], position: Position
-    ) -> tuple[SSAValue, Size]:
+    def _locate(self, operand: Operand, at: Place) -> tuple[SSAValue, Size]:
         """The buffer that has the operand, and the offset of this hart's first element."""
-        program, operand = self.program, use.operand
-        walked = [(d, share) for d, share in zip(use.loops, shares, strict=True) if d is not None]
-        starts = [
-            share.start if tile and not tile.whole else program.add(share.origin, share.start)
-            for _, share in walked
-        ]
-        if tile is None:
-            moved = program.dot(starts, (program.size(operand.strides[d]) for d, _ in walked))
-            return program.own(operand.buffer), program.add(program.size(operand.offset), moved)
-        layout = tile.layout
-        slot = self.steps.slot_offset(tile, self.placement.slots[tile], position)
+        if operand not in at.operands:
+            tile = self.tiles.get(operand)
+            found = self._in_place(operand, at) if tile is None else self._in_tile(tile, at)
+            at.operands[operand] = found
+        return at.operands[operand]
+
+    def _start(self, loop: int, at: Place, whole: bool) -> Size:
+        origin, start, _ = self._share(loop, at)
+        return self.program.add(origin, start) if whole else start
+
+    def _in_place(self, operand: Operand, at: Place) -> tuple[SSAValue, Size]:
+        program = self.program
+        starts = [self._start(d, at, whole=True) for d in operand.strides]
+        moved = program.dot(starts, map(program.size, operand.strides.values()))
+        return program.own(operand.buffer), program.add(program.size(operand.offset), moved)
+
+    def _in_tile(self, tile: Tile, at: Place) -> tuple[SSAValue, Size]:
+        program, layout, operand = self.program, tile.layout, tile.form.operand
+        slot = self.steps.slot_offset(tile, self.placement.slots[tile], at.position)
         buffer = buffer_in(program, self.scratch, slot, element_type(operand.buffer))
         if layout.digit_strides:
-            harts = (
-                program.mul(self.coordinates[d], layout.digit_strides[d, HART]) for d, _ in walked
-            )
-            return buffer, program.add(*harts)
-        moved = program.dot(starts, (layout.loop_strides[d] for d, _ in walked))
-        return buffer, program.add(layout.origin, moved)
-
-
-class _Known:
-    """What has been worked out for one position."""
-
-    def __init__(self) -> None:
-        self.shares: dict[int, Share] = {}
-        self.places: dict[Operand, tuple[SSAValue, Size]] = {}
+            starts = [self.coordinates[d] for d in operand.strides]
+            strides = [layout.digit_strides[d, HART] for d in operand.strides]
+        else:
+            starts = [self._start(d, at, tile.whole) for d in operand.strides]
+            strides = [layout.loop_strides[d] for d in operand.strides]
+        return buffer, program.add(layout.origin, program.dot(starts, strides))

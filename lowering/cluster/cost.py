@@ -12,6 +12,8 @@ from lowering.dispatch.workload import Member, Workload
 
 _NEST_CYCLES = 30
 """Configuring and draining the streams of one nest."""
+_HANDOVER_CYCLES = 4
+"""Going from one tile of a flow to the next."""
 _RAGGED_CYCLES = 25
 """What a nest loses when its bounds are not whole granules."""
 _SPLIT_CYCLES = 40
@@ -35,13 +37,19 @@ def _iteration_cycles(workload: Workload, member: Member, scheme: Scheme) -> flo
     return member.nest.packed_cycles if packs else member.nest.unpacked_cycles
 
 
+def chains(workload: Workload, scheme: Scheme, loop: int, machine: Machine) -> int:
+    """Granules of `loop` that an elementwise nest runs side by side: a part takes as long."""
+    elementwise = all(workload.main.nest.parallel) and loop == max(workload.main.loops)
+    return machine.latency("fma") if elementwise else 1
+
+
 def _collisions(workload: Workload, scheme: Scheme, machine: Machine) -> float:
     """The share of its cycles that a contraction loses to the other harts' streams."""
     if not workload.main.nest.is_contraction:
         return 0
     crowding = (scheme.hart_count - 1) / machine.tcdm_banks
     own_banks = scheme.cyclic or scheme.woven_words
-    return crowding * (0.7 if own_banks else 1.3) / scheme.interleave
+    return crowding * (1.0 if own_banks else 1.3) / scheme.interleave
 
 
 def least_cycles(workload: Workload, scheme: Scheme, machine: Machine) -> float:
@@ -72,16 +80,28 @@ def _compute_cycles(plan: Plan) -> float:
         operands = (use.operand for use in member.uses)
         far = sum(o not in staged and not in_tcdm(o.buffer) for o in operands)
         cycles += prod(shares[d] for d in member.loops) * (each + far * _UNCACHED_ACCESS_CYCLES)
-        starts = prod(plan.counts[d] for d in member.loops)
-        cycles += starts * (_NEST_CYCLES + ragged * _RAGGED_CYCLES)
+        cycles += _start_cycles(plan, member, each, ragged)
     if workload.main.nest.is_contraction:
         # Each pass over part of the reduction fetches the sums, and adds up their lanes.
         loops = workload.main.loops
-        sums = prod(shares[d] if workload.parallel[d] else plan.counts[d] for d in loops)
+        passes = (
+            1 if scheme.flowing else prod(plan.counts[d] for d in loops if not workload.parallel[d])
+        )
+        sums = passes * prod(shares[d] for d in loops if workload.parallel[d])
         across = scheme.packed is not None and not workload.parallel[scheme.packed]
-        cut = any(plan.counts[d] > 1 for d in loops if not workload.parallel[d])
-        cycles += sums * (4 if across else (cut + 2 / scheme.interleave) / scheme.lanes)
+        cycles += sums * (4 if across else ((passes > 1) + 2 / scheme.interleave) / scheme.lanes)
     return cycles
+
+
+def _start_cycles(plan: Plan, member: Member, iteration_cycles: float, ragged: bool) -> float:
+    """What all runs of the nest lose at their ends. A long payload also has constants to fetch."""
+    starts = prod(plan.counts[d] for d in member.loops)
+    if plan.scheme.flowing:
+        main = member is plan.workload.main
+        return starts * _HANDOVER_CYCLES + plan.counts[0] * _NEST_CYCLES if main else _NEST_CYCLES
+    return starts * (
+        _NEST_CYCLES + ragged * _RAGGED_CYCLES + 2 * iteration_cycles * plan.scheme.lanes
+    )
 
 
 def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
@@ -120,17 +140,15 @@ def _stall_per_beat(plan: Plan) -> float:
     """Cycles that the harts lose to each beat of the DMA."""
     hit = BEAT_WORDS / plan.machine.tcdm_banks
     for tile in plan.tiles:
-        if tile.form.busy and tile.layout.banked:
-            return hit / 20
         if tile.form.busy and plan.scheme.interleaved is not None:
             scheme, size = plan.scheme, tile.form.operand.element_bytes
             loop = plan.roles.loop_of(tile.form.operand, scheme.interleaved)
             step = scheme.digits(plan.scheme.interleaved)[0].step
             words = tile.layout.loop_strides.get(loop or 0, 0) * step * size // WORD_BYTES
             if scheme.woven_words == BEAT_WORDS or (scheme.cyclic and words == BEAT_WORDS):
-                return hit / 5
+                return hit / 20
             if words % plan.machine.tcdm_banks == BEAT_WORDS and scheme.interleave % 4 == 0:
-                return hit / 4
+                return hit / 12
     busy = plan.workload.main.nest.packed_cycles * plan.scheme.lanes
     return hit * min(1.4, 1.4 / busy)
 
@@ -148,7 +166,7 @@ def estimate(plan: Plan) -> Estimate:
         # The tiles at the edges are smaller, unless they were cut at compile time.
         loops = () if tile.whole or tile.form.constant else tile.form.operand.strides
         full = prod(workload.sizes[d] / (plan.counts[d] * tile.extents[d]) for d in loops)
-        first, last = first + load, last + store
+        first, last = first + load * (not plan.is_needed_last(tile)), last + store
         moves = plan.epochs(tile) * min(1, full)
         moving += (load + store) * moves
         moves *= tile.form.is_loaded + tile.form.is_stored
@@ -156,5 +174,6 @@ def estimate(plan: Plan) -> Estimate:
         data_bytes += tile.layout.size_bytes * moves
     compute += beats * _stall_per_beat(plan)
     step = compute / steps
-    overlapped = max(compute - step, moving - first - last + (steps - 1) * sync)
+    pauses = 0 if plan.scheme.flowing else (steps - 1) * sync
+    overlapped = max(compute - step, moving - first - last + pauses)
     return Estimate(first + sync + overlapped + step + last + sync, compute, data_bytes)

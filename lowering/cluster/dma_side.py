@@ -1,6 +1,10 @@
-"""The DMA hart's part of a dispatch: fetch the next tile and store the last one."""
+"""The DMA hart's part of a dispatch: fetch the coming tiles and store the finished ones."""
 
 from collections.abc import Collection, Iterable
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Region
+from xdsl.rewriter import InsertPoint
 
 from lowering.cluster.placement import Placement
 from lowering.cluster.plan import Tile
@@ -10,16 +14,14 @@ from lowering.dialects.nest import Size
 
 
 class DmaSide:
-    """Barrier number s tells the harts that step s has arrived, and us that they have left s - 1.
-
-    A load is never queued behind a store, which can deadlock (docs/hardware.md#dma).
-    """
+    """A load is never queued behind a store, which can deadlock (docs/hardware.md#dma)."""
 
     def __init__(self, transfers: Transfers, placement: Placement) -> None:
         self.transfers, self.placement = transfers, placement
         self.steps, self.program, self.plan = transfers.steps, transfers.program, transfers.plan
         tiles = sorted(self.plan.tiles, key=lambda tile: -tile.layout.size_bytes)
-        self.loaded = [tile for tile in tiles if tile.form.is_loaded]
+        self.loaded = [t for t in tiles if t.form.is_loaded and not self.plan.is_needed_last(t)]
+        """The tiles that the first step needs."""
         self.stored = [tile for tile in tiles if tile.form.is_stored]
         self.total = self.steps.count(self.plan.order)
 
@@ -28,13 +30,19 @@ class DmaSide:
         return self.transfers.inward(tile, self.placement.slots[tile], position)
 
     def load_first(self, tiles: Collection[Tile]) -> None:
-        for tile in self.loaded:
-            if tile in tiles:
-                self._copy(tile, 0).start(self.program)
+        for tile in tiles:
+            self._copy(tile, 0).start(self.program)
 
     def store_last(self) -> None:
         for tile in self.stored:
             self._copy(tile, self.program.sub(self.total, 1)).backwards().start(self.program)
+
+    def serve(self) -> None:
+        """From after the first loads until the harts are in the last step."""
+        if self.plan.scheme.flowing:
+            self._flow()
+        else:
+            self._double_buffer()
 
     def _at_changes(self, tiles: Iterable[Tile], step: Size) -> Iterable[Tile]:
         """Each tile in turn, building code that runs if its content is new in `step`."""
@@ -44,7 +52,8 @@ class DmaSide:
             with program.when(program.equal(program.rem(step, period), 0)):
                 yield tile
 
-    def loop(self) -> None:
+    def _double_buffer(self) -> None:
+        """Barrier s tells the harts that step s has arrived, and us that they have left s - 1."""
         program = self.program
         changing = [tile for tile in self.loaded if tile.level >= 0]
         inputs = [tile for tile in changing if not tile.form.is_stored]
@@ -69,3 +78,40 @@ class DmaSide:
                 program.insert(cluster.DmaWaitOp())  # Their buffers were still being stored.
                 for tile in self._at_changes(updated, following):
                     self._copy(tile, following).start(program)
+
+    def _flow(self) -> None:
+        """Stay two tiles ahead in a ring of three, so that the engine always has one queued.
+
+        Each step has two barriers. The first says that its tile has arrived, and the second that
+        the harts have read the tile before it, whose buffer the tile after the next one takes.
+        """
+        program = self.program
+        (ring,) = (tile for tile in self.loaded if tile.level >= 0)
+        program.insert(cluster.DmaWaitOp())
+        program.insert(cluster.DmaWaitOp())
+        before = program.emit(cluster.DmaCompletedOp())
+        self._copy(ring, 1).start(program)
+        program.insert(cluster.BarrierOp())
+
+        def hand_over() -> None:
+            program.insert(cluster.BarrierOp())
+            program.insert(cluster.BarrierOp())
+
+        steady = program.sub(self.total, 2)
+        with program.loop(0, steady) as step:
+            coming = self._copy(ring, program.add(step, 2))
+            self._wait_for_count(program.add(before, step))
+            hand_over()
+            coming.start(program)
+        self._wait_for_count(program.add(before, steady))
+        hand_over()
+        self.load_first([tile for tile in self.plan.tiles if self.plan.is_needed_last(tile)])
+        program.insert(cluster.DmaWaitOp())
+        hand_over()
+
+    def _wait_for_count(self, wanted: Size) -> None:
+        program, test = self.program, Block()
+        program.insert(scf.WhileOp([], [], Region(test), Region(Block([scf.YieldOp()]))))
+        with program.at(InsertPoint.at_end(test)):
+            missing = program.sub(wanted, program.emit(cluster.DmaCompletedOp()))
+            program.insert(scf.ConditionOp(program.flag(program.less(0, missing))))

@@ -2,12 +2,11 @@
 
 The DMA takes eight adjacent banks at a time, moves on to the next eight in each cycle and always
 wins (docs/hardware.md#timing). A stream that also advances by 64 B in each cycle falls in step
-behind it and is never hit again; one in the other half of the banks is not hit at all.
+behind it and is not hit again.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import prod
 from typing import NamedTuple
 
 from isa.machine import Machine
@@ -39,9 +38,6 @@ class Layout:
     loop_strides: dict[int, int] = field(default_factory=dict)
     digit_strides: dict[tuple[int, int], int] = field(default_factory=dict)
     """In place of `loop_strides` for a woven tile, by loop and digit."""
-    banked: bool = False
-    """The tile takes one half of the banks, and its twin for double buffering the other. It is
-    stored in DRAM without those gaps, as `dimensions` and `size_bytes` describe it."""
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -53,7 +49,7 @@ def lay_out(
 ) -> Layout:
     """For a tile with room for `extents` iterations of each loop."""
     if form.busy and scheme.woven_words:
-        return _woven(form, scheme, extents, machine)
+        return _woven(form, scheme, extents)
     size = form.operand.element_bytes
     layout = Layout([], 0)
     pitch_bytes = WORD_BYTES if form.spread else size
@@ -89,12 +85,12 @@ def _pitch(
     return WORD_BYTES * (words + (words % (2 * BEAT_WORDS) == 0))
 
 
-def _woven(form: Form, scheme: Scheme, extents: Sequence[int], machine: Machine) -> Layout:
+def _woven(form: Form, scheme: Scheme, extents: Sequence[int]) -> Layout:
     """Lanes, then harts and the fold to fill a group of words, then the order of the stream."""
     strides, size = form.operand.strides, form.operand.element_bytes
     shares = {d: scheme.share(d, extents[d]) for d in strides}
-    layout = Layout([], 0, banked=scheme.woven_words > BEAT_WORDS)
-    stride, gap = 1, 1
+    layout = Layout([], 0)
+    stride = 1
 
     def place(loop: int, digit: int) -> None:
         nonlocal stride
@@ -105,7 +101,7 @@ def _woven(form: Form, scheme: Scheme, extents: Sequence[int], machine: Machine)
         source = strides[loop]
         assert isinstance(source, int)
         layout.dimensions.insert(0, Dimension(count, step * source, stride))
-        layout.digit_strides[loop, digit] = stride * gap
+        layout.digit_strides[loop, digit] = stride
         stride *= count
 
     if scheme.packed in strides:
@@ -117,11 +113,9 @@ def _woven(form: Form, scheme: Scheme, extents: Sequence[int], machine: Machine)
     if scheme.folded is not None and scheme.fold > 1:
         stride = group // scheme.fold
         place(scheme.folded, 1)
-    stride, gap = group, 2 if layout.banked else 1
+    stride = group
     assert scheme.interleaved is not None
     for d in sorted(strides, key=lambda d: (d != scheme.interleaved, -d)):
         place(d, 0)
     layout.size_bytes = round_up(stride * size, Machine.dma_beat_bytes)
-    assert not layout.banked or group * size * 2 == machine.bank_period_bytes
-    assert prod(scheme.harts[d] for d in strides) * scheme.fold <= scheme.woven_words
     return layout

@@ -11,6 +11,8 @@ from lowering.cluster.forms import Form, Roles
 from lowering.cluster.layout import Layout, lay_out
 from lowering.cluster.scheme import Scheme
 
+RING_SLOTS = 3
+
 _WHOLE_FRACTION = 16
 """An input that would be fetched again and again is kept whole, up to this part of the TCDM."""
 
@@ -25,13 +27,10 @@ class Tile:
     """Iterations of each loop that it has room for."""
     level: int
     """The position in the plan's order of the innermost loop that changes it; -1 if none does."""
+    slots: int = 1
+    """More than one if the DMA works on some while the harts work on another."""
     whole: bool = False
     """It holds the operand's part of every tile."""
-
-    @property
-    def slots(self) -> int:
-        """Two if the DMA works on one while the harts work on the other."""
-        return 2 if self.layout.banked or (self.level >= 0 and not self.form.is_local) else 1
 
 
 class Plan:
@@ -76,19 +75,39 @@ class Plan:
         strides = form.operand.strides
         moving = [position for position, d in enumerate(self.order) if d in strides]
         level = moving[-1] if moving else -1
+        if self.scheme.flowing:
+            return (
+                Tile(form, layout, extents, level, RING_SLOTS) if form.busy else self._whole(form)
+            )
         if len(moving) <= level and not layout.digit_strides and not form.operand.written:
-            most = prod(self.roles.limits[d] for d in strides) * form.operand.element_bytes
-            if most * _WHOLE_FRACTION <= self.machine.tcdm_bytes:
-                counts = [
-                    -(-n // size) for n, size in zip(self.roles.limits, self.sizes, strict=True)
-                ]
-                room = [
-                    (n - 1) * t + e for n, t, e in zip(counts, self.sizes, extents, strict=True)
-                ]
-                whole = lay_out(form, self.roles, self.scheme, room, self.machine)
-                if whole.size_bytes * _WHOLE_FRACTION <= self.machine.tcdm_bytes:
-                    return Tile(form, whole, room, -1, whole=True)
-        return Tile(form, layout, extents, level)
+            most_bytes = self.machine.tcdm_bytes // _WHOLE_FRACTION
+            small = prod(self.roles.limits[d] for d in strides) <= most_bytes
+            if small and (whole := self._whole(form)).layout.size_bytes <= most_bytes:
+                return whole
+        return Tile(form, layout, extents, level, 2 if level >= 0 and not form.is_local else 1)
+
+    def _whole(self, form: Form) -> Tile:
+        room = [
+            (limit - 1) // size * size + self.scheme.room(d, size)
+            for d, (limit, size) in enumerate(zip(self.roles.limits, self.sizes, strict=True))
+        ]
+        layout = lay_out(form, self.roles, self.scheme, room, self.machine)
+        return Tile(form, layout, room, -1, whole=True)
+
+    def is_needed_last(self, tile: Tile) -> bool:
+        """Whether the tile is loaded only for the nests that run once everything has flowed by."""
+        if not self.scheme.flowing:
+            return False
+        members = self.workload.members
+        early = members[: members.index(self.workload.main) + 1]
+        used = (use.operand for member in early for use in member.uses)
+        return tile.form.is_loaded and tile.form.operand not in used
+
+    @property
+    def is_valid(self) -> bool:
+        """A flow has one block of sums in each hart, and tiles enough to fill its ring."""
+        one_block = not self.scheme.flowing or self.sizes[0] <= self.scheme.unit(0)
+        return one_block and (not self.scheme.flowing or self.steps >= RING_SLOTS)
 
     @property
     def steps(self) -> int:

@@ -33,10 +33,18 @@ class Scheme:
     folded: int | None = None
     fold: int = 1
     """Consecutive words along the `folded` loop that a hart has in one such group."""
+    flowing: bool = False
+    """For a matrix that is read once, where FPUs and DMA are both needed in every cycle: it flows
+    through a ring of buffers without either stopping, and all other operands are kept whole."""
 
     @property
     def hart_count(self) -> int:
         return prod(self.harts)
+
+    @property
+    def has_fixed_layout(self) -> bool:
+        """Whether tiles have to be whole units."""
+        return bool(self.cyclic or self.woven_words or self.flowing)
 
     def lanes_along(self, loop: int) -> int:
         return self.lanes if loop == self.packed else 1

@@ -8,6 +8,7 @@ from isa.machine import Machine
 from lowering.cluster.forms import Roles
 from lowering.cluster.layout import BEAT_WORDS
 from lowering.cluster.scheme import Scheme
+from lowering.dialects.buffers import in_tcdm
 from lowering.index import facts
 
 _MOST_SPLIT_LOOPS = 2
@@ -57,11 +58,11 @@ def _paddings(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
     ragged = frozenset(d for d in shared if facts(workload.bounds[d]).multiple % scheme.unit(d))
     if ragged and _can_pad(roles):
         yield replace(scheme, padded=ragged)
-    if not ragged or not (scheme.cyclic or scheme.woven_words):
+    if not ragged or not scheme.has_fixed_layout:
         yield scheme
 
 
-def _layouts(roles: Roles, scheme: Scheme, machine: Machine) -> Iterator[Scheme]:
+def _layouts(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
     """The ways to give each hart its own banks of the busy operand, and the plain one."""
     yield scheme
     workload, busy = roles.workload, roles.busy(scheme.interleaved)
@@ -90,11 +91,31 @@ def _layouts(roles: Roles, scheme: Scheme, machine: Machine) -> Iterator[Scheme]
     folded = max(busy.strides)
     readers = 1 << (readers - 1).bit_length()
     words = facts(workload.bounds[folded]).multiple // scheme.lanes_along(folded)
-    half = machine.tcdm_banks // 2
-    for group in {readers, BEAT_WORDS, max(half, BEAT_WORDS)}:
-        fold = group // readers
-        if fold and words % fold == 0 and (group <= BEAT_WORDS or group == half):
-            yield replace(scheme, woven_words=group, folded=folded, fold=fold)
+    fold = max(1, BEAT_WORDS // readers)
+    fold = fold if words % fold == 0 else 1
+    yield replace(scheme, woven_words=readers * fold, folded=folded, fold=fold)
+
+
+def _can_flow(roles: Roles, scheme: Scheme) -> bool:
+    """Whether the main nest is a matrix-vector product whose every tile is one transfer."""
+    workload, busy = roles.workload, roles.busy(scheme.interleaved)
+    if busy is None or workload.shared != 1 or tuple(sorted(busy.strides)) != workload.main.loops:
+        return False
+    main, strides = workload.main, busy.strides
+    others = (use for member in workload.members if member is not main for use in member.uses)
+    return (
+        len(strides) == 2
+        and all(isinstance(n, int) for n in (*workload.bounds, *strides.values()))
+        and not in_tcdm(busy.buffer)
+        and all(use.operand is not busy for use in others)
+        and not any(use.operand.written for use in main.uses[: main.nest.input_count])
+        and all(operand.stageable for operand in workload.operands)
+        and (0 in scheme.padded or workload.sizes[0] % scheme.unit(0) == 0)
+        and (
+            roles.constant(busy) is not None
+            or (1 in strides.values() if scheme.packed is None else strides[scheme.packed] == 1)
+        )
+    )
 
 
 def schemes(roles: Roles, harts: int, machine: Machine) -> Iterator[Scheme]:
@@ -112,5 +133,8 @@ def schemes(roles: Roles, harts: int, machine: Machine) -> Iterator[Scheme]:
             for d in reusing:
                 for width in _interleaves(-(-workload.sizes[d] // plain.unit(d)), machine):
                     interleaved = replace(plain, interleaved=d, interleave=width)
-                    for scheme in _layouts(roles, interleaved, machine):
-                        yield from _paddings(roles, scheme)
+                    for laid_out in _layouts(roles, interleaved):
+                        for scheme in _paddings(roles, laid_out):
+                            yield scheme
+                            if _can_flow(roles, scheme):
+                                yield replace(scheme, flowing=True)

@@ -8,7 +8,7 @@ from itertools import groupby
 from math import inf
 
 from isa.machine import Machine
-from lowering.cluster.cost import estimate, least_cycles
+from lowering.cluster.cost import chains, estimate, least_cycles
 from lowering.cluster.forms import Form, Roles
 from lowering.cluster.layout import round_up
 from lowering.cluster.plan import Plan
@@ -56,8 +56,11 @@ class TileSearch:
         for d, size in enumerate(workload.sizes):
             along = (f.operand for f in forms if f.operand.strides.get(d) == 1 and not f.constant)
             beat = max((Machine.dma_beat_bytes // o.element_bytes for o in along), default=1)
-            sizes = _tile_sizes(size, scheme.unit(d), beat)
-            self.choices.append([roles.limits[d]] if d in workload.pinned else sizes)
+            chained = scheme.unit(d) * chains(workload, scheme, d, planner.machine)
+            sizes = _tile_sizes(size, chained, beat)
+            sizes += [scheme.unit(d)] if chained > scheme.unit(d) else []
+            fixed = [scheme.unit(d)] if scheme.flowing and d < workload.shared else sizes
+            self.choices.append([roles.limits[d]] if d in workload.pinned else fixed)
         self.loops = [d for d, sizes in enumerate(self.choices) if len(sizes) > 1]
         self._seen: dict[Point, tuple[float, Plan]] = {}
         self.point = self._first_fit()
@@ -68,7 +71,8 @@ class TileSearch:
             chosen = [sizes[position] for sizes, position in zip(self.choices, point, strict=True)]
             sizes = [min(pair) for pair in zip(chosen, roles.limits, strict=True)]
             plan = Plan(roles, self.scheme, self.forms, sizes, self.planner.machine)
-            self._seen[point] = estimate(plan).cycles if keeps_order(roles, sizes) else inf, plan
+            valid = plan.is_valid and keeps_order(roles, sizes)
+            self._seen[point] = estimate(plan).cycles if valid else inf, plan
         return self._seen[point]
 
     def fits(self, point: Point) -> bool:
@@ -175,10 +179,10 @@ class Planner:
         for scheme in schemes(self.roles, self.harts, self.machine):
             cut = [d for d, size in enumerate(sizes) if size < self.roles.limits[d]]
             uneven = {d for d in cut if sizes[d] % scheme.unit(d)}
-            if uneven and (scheme.cyclic or scheme.woven_words or scheme.packed in uneven):
+            if uneven and (scheme.has_fixed_layout or scheme.packed in uneven):
                 continue
             scheme = replace(scheme, padded=scheme.padded - uneven)
             if (forms := self.roles.forms(scheme)) is not None:
                 plans.append(Plan(self.roles, scheme, forms, sizes, self.machine))
-        fitting = (plan for plan in plans if plan.tcdm_bytes <= self.budget_bytes)
+        fitting = (plan for plan in plans if plan.is_valid and plan.tcdm_bytes <= self.budget_bytes)
         return min(fitting, key=lambda plan: estimate(plan).cycles, default=None)

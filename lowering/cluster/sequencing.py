@@ -68,6 +68,10 @@ class Sequencer:
                 self._storing = True
         if self.reading or (stored and self._storing):
             self._wait()
+            if self.dma is not None and target_of(self.images.module).trace:
+                self.dma.insert(
+                    cluster.DmaWaitOp()
+                )  # The last beat lands after the engine is idle.
             self.barrier()
         if running is not None:
             self.compute.insert(cluster.MarkOp(f"__snitch_end_{running.number}"))
@@ -94,7 +98,7 @@ class Sequencer:
     def run(self, dispatch: cluster.DispatchOp, number: int, plan: Plan) -> None:
         if target_of(dispatch).trace:
             self.settle()
-        placement = Placement(plan, self.area.start, self.area.stop)
+        placement = Placement(plan, self.area)
         side, late = None, list[Tile]()
         if self.dma is not None:
             side = DmaSide(Transfers(Steps(self.dma, plan), self.scratch, self.images), placement)
@@ -106,13 +110,13 @@ class Sequencer:
         if side is not None and barriers:
             self._wait()
             side.load_first(late)
-            side.loop()
+            side.serve()
             self._storing = any(tile.level >= 0 for tile in side.stored)
         ComputeSide(Steps(self.compute, plan), placement, self.scratch, self.hart, barriers).emit()
         self._running = Running(number, effects(dispatch), placement, side)
-        for tile, slots in placement.slots.items():
+        for tile in plan.tiles:
             role = "output" if tile.form.operand.written else "input"
             name = f"{role} {plan.workload.operands.index(tile.form.operand)}"
-            for start, end, half in {placement.extent(tile, offset): 0 for offset in slots}:
-                facts = {"offset": start, "bytes": end - start, "half": half, "dispatch": number}
-                record(dispatch, "tcdm", name=name, **facts)
+            for extent in (placement.extent(tile, epoch) for epoch in range(tile.slots)):
+                place = {"offset": extent.start, "bytes": len(extent), "dispatch": number}
+                record(dispatch, "tcdm", name=name, **place)

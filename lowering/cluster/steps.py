@@ -69,5 +69,5 @@ class Steps:
         epoch: Size = 0
         for d in self.plan.order[: tile.level + 1]:
             epoch = program.add(program.mul(epoch, self.counts[d]), position[d])
-        odd = program.rem(epoch, 2) if slots.even != slots.odd else 0
-        return program.add(program.mul(odd, slots.odd - slots.even), slots.even)
+        slot = program.rem(program.add(epoch, slots.phase), slots.number)
+        return program.add(program.mul(slot, slots.stride), slots.start)

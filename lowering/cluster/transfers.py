@@ -129,7 +129,4 @@ class Transfers:
             length = program.mul(
                 words, layout.dimensions[0].stride * tile.form.operand.element_bytes
             )
-        if not layout.banked:
-            return Copy(source, to, length, [])
-        half = plan.machine.bank_period_bytes // 2
-        return Copy(source, to, half, [Run(program.div(length, half), half, 2 * half)])
+        return Copy(source, to, length, [])

@@ -154,8 +154,8 @@ class HandoverOp(IRDLOperation):
     """A barrier that lets the FPU run on, for passing tiles that the harts only read.
 
     With `release` it means that this hart's nests, except for the latest, have read their inputs.
-    Otherwise it means nothing about earlier work. The kernel stage makes it a barrier, behind
-    whatever fences that needs.
+    Otherwise it means nothing about earlier work. The nest after it has no input that this hart
+    wrote since its last barrier. The kernel stage makes it a barrier, with the fences it needs.
     """
 
     name = "cluster.handover"

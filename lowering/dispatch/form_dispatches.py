@@ -9,13 +9,14 @@ from math import prod
 from xdsl.context import Context
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from lowering.dialects.buffers import element_type, in_tcdm, size_bytes, static_length
 from lowering.dialects.cluster import DispatchOp
 from lowering.dialects.nest import NestOp
-from lowering.dispatch.aliasing import Effects, Root, effects
+from lowering.dispatch.aliasing import Effects, effects
 from lowering.dispatch.reindex import kept_loops, reindex
 from lowering.dispatch.scratch import available_bytes
 from lowering.dispatch.sizes import nominal, polynomial
@@ -116,7 +117,16 @@ class Former:
         if group.shared == 0:
             return True
         scatters = any(nest.payload_effects.writes for nest in nests)
-        return not scatters and not workload.entangled()
+        entangled = workload.entangled()
+        # Those are worked on in place, which is fast only if they stay in the TCDM.
+        near = all(self._stays_in_tcdm(operand.buffer) for operand in entangled)
+        gathers = entangled and any(nest.payload_effects.reads for nest in nests)
+        return near and not scatters and not gathers and workload.rows_are_apart(entangled)
+
+    def _stays_in_tcdm(self, buffer: SSAValue) -> bool:
+        length = static_length(buffer) if isinstance(buffer.owner, memref.AllocOp) else None
+        size = size_bytes(element_type(buffer))
+        return in_tcdm(buffer) or (length is not None and 4 * length * size <= self.tile_bytes)
 
     def form(self, block: Block) -> None:
         _sink_fills(block)
@@ -188,26 +198,26 @@ class Former:
 
 
 def _is_fill(nest: NestOp) -> bool:
-    reads = any(argument.first_use is not None for argument in nest.element_arguments)
-    gathers = any(isinstance(op, memref.LoadOp | memref.StoreOp) for op in nest.walk())
-    return len(nest.output_buffers) == 1 and not reads and not gathers
+    """Whether it only sets its output, to a scalar or to a broadcast of a smaller input."""
+    if len(nest.output_buffers) != 1 or nest.element_arguments[-1].first_use is not None:
+        return False
+    if nest.input_buffers:
+        return len(nest.payload.ops) == 1 and all(0 in access.strides for access in nest.inputs)
+    return effects(nest, nest_operands=False) == Effects()
 
 
 def _sink_fills(block: Block) -> None:
-    """Move each fill down to the first op that touches its buffer."""
-    waiting: dict[Root, NestOp] = {}
+    """Move each fill down to the first op that has to come after it."""
+    waiting: dict[NestOp, Effects] = {}
     for op in list(block.ops):
-        touched = effects(op)
-        due = [waiting[root] for root in touched.reads | touched.writes if root in waiting]
-        for fill in (
-            [fill for fill in dict.fromkeys(waiting.values()) if fill in due] if due else ()
-        ):
+        if (touched := effects(op)) == Effects():
+            continue
+        for fill in [fill for fill, own in waiting.items() if own.conflicts_with(touched)]:
             fill.detach()
             block.insert_op_before(fill, op)
-            for root in effects(fill).writes:
-                del waiting[root]
+            del waiting[fill]
         if isinstance(op, NestOp) and _is_fill(op):
-            waiting |= dict.fromkeys(touched.writes, op)
+            waiting[op] = touched
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from math import prod
 
 from xdsl.ir import SSAValue
@@ -163,20 +163,20 @@ class Workload:
             del left[inner[0]]
         return True
 
-    def _has_no_overlap(self, strides: Mapping[int, Size]) -> bool:
+    def _has_no_overlap(self, strides: Mapping[int, Size], reach: int = 0) -> bool:
+        """Whether runs of `reach` + 1 elements, this far apart, never meet."""
         static = [(abs(s), d) for d, s in strides.items() if isinstance(s, int)]
-        reach = 0
         for stride, d in sorted(static):
             if stride <= reach:
                 return False
             reach += stride * (facts(self.bounds[d]).most - 1)
         return len(static) == len(strides)
 
-    def element_range(self, operand: Operand) -> tuple[int, int]:
-        """Bounds on the first and last element that it touches."""
+    def element_range(self, operand: Operand, first_loop: int = 0) -> tuple[int, int]:
+        """Bounds on the first and last element that the loops from `first_loop` on touch."""
         low, high, _ = facts(operand.offset)
         for d, stride in operand.strides.items():
-            trips = facts(self.bounds[d]).most - 1
+            trips = facts(self.bounds[d]).most - 1 if d >= first_loop else 0
             low += min(0, facts(stride).least * trips)
             high += max(0, facts(stride).most * trips)
         return low, high
@@ -205,6 +205,19 @@ class Workload:
                 if a is not b and len(users[a] | users[b]) > 1 and self.may_overlap(a, b):
                     found |= {a, b}
         return found
+
+    def rows_are_apart(self, operands: Collection[Operand]) -> bool:
+        """Whether each iteration of the shared loops has a part of their buffers to itself."""
+        for a, b in product(operands, repeat=2):
+            if a is b or not self.may_overlap(a, b):
+                continue
+            rows = [{d: s for d, s in o.strides.items() if d < self.shared} for o in (a, b)]
+            ends = [*self.element_range(a, self.shared), *self.element_range(b, self.shared)]
+            if a.buffer is not b.buffer or rows[0] != rows[1] or len(rows[0]) < self.shared:
+                return False
+            if not self._has_no_overlap(rows[0], max(ends) - min(ends)):
+                return False
+        return True
 
     def tile_bytes(self, rows: int) -> int:
         """The most TCDM that `rows` iterations of the shared loops need, double-buffered."""

@@ -2,7 +2,8 @@
 
 It runs each hart's index arithmetic and control flow, and notes the bytes of every nest and every
 transfer. It knows nothing of plans or tiles, and no timing can hide a fault from it. A transfer
-counts as under way from its launch until the next wait.
+counts as under way from its launch until a wait covers it, and a nest until a barrier does. The
+only `scf.while` that it knows is a poll of the completed transfers, which end as late as they may.
 """
 
 import itertools
@@ -39,7 +40,7 @@ class ScheduleError(AssertionError):
     pass
 
 
-@dataclass
+@dataclass(eq=False)
 class Touch:
     actor: str
     writes: bool
@@ -62,6 +63,7 @@ class Hart:
     def __init__(self, number, arguments, globals_):
         self.number, self.values, self.globals = number, dict(arguments), globals_
         self.epoch, self.touches, self.under_way = 0, [], []
+        self.latest, self.completed = [], 0
 
     def size(self, size):
         return size if isinstance(size, int) else self.values[size]
@@ -104,12 +106,21 @@ class Hart:
                 for index in range(*operands[:3]):
                     carried = self.run(op.body.block, [index, *carried])
                 return carried
+            case scf.WhileOp():
+                while self.run(op.before_region.block)[0]:
+                    self.under_way = self.under_way[2:]
+                    self.completed += 1
             case cluster.BarrierOp():
-                self.epoch += 1
-                for touch in self.under_way:
-                    touch.last_epoch = self.epoch
+                self.under_way = [touch for touch in self.under_way if touch.actor != me]
+                self.next_epoch()
+            case cluster.HandoverOp():
+                if op.release is not None:
+                    self.under_way = [t for t in self.under_way if t.writes or t in self.latest]
+                self.next_epoch()
             case cluster.DmaWaitOp():
                 self.under_way.clear()
+            case cluster.DmaCompletedOp():
+                return [self.completed]
             case cluster.DmaStartOp():
                 self.transfer(*operands)
             case NestOp():
@@ -129,6 +140,11 @@ class Hart:
             case _ if type(op) in BINARY:
                 return [BINARY[type(op)](*operands)]
 
+    def next_epoch(self):
+        self.epoch += 1
+        for touch in self.under_way:
+            touch.last_epoch = self.epoch
+
     def transfer(self, source, destination, row_bytes, source_stride=0, stride=0, rows=1):
         if rows > 1 and min(source_stride, stride) < 0:
             raise ScheduleError("a transfer steps backwards")
@@ -142,12 +158,15 @@ class Hart:
 
     def nest(self, op, me):
         bounds = [self.size(bound) for bound in op.bounds]
+        self.latest = []
         for position, access in enumerate(op.accesses):
             size = access.element_bytes
             start = self.values[access.buffer] + self.size(access.offset) * size
             strides = (self.size(stride) * size for stride in access.strides)
             writes = position >= len(op.input_buffers)
-            self.touch(me, writes, start, size, zip(bounds, strides, strict=True))
+            runs = zip(bounds, strides, strict=True)
+            self.latest.append(self.touch(me, writes, start, size, runs))
+        self.under_way += self.latest
 
 
 def check_epoch(epoch, touches, scratch_end):
@@ -165,18 +184,11 @@ def check_epoch(epoch, touches, scratch_end):
 
 def check_buffers(module):
     """The tiles of each dispatch miss each other, and the buffers kept between dispatches."""
-    period = target_of(module).machine.bank_period_bytes
     entries = records(module, "tcdm")
-
-    def addresses(entry):
-        span = np.arange(entry["offset"], entry["offset"] + entry["bytes"])
-        half = entry.get("half")
-        return span if half is None else span[span % period // (period // 2) == half]
-
     for a, b in itertools.combinations(entries, 2):
         together = a["dispatch"] == b["dispatch"] or None in (a["dispatch"], b["dispatch"])
         tiles = (a["dispatch"], b["dispatch"]) != (None, None)
-        if together and tiles and np.isin(addresses(a), addresses(b)).any():
+        if together and tiles and -a["bytes"] < a["offset"] - b["offset"] < b["bytes"]:
             raise ScheduleError(f"live buffers overlap: {a} and {b}")
 
 
@@ -198,7 +210,7 @@ def check_schedule(module, sizes=()):
     harts = [Hart(number, arguments, globals_) for number in range(target_of(module).machine.harts)]
     for hart in harts:
         hart.run(function.body.block)
-        if hart.under_way:
+        if any(touch.actor == "the DMA" for touch in hart.under_way):
             raise ScheduleError("the function returns while a transfer is under way")
     if len({hart.epoch for hart in harts}) > 1:
         raise ScheduleError(f"the harts pass {[hart.epoch for hart in harts]} barriers")
