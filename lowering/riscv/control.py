@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from math import gcd
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from lowering.index import INDEX_MAX, INDEX_MIN
 from lowering.riscv import words
@@ -29,9 +29,8 @@ class Control:
         return [self._builder.fresh(isinstance(part, Value) and part.is_float) for part in like]
 
     @staticmethod
-    def _parts(values: Sequence[Value], like: Sequence[PartT]) -> list[PartT]:
-        del like
-        return cast(list[PartT], [value if value.is_float else Word.of(value) for value in values])
+    def _parts(values: Sequence[Value]) -> list[Any]:
+        return [value if value.is_float else Word.of(value) for value in values]
 
     def branch(
         self,
@@ -61,19 +60,31 @@ class Control:
         return cast(list[PartT], merged)
 
     def repeat(
-        self,
-        initial: list[PartT],
-        body: Callable[[list[PartT]], list[PartT]],
-        again: Callable[[list[PartT]], Comparison],
+        self, initial: list[PartT], body: Callable[[list[PartT]], tuple[list[PartT], Comparison]]
     ) -> list[PartT]:
-        """Run `body` once, and then while `again` holds, which compares its results as they are."""
-        with self._builder.nested(loop=True) as scope:
+        """Run `body` on what it last gave, for as long as the comparison that it gives holds."""
+        builder = self._builder
+        with builder.nested(loop=True) as scope:
             parameters = self._fresh(initial)
-            scope.block.yields = self.registers(body(self._parts(parameters, initial)))
+            parts, again = body(self._parts(parameters))
+            scope.block.yields = yields = self.registers(parts)
+            test = self._integers.test(again)
         results = self._fresh(initial)
-        test = self._integers.test(again(self._parts(results, initial)))
-        self._builder.append(Loop(scope.block, test, parameters, self.registers(initial), results))
-        return self._parts(results, initial)
+        loop = Loop(scope.block, test, parameters, self.registers(initial), list(results))
+
+        def after_the_body(value: Value) -> Value:
+            if builder.home(value) is not scope:
+                return value
+            if value not in yields:
+                yields.append(value)
+                parameters.append(Value())
+                loop.initial.append(builder.undefined())
+                loop.results.append(Value())
+            return loop.results[yields.index(value)]
+
+        test.left, test.right = after_the_body(test.left), after_the_body(test.right)
+        builder.append(loop)
+        return self._parts(results)
 
     def count(
         self,
@@ -119,10 +130,10 @@ class Control:
             if not start.terms and not step.terms and step.constant > 0:
                 last -= (last - start.constant) % step.constant
             position = Word.of(index, start.least, max(start.least, last), multiple)
-            scope.block.yields = self.registers(body(position, self._parts(parameters, initial)))
+            scope.block.yields = self.registers(body(position, self._parts(parameters)))
         loop = Loop(scope.block, ZERO, parameters, self.registers(initial), line=line)
         loop.results = self._fresh(initial)
-        results = self._parts(loop.results, initial)
+        results = self._parts(loop.results)
         inductions = integers.inductions[scope]
         trips = self._trips(span, step)
         if frep and trips is not None:

@@ -37,9 +37,9 @@ def fill_waits(body: Block) -> None:
             # The FPU is idle only after the fences, and the last barrier is the long one.
             if isinstance(last, Instruction) and last.is_barrier:
                 _Gap(True, block.yields).fill(nodes, waits[-1])
-            first = nodes[index]
-            assert isinstance(first, Instruction)
-            _Gap(False, block.yields).fill(nodes, index + first.is_fpu_fence)
+            # An FPU fence waits at the instruction that reads its result.
+            in_fence = isinstance(first := nodes[index], Instruction) and first.is_fpu_fence
+            _Gap(False, block.yields).fill(nodes, index + in_fence)
             index = nodes.index(last, index) + 1
 
 
@@ -48,16 +48,27 @@ def _starts_work(instruction: Instruction) -> bool:
     return reaches_memory or instruction.uses_stream or instruction.mnemonic == "dmcpyi"
 
 
+def _waits(node: Node) -> bool:
+    if not isinstance(node, Loop):
+        return isinstance(node, Instruction) and node.waits
+    effects = [
+        n for n in node.body.nodes if not isinstance(n, Instruction) or n.effect is not Effect.NONE
+    ]
+    return (
+        len(effects) == 1
+        and isinstance(effects[0], Instruction)
+        and effects[0].mnemonic == "dmstati"
+    )
+
+
 def _waits_from(nodes: list[Node], start: int) -> list[int]:
     """The indices of the waits that follow one at `start` with no work between them."""
     waits: list[int] = []
     for index in range(start, len(nodes)):
         node = nodes[index]
-        if not isinstance(node, Instruction) or _starts_work(node):
-            break
-        if node.waits:
+        if _waits(node):
             waits.append(index)
-        elif not waits:
+        elif not waits or not isinstance(node, Instruction) or _starts_work(node):
             break
     return waits
 
@@ -105,6 +116,8 @@ class _Gap:
                     isinstance(n, Instruction) and n.unit == "dma" for n in walk(node.otherwise)
                 ):
                     return False
+                self.later.update(node.results)
+            elif isinstance(node, Loop) and _waits(node) and not self.working:
                 self.later.update(node.results)
             else:
                 self._note_constants(node.control_values if isinstance(node, Loop) else ())

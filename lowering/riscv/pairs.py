@@ -226,15 +226,15 @@ class Pairs:
         """
         w, one = self._words, self.constant(1)
 
-        def step(state: list[Word]) -> list[Word]:
-            bits, rest, left = Pair(*state[:2]), Pair(*state[2:4]), state[4]
+        def step(state: list[Word]) -> tuple[list[Word], Comparison]:
+            bits, rest, left = Pair(*state[:2]), Pair(*state[2:4]), w.add(state[4], number(-1))
             top = self.shift_right(bits, self.constant(63), signed=False)
             rest = self.bitwise("or", self.shift_left(rest, one), top)
             bits = self.shift_left(bits, one)
             fits = self.compare("geu", rest, b)
             rest = self.select(fits, self.subtract(rest, b), rest)
             low = w.add(bits.low, w.flag(fits))
-            return [low, self.high(bits), *self.halves(rest), w.add(left, number(-1))]
+            return [low, self.high(bits), *self.halves(rest), left], is_set(left)
 
         start = [*self.halves(a), _ZERO, _ZERO, number(64)]
-        return self._control.repeat(start, step, lambda state: is_set(state[4]))[:4]
+        return self._control.repeat(start, step)[:4]

@@ -1,7 +1,6 @@
 """Instruction selection: walks a function and handles its control flow, memory and calls."""
 
 from collections.abc import Sequence
-from typing import cast
 
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import IntegerType
@@ -164,42 +163,38 @@ class Selector:
     def _wide_for(
         self, block: InputBlock, bounds: tuple[Pair, Pair, Pair], initial: list[Part]
     ) -> list[Part]:
-        """A loop whose index needs 64 bits. It carries whether to go on, then the index."""
+        """A loop whose index needs 64 bits, and is carried like any other value."""
         pairs, control = self._pairs, self._control
         start, stop, step = bounds
 
-        def body(state: list[Part]) -> list[Part]:
-            carried = self._region(block, block.args, state[1:])
+        def body(state: list[Part]) -> tuple[list[Part], Comparison]:
+            carried = self._region(block, block.args, state)
             position = pairs.add(self._operands.pair(block.args[0]), step)
-            again = self._integers.flag(pairs.compare("lt", position, stop))
-            return [again, *pairs.halves(position), *carried]
+            return [*pairs.halves(position), *carried], pairs.compare("lt", position, stop)
 
         def loop() -> list[Part]:
-            state = [Word.of(self._builder.undefined()), *pairs.halves(start), *initial]
-            return control.repeat(state, body, _first_is_set)[3:]
+            return control.repeat([*pairs.halves(start), *initial], body)[2:]
 
         return control.branch(pairs.compare("lt", start, stop), loop, lambda: initial)
 
     def _while(self, op: scf.WhileOp) -> None:
-        """It carries whether to go on, what the condition forwards, then its own arguments."""
+        """It carries what the condition forwards, then its own arguments."""
         before, after = op.before_region.block, op.after_region.block
-        initial = self._operands.parts(op.arguments)
         forwarded = self._undefined([result.type for result in op.results])
-        split = 1 + len(forwarded)
 
-        def body(state: list[Part]) -> list[Part]:
-            self._operands.bind(before.args, state[split:])
+        def body(state: list[Part]) -> tuple[list[Part], Comparison]:
+            self._operands.bind(before.args, state[len(forwarded) :])
             flag, *values = self._block(before)
             condition, parts = self._operands.condition(flag), self._operands.parts(values)
             following = self._control.branch(
                 condition,
-                lambda: [number(1), *self._region(after, after.args, parts)],
-                lambda: [number(0), *self._undefined([value.type for value in op.arguments])],
+                lambda: self._region(after, after.args, parts),
+                lambda: self._undefined([value.type for value in op.arguments]),
             )
-            return [following[0], *parts, *following[1:]]
+            return [*parts, *following], condition
 
-        state = [Word.of(self._builder.undefined()), *forwarded, *initial]
-        self._operands.bind(op.results, self._control.repeat(state, body, _first_is_set)[1:split])
+        initial = [*forwarded, *self._operands.parts(op.arguments)]
+        self._operands.bind(op.results, self._control.repeat(initial, body))
 
     def _undefined(self, types: Sequence[Attribute]) -> list[Part]:
         parts: list[Part] = []
@@ -343,10 +338,6 @@ def _steady_strides(loop: scf.ForOp) -> dict[int, Size]:
             ):
                 strides[n] = stride
     return strides
-
-
-def _first_is_set(state: list[Part]) -> Comparison:
-    return is_set(cast(Word, state[0]))
 
 
 def _access_bytes(width: int) -> int:
