@@ -9,7 +9,7 @@ from setuptools import Extension, setup
 
 GENERATED = Path("build/cython")
 # Results must not depend on whether the host's compiler fuses a multiply with an add.
-FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-w"]
+FLAGS = ["-O2", "-finline-limit=1000", "-g0", "-ffp-contract=off", "-w"]
 
 # Importing the `sim` package would need the modules that are about to be built.
 translate = runpy.run_path("sim/native/translate.py")["translate"]

@@ -27,9 +27,11 @@ from sim.shared.narrow_bus import ENTRY_POINT, PREFETCH_ENABLE, NarrowBus
 from sim.shared.wide_bus import WideBus
 from sim.watchdog import Watchdog
 
-# When the test bench's boot ROM lets each compute hart, and the DMA hart, reach the entry point.
+# When the test bench's boot ROM lets each compute hart reach the entry point.
 ARRIVAL_CYCLES = (418, 419, 446, 421, 432, 433, 434, 435)
-FIRST_ARRIVAL_CYCLE = 415
+# The DMA hart comes in cycle 415, but the others' fetches from the ROM hold its miss up.
+FIRST_ARRIVAL_CYCLE = 417
+MAX_FINISHING_CYCLES = 1 << 20
 
 
 class Cluster:
@@ -82,6 +84,14 @@ class Cluster:
             self._step(self.now)
             self.now += 1
 
+    def finish_transfers(self) -> None:
+        """After the exit, so that data which was read too early is still found out."""
+        now: u64 = self.now
+        while self.dma.active() and now < self.now + MAX_FINISHING_CYCLES:
+            self.dma.step(now)
+            self._wide_bus.step(now)
+            now += 1
+
     def host_caller(self) -> u32:
         return self._narrow_bus.host_caller
 
@@ -104,8 +114,8 @@ class Cluster:
         hart: Hart
         for hart in self.harts:
             wants: u32 = hart.step(now)
-            if wants:
-                bank_users |= u64(wants & WANTS_BANKS != 0) << hart.number
+            bank_users |= u64(wants & WANTS_BANKS != 0) << hart.number
+            if wants & ~WANTS_BANKS:
                 bus_users |= u64(wants & WANTS_NARROW_BUS != 0) << hart.number
                 multiplier_users |= u64(wants & WANTS_MULTIPLIER != 0) << hart.number
                 line_users |= u64(wants & WANTS_LINE != 0) << hart.number

@@ -4,7 +4,7 @@ from isa.encoding import decode
 from isa.instructions import Instruction
 from sim.fp.operation import operation_of
 from sim.hart.engine import Engine
-from sim.op import COMPUTE_HART, DMA_HART, RD, RS1, RS2, RS3, WITH_DIVIDER, Action, Kind, Op, Unit
+from sim.op import COMPUTE_HART, DMA_HART, FORMATS, UNITS, WITH_DIVIDER, Action, Kind, Op, Unit
 
 _KINDS_BY_MNEMONIC = {
     "auipc": Kind.AUIPC,
@@ -110,14 +110,22 @@ def _legal_on(row: Instruction) -> int:
     return harts * WITH_DIVIDER if row.unit == "fdiv" else harts
 
 
+def _pipeline(row: Instruction) -> int:
+    if row.unit != "fcmp":
+        return Unit[row.unit.upper()]
+    suffixes = row.mnemonic.replace(".w", ".s").split(".")[1:]
+    return UNITS + next(FORMATS.index(suffix) for suffix in suffixes if suffix in FORMATS)
+
+
 def _describe_fp(op: Op, row: Instruction, operands: dict[str, int]) -> None:
     op.bypass = row.route == "bypass" or row.unit == "csr"
-    sources = {"frs1": RS1, "frs2": RS2, "frs3": RS3}
-    op.fp_sources = sum(sources.get(field, 0) for field in operands) + RD * row.reads_rd
-    op.writes_fp = "frd" in operands
+    sources = {operands[field] for field in ("frs1", "frs2", "frs3") if field in operands}
+    op.third_source = operands.get("frs3", op.rd)
+    op.fp_sources = sum(1 << register for register in sources) | row.reads_rd << op.rd
+    op.fp_destination = ("frd" in operands) << op.rd
     op.takes_integer = row.unit != "csr" and ("rs1" in operands or "base" in operands)
     op.arithmetic = row.arithmetic
     if op.kind == Kind.FP_COMPUTE:
-        op.unit = Unit[row.unit.upper()]
+        op.pipeline = _pipeline(row)
         op.rounding = operands.get("rm", operands.get("rm_exact", _DYNAMIC_ROUNDING))
         op.operation = operation_of(row.mnemonic)

@@ -198,6 +198,7 @@ class Emulator:
         if request & 1:
             if self._memory.strict:
                 diagnosis.check_streams_finished(self._cluster)
+                self._cluster.finish_transfers()
             self.exit_code = request >> 1
         elif request:
             call, _, address, size_bytes = struct.unpack("<4Q", self.read(request, 32))

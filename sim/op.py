@@ -67,12 +67,9 @@ class Unit(IntEnum):
 
 
 UNITS = Unit.FDOT + 1
-
-# Register fields, with the bits that they have in an FREP's stagger mask.
-RD = 1
-RS1 = 2
-RS2 = 4
-RS3 = 8
+# `FCMP` has a pipeline for each format. Those come after the other units'.
+FORMATS = "sdhb"
+PIPELINES = UNITS + 4
 
 # The kinds of hart that have an instruction.
 COMPUTE_HART = 1
@@ -102,10 +99,12 @@ class Op:
     size_bytes: u32
     signed: bool
     bypass: bool
-    unit: Unit
+    pipeline: u32
     fp_sources: u32
-    """The fields that name FP sources."""
-    writes_fp: bool
+    """One bit for each register; `fp_destination` likewise."""
+    fp_destination: u32
+    third_source: u32
+    """rs3, or rd where that is read."""
     takes_integer: bool
     rounding: u32
     arithmetic: bool

@@ -16,7 +16,6 @@ from sim.hart.csrs import (
 )
 from sim.hart.data_port import REGISTER, DataPort
 from sim.hart.engine import Engine
-from sim.hart.fpss import CONFLICT_CYCLES
 from sim.hart.l0_cache import L0Cache
 from sim.native import i8, i16, inline, u32, u64
 from sim.op import COMPUTE_HART, DMA_HART, WITH_DIVIDER, Action, Kind, Offload, Op, Site
@@ -59,6 +58,7 @@ class Core:
         self.registers: Annotated[list[u32], 32]
         self._pending: u32 = 0
         self._loading: u32 = 0
+        self._awaited: u32 = 0
         self.starts_at: u64 = 0
         self.asleep: bool = False
         self.at_barrier: bool = False
@@ -68,16 +68,33 @@ class Core:
         self.cause: Cause = Cause.ASLEEP
         self._port_used: bool = False
 
+    @inline
     def step(self, now: u64) -> None:
         self._port_used = False
+        if not self._still_stalled(now):
+            self._advance(now)
+        if self.port.core_answers.count or self.answers.count:
+            self._retire(now)
+
+    @inline
+    def _still_stalled(self, now: u64) -> bool:
+        """A short cut for the waits in which compute harts spend most of their time."""
+        if not self.l0.settled():
+            return False
+        if self.cause == Cause.OFFLOAD:
+            return not self.offloads.ready(now)
+        if self.cause == Cause.BARRIER:
+            return self.at_barrier
+        return self._awaited & self._pending != 0
+
+    def _advance(self, now: u64) -> None:
+        self._awaited = 0
         if self.asleep or self.at_barrier or now < self.starts_at:
             self.l0.fetch(self.pc, False, now)
             self.cause = Cause.BARRIER if self.at_barrier else Cause.ASLEEP
             self.asleep &= not self._interrupted()
         else:
             self._fetch_and_issue(now)
-        if self.port.core_answers.count or self.answers.count:
-            self._retire(now)
 
     @inline
     def _interrupted(self) -> bool:
@@ -92,10 +109,12 @@ class Core:
         site: Site = self._code.site(line, self.pc)
         self.site = site
         op: Op = site.op
+        if op.waits_for & self._loading:
+            self.cause = self.port.waiting_cause(now)
+            return
         if op.waits_for & self._pending:
-            self.cause = (
-                self._memory_cause(now) if op.waits_for & self._loading else Cause.DEPENDENCY
-            )
+            self.cause = Cause.DEPENDENCY
+            self._awaited = op.waits_for
             return
         a: u32 = self.registers[op.rs1]
         b: u32 = self.registers[op.rs2]
@@ -147,7 +166,7 @@ class Core:
     def _system(self, kind: Kind, now: u64) -> bool:
         if kind == Kind.FENCE:
             if not self.port.drained(now):
-                self.cause = self._memory_cause(now)
+                self.cause = self.port.waiting_cause(now)
                 return False
         elif kind == Kind.FENCE_I:
             self.l0.flush()
@@ -199,14 +218,11 @@ class Core:
         reason = f"misaligned {'store' if stores else 'load'} of {op.size_bytes} B at {address:#x}"
         return self._trap(MISALIGNED_STORE if stores else MISALIGNED_LOAD, reason)
 
-    def _memory_cause(self, now: u64) -> Cause:
-        return Cause.BANK_CONFLICT if now - self.port.lost_at <= CONFLICT_CYCLES else Cause.MEMORY
-
     def _access(self, op: Op, address: u32, data: u32, now: u64) -> bool:
         if address & (op.size_bytes - 1):
             return self._trap_misaligned(op, address)
         if not self.port.takes_from_core(address, op.action != Action.LOAD, now):
-            self.cause = self._memory_cause(now)
+            self.cause = self.port.waiting_cause(now)
             return False
         access: Access = Access.__new__(Access)
         access.address = self._memory.unalias(address)
@@ -231,7 +247,7 @@ class Core:
             return False
         if op.kind == Kind.FP_MEMORY:
             if not self.port.can_order():
-                self.cause = self._memory_cause(now)
+                self.cause = self.port.waiting_cause(now)
                 return False
             a += op.immediate
             self.port.order(a, op.action == Action.STORE)  # for good, if it traps
@@ -258,9 +274,10 @@ class Core:
         number: u32 = op.word >> 20
         old: u32 = self.csrs.read(number, now)
         form: u32 = op.word >> 12 & 3
-        self.csrs.write(
-            number, operand if form == 1 else old | operand if form == 2 else old & ~operand
-        )
+        new: u32 = operand if form == 1 else old | operand if form == 2 else old & ~operand
+        if new and (number == Csr.USER_LOW or number == Csr.USER_HIGH):
+            raise Unsupported("bus user bits, which select collectives", self._hart, self.pc)
+        self.csrs.write(number, new)
         self.at_barrier = number == Csr.BARRIER
         self._write_now(op, old, now)
 

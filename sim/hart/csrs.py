@@ -63,8 +63,6 @@ class Csrs:
         self.return_pc: u32 = rom_handler
         self._cause: u32 = INTERRUPT | CLUSTER_INTERRUPT
         self._scratch: u32 = 0
-        self._user_low: u32 = 0
-        self._user_high: u32 = 0
 
     def read(self, number: u32, now: u64) -> u32:
         if number == Csr.MCYCLE or number == Csr.MCYCLEH:
@@ -85,10 +83,6 @@ class Csrs:
             return self.fmode << 8 | self.frm << 5 | self.fflags
         if number == Csr.COPIFT:
             return self.copift
-        if number == Csr.USER_LOW:
-            return self._user_low
-        if number == Csr.USER_HIGH:
-            return self._user_high
         return self._read_trap_state(number)
 
     def write(self, number: u32, value: u32) -> None:
@@ -104,10 +98,6 @@ class Csrs:
             self.fmode = value & 3
         elif number == Csr.COPIFT:
             self.copift = value & 1
-        elif number == Csr.USER_LOW:
-            self._user_low = value
-        elif number == Csr.USER_HIGH:
-            self._user_high = value
         elif number == Csr.MSTATUS:
             self.status = value & (STATUS_ENABLED | STATUS_WAS_ENABLED | STATUS_PREVIOUS_MODE)
         elif number == Csr.MIE:

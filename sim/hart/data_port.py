@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from sim.counters import Cause
 from sim.handshake import NEVER, Arbiter, Queue
 from sim.native import inline, u32, u64
 from sim.op import Action
@@ -13,6 +14,8 @@ ORDERING_DEPTH = 8
 ORDERING_RING = 16
 # The ordering queue compares these bits of addresses, and notes stores in the lowest.
 ORDERING_BITS = 0x7_FFF8
+# A refused request is felt up to this many cycles later, when its data would have been used.
+CONFLICT_CYCLES = 3
 
 
 class DataPort:
@@ -35,6 +38,10 @@ class DataPort:
     @inline
     def has_requests(self) -> bool:
         return self._core_requests.count + self._fpss_requests.count > 0
+
+    @inline
+    def waiting_cause(self, now: u64) -> Cause:
+        return Cause.BANK_CONFLICT if now - self.lost_at <= CONFLICT_CYCLES else Cause.MEMORY
 
     @inline
     def takes_from_fpss(self, now: u64) -> bool:

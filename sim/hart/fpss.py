@@ -4,25 +4,24 @@ from typing import Annotated
 
 from isa.machine import Machine
 from sim.counters import Cause
-from sim.errors import Misuse
+from sim.errors import Misuse, Unsupported
 from sim.fp.execute import execute
 from sim.hart.csrs import Csrs
-from sim.hart.data_port import DataPort
+from sim.hart.data_port import CONFLICT_CYCLES, DataPort
 from sim.hart.mover import Mover
 from sim.hart.pipelines import REGISTER_MASK, TO_INTEGER, TO_STREAM, Pipelines
 from sim.hart.sequencer import Sequencer
-from sim.native import inline, trailing_zeros, u32, u64
-from sim.op import RD, RS1, RS2, RS3, Kind, Offload, Op
+from sim.native import inline, u32, u64
+from sim.op import UNITS, Kind, Offload, Op
 from sim.shared.code import Code
 from sim.shared.memory import Access, Memory
 from sim.shared.races import REPEAT_MASK, REPEAT_STEP, Agent, origin_of
 
 STREAMS = 3
 STREAM_REGISTERS = 0b111
+LAST_ROUNDING = 4
 DYNAMIC_ROUNDING = 7
 CLEARS_BITS = 1 << 12  # tells `csrrc` from `csrrs`
-# A refused request is felt this many cycles later, when its data would have been used.
-CONFLICT_CYCLES = 3
 
 
 class Fpss:
@@ -41,6 +40,9 @@ class Fpss:
         self._code: Code = code
         self._csrs: Csrs = csrs
         self._port: DataPort = port
+        self._mover0: Mover = movers[0]
+        self._mover1: Mover = movers[1]
+        self._mover2: Mover = movers[2]
         self._movers: list[Mover] = movers
         self._has_sequencer: bool = hart != machine.dma_hart
         self.sequencer: Sequencer = Sequencer(machine.frep_depth, memory.strict)
@@ -48,6 +50,7 @@ class Fpss:
         self.registers: Annotated[list[u64], 32]
         # Sets of registers, one bit each.
         self._pending: u32 = 0
+        self._loading: u32 = 0
         self._streams: u32 = 0
         self._chained: u32 = 0
         self._chain_full: u32 = 0
@@ -65,8 +68,9 @@ class Fpss:
     @inline
     def offers_integer(self) -> bool:
         """After `pipelines.select`: the result is one for the core."""
-        pipelines: Pipelines = self.pipelines
-        return pipelines.has_result and pipelines.targets[pipelines.slot] & TO_INTEGER != 0
+        if not self.pipelines.has_result:
+            return False
+        return self.pipelines.targets[self.pipelines.slot] & TO_INTEGER != 0
 
     def take_integer(self) -> Offload:
         answer: Offload = Offload.__new__(Offload)
@@ -77,9 +81,11 @@ class Fpss:
 
     def step(self, incoming: Offload | None, now: u64) -> bool:
         """One cycle; returns whether `incoming`, the head of the offload channel, is taken."""
-        queued: Offload | None = self.sequencer.offer()
         direct: bool = incoming is not None and (incoming.site.op.bypass or not self._has_sequencer)
-        self.current = incoming if direct and queued is None else queued
+        self.current = self.sequencer.offer()
+        queued: bool = self.current is not None
+        if direct and not queued:
+            self.current = incoming
         issued: bool = False
         self.written = 0
         if self.current is not None:
@@ -87,48 +93,39 @@ class Fpss:
         elif self.pipelines.has_result:
             self._write_back(0, now)
         self._pending &= ~self._streams
-        if direct or incoming is None:
-            if self.sequencer.loops or (issued and queued is not None):
-                self.sequencer.step(issued and queued is not None, None, None)
-            return issued and queued is None
-        if incoming.site.op.kind == Kind.FREP:
-            return self.sequencer.step(issued, None, incoming)
-        return self.sequencer.step(issued, incoming, None)
+        if incoming is not None and not direct:
+            is_frep: bool = incoming.site.op.kind == Kind.FREP
+            if not self.sequencer.refuses(is_frep):
+                if is_frep:
+                    return self.sequencer.step(issued, None, incoming)
+                return self.sequencer.step(issued, incoming, None)
+        if not (issued and queued and self.sequencer.step_within_body()):
+            self.sequencer.step(issued and queued, None, None)
+        return issued and not queued
 
     def receive_load(self, access: Access) -> None:
         boxing: u64 = 0 if access.size_bytes == 8 else ~((1 << 8 * access.size_bytes) - 1)
         self._write_register(access.rd, access.data | boxing)
+        self._loading &= ~(1 << access.rd)
 
     def _try_issue(self, offload: Offload, now: u64) -> bool:
         """Operands are read before this cycle's result is written: there is no forwarding."""
         op: Op = offload.site.op
         if self.sequencer.stagger:
             op = self._code.op(self.sequencer.staggered(op.word))
-        first: u32 = op.word >> 15 & 31
-        second: u32 = op.word >> 20 & 31
-        third: u32 = op.word >> 27 if op.fp_sources & RS3 else op.rd
-        sources: u32 = u32(op.fp_sources & RS1 != 0) << first
-        sources |= u32(op.fp_sources & RS2 != 0) << second
-        sources |= u32(op.fp_sources & (RS3 | RD) != 0) << third
-        ready: bool = self._operands_ready(op, sources, now)
-        a: u64 = self._operand(first)
-        b: u64 = self._operand(second)
-        c: u64 = self._operand(third)
-        if ready and op.kind == Kind.FP_MEMORY and not self._port.takes_from_fpss(now):
-            self.cause = self._memory_cause(now)
-            ready = False
-        was_full: u32 = self._chain_full
+        if not self._is_ready(op, now):
+            if self.pipelines.has_result:
+                self._write_back(0, now)
+            return False
+        a: u64 = self._operand(op.word >> 15 & 31)
+        b: u64 = self._operand(op.word >> 20 & 31)
+        c: u64 = self._operand(op.third_source)
         if self.pipelines.has_result:
-            self._write_back(sources if ready else 0, now)
-        if ready and op.kind == Kind.FP_COMPUTE and not self.pipelines.has_room(op.unit):
-            self.cause = self._result_cause(now)
+            self._write_back(op.fp_sources, now)
+        if op.kind == Kind.FP_COMPUTE and not self.pipelines.has_room(op.pipeline):
+            self._wait_for_pipeline(now)
             return False
-        if not ready:
-            return False
-        self._take_operands(offload, sources)
-        if sources & self._chained:
-            refilled: u32 = self.written & was_full
-            self._chain_full &= ~sources | refilled
+        self._take_operands(offload, op.fp_sources)
         integer: u32 = offload.a
         if op.takes_integer and self._csrs.copift:
             integer = self._csrs.to_fpss.pop(now)
@@ -138,44 +135,53 @@ class Fpss:
             self._access(op, offload.site.pc, integer, b, now)
         else:
             self._access_csr(op, integer)
-        if op.writes_fp:
-            self._pending |= (1 << op.rd) & ~self.written
-        if self.sequencer.active and self._memory.strict:
+        self._pending |= op.fp_destination & ~self.written
+        if (op.bypass or op.writes_later) and self.sequencer.active and self._memory.strict:
             self._check_body(offload, op)
         self.cause = Cause.FP_ISSUE
         self.issues += 1
         return True
 
-    def _operands_ready(self, op: Op, sources: u32, now: u64) -> bool:
+    @inline
+    def _is_ready(self, op: Op, now: u64) -> bool:
+        """If not, `cause` says why."""
         self.cause = Cause.DEPENDENCY
         if op.kind <= Kind.FREP or op.kind == Kind.SCFGRI:
             return False  # the FPSS does not know it, and waits for good
-        awaited: u32 = (sources | u32(op.writes_fp) << op.rd) & self._pending & ~self._chained
-        if awaited or sources & self._chained & ~self._chain_full:
-            if now - self._port.lost_at <= CONFLICT_CYCLES:
-                self.cause = Cause.BANK_CONFLICT
+        awaited: u32 = (op.fp_sources | op.fp_destination) & self._pending & ~self._chained
+        if awaited or op.fp_sources & self._chained & ~self._chain_full:
+            if awaited & self._loading:
+                self.cause = self._port.waiting_cause(now)
             return False
         if op.takes_integer and self._csrs.copift and not self._csrs.to_fpss.valid(now):
             return False
-        streams: u32 = sources & self._streams
-        while streams:
-            number: u32 = trailing_zeros(streams)
-            streams &= streams - 1
-            mover: Mover = self._movers[number]
-            if not mover.has_element(now):
-                self.blocked_stream = number
-                conflict: bool = now - mover.lost_at <= CONFLICT_CYCLES
-                self.cause = Cause.BANK_CONFLICT if conflict else Cause.STREAM_EMPTY
-                return False
+        streams: u32 = op.fp_sources & self._streams
+        if streams & 1 and not self._mover0.has_element(now):
+            return self._wait_for_stream(0, Cause.STREAM_EMPTY, now)
+        if streams & 2 and not self._mover1.has_element(now):
+            return self._wait_for_stream(1, Cause.STREAM_EMPTY, now)
+        if streams & 4 and not self._mover2.has_element(now):
+            return self._wait_for_stream(2, Cause.STREAM_EMPTY, now)
+        if op.kind == Kind.FP_MEMORY and not self._port.takes_from_fpss(now):
+            self.cause = self._port.waiting_cause(now)
+            return False
         return True
+
+    def _wait_for_stream(self, number: u32, cause: Cause, now: u64) -> bool:
+        mover: Mover = self._movers[number]
+        self.blocked_stream = number
+        self.cause = Cause.BANK_CONFLICT if now - mover.lost_at <= CONFLICT_CYCLES else cause
+        return False
 
     @inline
     def _operand(self, register: u32) -> u64:
-        if self._streams >> register & 1:
-            mover: Mover = self._movers[register]
-            return mover.element()
-        return self.registers[register]
+        if not self._streams >> register & 1:
+            return self.registers[register]
+        if register == 0:
+            return self._mover0.element()
+        return self._mover1.element() if register == 1 else self._mover2.element()
 
+    @inline
     def _take_operands(self, offload: Offload, sources: u32) -> None:
         """An instruction comes after all before it, and after the launch of what it reads."""
         order: u64 = self._order
@@ -183,22 +189,26 @@ class Fpss:
             order += REPEAT_STEP
         order = max(order, offload.order)
         streams: u32 = sources & self._streams
-        while streams:
-            mover: Mover = self._movers[trailing_zeros(streams)]
-            streams &= streams - 1
-            order = max(order, mover.element_order())
-            mover.consume(order, offload.site.pc)
+        if streams & 1:
+            order = self._mover0.consume(order, offload.site.pc)
+        if streams & 2:
+            order = self._mover1.consume(order, offload.site.pc)
+        if streams & 4:
+            order = self._mover2.consume(order, offload.site.pc)
         self._order = order
+        self._chain_full &= ~sources | self.written
 
     def _compute(self, op: Op, pc: u32, a: u64, b: u64, c: u64, now: u64) -> None:
         rounding: u32 = self._csrs.frm if op.rounding == DYNAMIC_ROUNDING else op.rounding
+        if rounding > LAST_ROUNDING and op.pipeline < UNITS:
+            raise Unsupported(f"the rounding mode {rounding}", self._hart, pc)
         value, flags = execute(op.operation, a, b, c, rounding, self._csrs.fmode)
         target: u32 = op.rd
-        if not op.writes_fp:
+        if not op.fp_destination:
             target |= TO_INTEGER
-        elif self._streams >> op.rd & 1:
+        elif op.fp_destination & self._streams:
             target |= TO_STREAM
-        slot: u32 = self.pipelines.insert(op.unit, now)
+        slot: u32 = self.pipelines.insert(op.pipeline, now)
         self.pipelines.values[slot] = value
         self.pipelines.flags[slot] = flags
         self.pipelines.targets[slot] = target
@@ -220,6 +230,7 @@ class Fpss:
         access.order = self._order
         access.origin = origin_of(pc, Agent.FPU)
         self._port.send(access, now)
+        self._loading |= op.fp_destination
 
     def _access_csr(self, op: Op, mask: u32) -> None:
         clears: bool = op.word & CLEARS_BITS != 0
@@ -255,16 +266,10 @@ class Fpss:
         self._pending &= ~(1 << register)
         self._chain_full |= self._chained & 1 << register
 
-    def _memory_cause(self, now: u64) -> Cause:
-        return Cause.BANK_CONFLICT if now - self._port.lost_at <= CONFLICT_CYCLES else Cause.MEMORY
-
-    def _result_cause(self, now: u64) -> Cause:
-        """Why a pipeline is full."""
+    def _wait_for_pipeline(self, now: u64) -> None:
         target: u32 = self.pipelines.targets[self.pipelines.slot]
-        if self.written or not (self.pipelines.has_result and target & TO_STREAM):
-            return Cause.DEPENDENCY
-        mover: Mover = self._movers[target & REGISTER_MASK]
-        return Cause.BANK_CONFLICT if now - mover.lost_at <= CONFLICT_CYCLES else Cause.STREAM_FULL
+        if self.pipelines.has_result and target & TO_STREAM and not self.written:
+            self._wait_for_stream(target & REGISTER_MASK, Cause.STREAM_FULL, now)
 
     def _check_stream_order(self, register: u32, slot: u32) -> None:
         if self.pipelines.orders[slot] < self._last_streamed[register] and self._memory.strict:

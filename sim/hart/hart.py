@@ -105,35 +105,36 @@ class Hart:
                 self._port.grant(now)
             else:
                 self._port.lost_at = now
-        self._settle(self._mover0, self._asking & 1, granted & 1, now)
-        self._settle(self._mover1, self._asking & 2, granted & 2, now)
-        self._settle(self._mover2, self._asking & 4, granted & 4, now)
+        if self._asking & 1:
+            self._mover0.settle(granted & 1 != 0, now)
+        if self._asking & 2:
+            self._mover1.settle(granted & 2 != 0, now)
+        if self._asking & 4:
+            self._mover2.settle(granted & 4 != 0, now)
 
     @inline
-    def _settle(self, mover: Mover, asked: u32, granted: u32, now: u64) -> None:
-        if granted:
-            mover.grant(now)
-        elif asked:
-            mover.lost_at = now
-
     def _step_offloaded(self, now: u64) -> u32:
-        fpss: Fpss = self.fpss
-        fpss.pipelines.select(now)
-        if fpss.pipelines.has_result:
-            self.core.csrs.new_fflags = fpss.pipelines.flags[fpss.pipelines.slot]
-        self._collect_answer(now)
-        head: Offload | None = self.core.offloads.at(0) if self.core.offloads.valid(now) else None
-        kind: Kind = Kind.ILLEGAL if head is None else head.site.op.kind
+        self.fpss.pipelines.select(now)
+        if self.fpss.pipelines.has_result:
+            self.core.csrs.new_fflags = self.fpss.pipelines.flags[self.fpss.pipelines.slot]
+        if self._may_get_answer():
+            self._collect_answer(now)
+        head: Offload | None = None
+        kind: Kind = Kind.ILLEGAL
+        if self.core.offloads.valid(now):
+            head = self.core.offloads.at(0)
+            assert head is not None
+            kind = head.site.op.kind
         taken: bool = False
-        if kind >= Kind.FREP or fpss.sequencer.count or fpss.pipelines.occupied:
-            taken = fpss.step(head if kind >= Kind.FREP else None, now)
+        if kind >= Kind.FREP or self.fpss.sequencer.count or self.fpss.pipelines.occupied:
+            taken = self.fpss.step(head if kind >= Kind.FREP else None, now)
         else:
-            fpss.current = None
+            self.fpss.current = None
         if self._port.in_memory.count:
-            fpu_writes: bool = fpss.pipelines.has_result and not fpss.offers_integer()
+            fpu_writes: bool = self.fpss.pipelines.has_result and not self.fpss.offers_integer()
             load: Access | None = self._port.answer(not fpu_writes, now)
             if load is not None:
-                fpss.receive_load(load)
+                self.fpss.receive_load(load)
         if head is None:
             return 0
         if kind <= Kind.DIVIDE:
@@ -147,6 +148,14 @@ class Hart:
         return 0
 
     @inline
+    def _may_get_answer(self) -> bool:
+        return (
+            self._mover_answer is not None
+            or self._multiplier.offered_to >= 0
+            or self._is_dma_hart
+            or self.fpss.offers_integer()
+        )
+
     def _collect_answer(self, now: u64) -> None:
         """The units that answer offloaded instructions take turns at one register."""
         offers: u32 = u32(self._mover_answer is not None) << FROM_MOVERS
@@ -198,10 +207,14 @@ class Hart:
         self._mover_answer = offload
         return True
 
+    @inline
     def _request_memory(self, now: u64) -> u32:
         wants: u32 = 0
         contenders: u32 = self._asking & 1
-        self.access = self._port.request(now) if self._port.has_requests() else None
+        if self._port.has_requests():
+            self.access = self._port.request(now)
+        elif self.access is not None:
+            self.access = None
         if self.access is not None:
             self.access.leaves_cluster = not self._memory.in_tcdm(self.access.address)
             if self.access.leaves_cluster:
@@ -225,24 +238,25 @@ class Hart:
         """Charge the cycle to one cause and one instruction: the FPSS's, if it has one."""
         wants: u32 = 0
         cause: Cause = self.core.cause
-        site: Site | None = self.core.site
-        if site is not None:
-            if self._unplaced_fetch_cycles:
-                site.cycles[Cause.FETCH] += self._unplaced_fetch_cycles
-                self._unplaced_fetch_cycles = 0
-            if cause == Cause.INTEGER_ISSUE:
-                site.issues += site.op.kind <= Kind.FREP
-                if site.marked or self.core.at_barrier or self.core.flushed:
-                    wants = WANTS_ATTENTION
-        if self.fpss.current is not None:
-            if self.fpss.cause == Cause.FP_ISSUE:
-                self.fpss.current.site.issues += 1
-            if self.fpss.cause == Cause.FP_ISSUE or cause != Cause.INTEGER_ISSUE:
-                cause = self.fpss.cause
-                site = self.fpss.current.site
-        self.cycles[cause] += 1
-        if site is not None:
-            site.cycles[cause] += 1
+        if cause == Cause.INTEGER_ISSUE:
+            wants = self._note_issue()
+        if self.fpss.current is not None and (
+            self.fpss.cause == Cause.FP_ISSUE or cause != Cause.INTEGER_ISSUE
+        ):
+            cause = self.fpss.cause
+            self.fpss.current.site.issues += cause == Cause.FP_ISSUE
+            self.fpss.current.site.cycles[cause] += 1
+        elif self.core.site is not None:
+            self.core.site.cycles[cause] += 1
         elif cause == Cause.FETCH:
             self._unplaced_fetch_cycles += 1
+        self.cycles[cause] += 1
         return wants
+
+    def _note_issue(self) -> u32:
+        site: Site | None = self.core.site
+        assert site is not None
+        site.cycles[Cause.FETCH] += self._unplaced_fetch_cycles
+        self._unplaced_fetch_cycles = 0
+        site.issues += site.op.kind <= Kind.FREP
+        return WANTS_ATTENTION if site.marked or self.core.at_barrier or self.core.flushed else 0

@@ -48,6 +48,11 @@ class L0Cache:
         return self.search(pc, wanted, now)
 
     @inline
+    def settled(self) -> bool:
+        """Another `fetch` of the same PC would change nothing."""
+        return self._current is not None
+
+    @inline
     def requesting(self, now: u64) -> bool:
         return self._refill_wanted_at == now or self._prefetch_from <= now
 

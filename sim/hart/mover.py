@@ -30,7 +30,7 @@ INDEX_PORT = 2
 
 
 class Mover:
-    """In each cycle: `begin`, the FPSS's reads and writes, configuration, and maybe `grant`."""
+    """In each cycle: `begin`, the FPSS's reads and writes, configuration, and maybe `settle`."""
 
     def __init__(self, memory: Memory, hart: u32, number: u32) -> None:
         self._memory: Memory = memory
@@ -72,9 +72,6 @@ class Mover:
         return self._data[self._first]
 
     @inline
-    def element_order(self) -> u64:
-        return self._orders[self._first]
-
     def begin(self, now: u64) -> bool:
         """Whether the mover asks for the bank of `address`. To be called while it is `awake`."""
         if not self.running or (self.job.exhausted and not self._address_count):
@@ -93,7 +90,12 @@ class Mover:
             self._buffer_address(self.job.next_address())
         return wants_data
 
-    def grant(self, now: u64) -> None:
+    @inline
+    def settle(self, granted: bool, now: u64) -> None:
+        """The answer to the request that `begin` made."""
+        if not granted:
+            self.lost_at = now
+            return
         if self.job.indirect:
             self._ports.grant()
             if self._fetches_indices:
@@ -102,26 +104,33 @@ class Mover:
         self._addresses[0] = self._addresses[1]
         self._address_count -= 1
         if self.job.writes:
-            first: u32 = self._first
-            order: u64 = max(self._orders[first], self.job.order)
-            origin: u64 = origin_of(self._sources[first], Agent.STREAM)
-            self._memory.write(self.address, 8, self._data[first], order, origin, now)
-            self._drop()
+            self._store(now)
         else:
-            self._append(
-                load(self._memory.host(self.address), 8), self.job.order, self.address, now
-            )
+            value: u64 = load(self._memory.host(self.address), 8)
+            self._append(value, self.job.order, self.address, now)
             self._reads_held += 1
             self._memory.races.expect(self.address)
 
-    def consume(self, order: u64, pc: u32) -> None:
-        """An instruction that reads the register issues."""
-        if self._memory.strict:
+    def _store(self, now: u64) -> None:
+        first: u32 = self._first
+        order: u64 = max(self._orders[first], self.job.order)
+        origin: u64 = origin_of(self._sources[first], Agent.STREAM)
+        self._memory.write(self.address, 8, self._data[first], order, origin, now)
+        self._drop()
+
+    @inline
+    def consume(self, order: u64, pc: u32) -> u64:
+        """An instruction reads the register. Returns its order, which is at least the job's."""
+        order = max(order, self._orders[self._first])
+        if self._memory.strict and (
+            self.deliveries == 0 or self._repeats[self._first] != self._repeat
+        ):
             self._check_read(order, pc)
         if self.writing:
             self._append(0, order, pc, 0)
         else:
             self._deliver()
+        return order
 
     def produce(self, value: u64, order: u64, pc: u32) -> None:
         if self.writing:
@@ -260,9 +269,8 @@ class Mover:
                 " wait for the FPU before changing it",
                 pc,
             )
-        if self.deliveries == 0:
-            origin: u64 = origin_of(pc, Agent.STREAM)
-            self._memory.races.read(self._sources[first], 8, order, origin, self._fetched_at[first])
+        origin: u64 = origin_of(pc, Agent.STREAM)
+        self._memory.races.read(self._sources[first], 8, order, origin, self._fetched_at[first])
 
     def _misuse(self, reason: str, pc: u32) -> Misuse:
         return Misuse(f"stream ft{self._number} {reason}", self._hart, pc)

@@ -4,12 +4,17 @@ from typing import Annotated, Any
 
 from sim.errors import Misuse, Unsupported
 from sim.native import i32, inline, u32, u64
-from sim.op import RD, RS1, RS2, RS3, Offload
+from sim.op import Offload
 from sim.shared.races import HART_MASK
 
 NEST_DEPTH = 2
 MAX_TRIPS = 1 << 16
 STREAM_CONTROL = 1 << 31
+# Bits of the stagger mask.
+RD = 1
+RS1 = 2
+RS2 = 4
+RS3 = 8
 
 
 def _add_to_field(word: u32, low: u32, amount: u32) -> u32:
@@ -66,6 +71,19 @@ class Sequencer:
         if fields & RS3:
             word = _add_to_field(word, 27, self.stagger)
         return word
+
+    @inline
+    def step_within_body(self) -> bool:
+        """A short cut for `step` in the middle of a lone loop's body, when nothing is taken."""
+        if not self.active or self.loops > 1 or self._positions[0] == self._last_positions[0]:
+            return False
+        self._positions[0] += 1
+        self._next = (self._next + 1) & self._wrap
+        return True
+
+    @inline
+    def refuses(self, is_frep: bool) -> bool:
+        return self._body_complete if is_frep else self.count > self._wrap
 
     def step(self, issued: bool, instruction: Offload | None, frep: Offload | None) -> bool:
         """`issued` is about `offer`. Returns whether the new `instruction` or `frep` is taken."""

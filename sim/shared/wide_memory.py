@@ -105,11 +105,12 @@ class WideMemory:
             self._write_answers |= 1 << self._answers.count
             self._answers.push(None if self._writes_left else burst, now)
             if burst.destination_region != Region.ZERO:
-                self._write(burst, burst.write_beats - self._writes_left - 1, now)
+                beat: u32 = burst.write_beats - self._writes_left - 1
+                self._copy_beat(burst, burst.destination, beat, now)
         else:
             self._answers.push(burst, now)
             if not burst.is_fetch and burst.source_region != Region.ZERO:
-                self._read(burst, burst.read_beats - self._reads_left - 1, now)
+                self._copy_beat(burst, burst.source, burst.read_beats - self._reads_left - 1, now)
 
     def _read_is_due(self, now: u64) -> bool:
         if not self._channels.read_addresses.valid(now):
@@ -154,22 +155,24 @@ class WideMemory:
             return
         self._write_answers >>= 1
 
-    def _read(self, burst: Burst, beat: u32, now: u64) -> None:
-        offset: u32 = beat_start(burst.source, beat)
-        end: u32 = min(beat_start(burst.source, beat + 1), burst.size_bytes)
+    def _copy_beat(self, burst: Burst, start: u32, beat: u32, now: u64) -> None:
+        """Between memory and the burst, word by word, since races are tracked by the word."""
+        offset: u32 = beat_start(start, beat)
+        end: u32 = min(beat_start(start, beat + 1), burst.size_bytes)
         while offset < end:
-            address: u32 = burst.source + offset
+            address: u32 = start + offset
             size_bytes: u32 = min(8 - address % 8, end - offset)
-            data: u64 = self._memory.read(address, size_bytes, burst.order, burst.origin, now)
-            store(burst.data_address + offset, size_bytes, data)
+            if size_bytes == 8:  # the same call, but compiled for a constant size
+                self._copy(burst, offset, address, 8, now)
+            else:
+                self._copy(burst, offset, address, size_bytes, now)
             offset += size_bytes
 
-    def _write(self, burst: Burst, beat: u32, now: u64) -> None:
-        offset: u32 = beat_start(burst.destination, beat)
-        end: u32 = min(beat_start(burst.destination, beat + 1), burst.size_bytes)
-        while offset < end:
-            address: u32 = burst.destination + offset
-            size_bytes: u32 = min(8 - address % 8, end - offset)
+    @inline
+    def _copy(self, burst: Burst, offset: u32, address: u32, size_bytes: u32, now: u64) -> None:
+        if self._chose_write:
             data: u64 = load(burst.data_address + offset, size_bytes)
             self._memory.write(address, size_bytes, data, burst.order, burst.origin, now)
-            offset += size_bytes
+        else:
+            data = self._memory.read(address, size_bytes, burst.order, burst.origin, now)
+            store(burst.data_address + offset, size_bytes, data)
