@@ -148,22 +148,22 @@ def _precedes(b: Builder, op: Operation, first: Values, second: Values) -> SSAVa
 
 
 def _sort(b: Builder, op: Operation) -> Values:
-    """A stable insertion sort."""
-    axis = _axis(op, rank_of(op.operands[0]))
+    """A stable insertion sort. Without inputs it sorts its outputs in place."""
+    ins, outs = ins_and_outs(op)
+    axis = _axis(op, rank_of(outs[0]))
 
     def body(at: list[SSAValue], lanes: Values) -> Values:
-        new = [b.load(lane, at) for lane in lanes]
+        new = [b.load(source, at) for source in ins or lanes]
         return _insert_sorted(
             b, lanes, at, axis, at[axis], new, lambda old: _precedes(b, op, new, old)
         )
 
-    ranges = [(0, size, 1) for size in b.dims(op.operands[0])]
-    return tensors_only(b.loops(ranges, op.operands, body))
+    return tensors_only(b.loops([(0, size, 1) for size in b.dims(outs[0])], outs, body))
 
 
 def _topk(b: Builder, op: Operation) -> Values:
     """The outputs start sorted. Of equal values, the one with the lower index comes first."""
-    (source, *given_indices), outs = ins_and_outs(op)
+    (source, *given_indices), outs = op.operands[:-2], op.operands[-2:]
     axis = _axis(op, rank_of(source))
     last = b.sub(b.dim(outs[0], axis), 1)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import inf
 
 import ml_dtypes
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp
@@ -13,9 +14,9 @@ from xdsl.passes import ModulePass
 from lowering.errors import CompileError
 from lowering.index import INDEX, INDEX_MAX, INDEX_MIN
 from lowering.read.builder import Builder, Lowering, Values, is_tensor, lower, rank_of, shape_of
-from lowering.read.source_op import as_keyword, attribute, integer, require
+from lowering.read.source_op import as_keyword, attribute, integers, require
 from lowering.read.syntax.scalar import INDEX_BINARY, SYNTAX
-from lowering.reference.arrays import dtype_of, element_of
+from lowering.reference.arrays import dtype_of, element_of, to_attribute
 
 
 def _on_tensors(b: Builder, op: Operation) -> Values | None:
@@ -81,14 +82,16 @@ def _index_compare(b: Builder, op: Operation) -> Values:
 
 def _constant(b: Builder, op: Operation) -> Values | None:
     """Front ends write the extremes of an i64 for "to the end", so those become the index's."""
-    if op.result_types != (INDEX,):
+    of = op.results[0].type
+    if element_of(of) != INDEX:
         return None
-    number = integer(op, "value")
-    if INDEX_MIN <= number <= INDEX_MAX:
-        return [b.value(number)] if op.name == "index.constant" else None
-    if abs(number) < 1 << 62:
-        raise CompileError.at(op, f"the index {number} overflows the device's 32 bits; use an i64")
-    return [b.value(INDEX_MAX if number > 0 else INDEX_MIN)]
+    numbers = np.array(integers(op, "value"), np.int64)
+    clamped = numbers.clip(INDEX_MIN, INDEX_MAX)
+    if len(wrong := numbers[(numbers != clamped) & (np.abs(numbers / 2) < 1 << 61)]):
+        raise CompileError.at(op, f"the index {wrong[0]} overflows the device's 32 bits; use i64")
+    if op.name == "arith.constant" and (numbers == clamped).all():
+        return None
+    return [b.emit(arith.ConstantOp(to_attribute(clamped.reshape(shape_of(op.results[0])), of)))]
 
 
 def _same_type(b: Builder, op: Operation) -> Values | None:

@@ -27,10 +27,11 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from lowering.errors import CompileError
+from lowering.read import limits
 from lowering.read.diagnostics import brief
 from lowering.read.source_op import has, integer_array, integers
 from lowering.read.syntax.attributes import SUPPORTED_TYPES
-from lowering.reference.arrays import element_of, is_supported
+from lowering.reference.arrays import dtype_of, element_of, is_supported
 
 UNSIGNED_ARGUMENTS = "snitch.unsigned_arguments"
 UNSIGNED_RESULTS = "snitch.unsigned_results"
@@ -107,6 +108,11 @@ def _normal_type(of: Attribute) -> Attribute:
     layout = _strided(of.layout.data) if isinstance(of.layout, AffineMapAttr) else of.layout
     if isinstance(layout, StridedLayoutAttr) and len(layout.strides) != len(of.shape):
         raise _Unsupported(f"{of} is invalid; give it one stride for each dimension")
+    if isinstance(layout, StridedLayoutAttr):
+        steps = zip(layout.get_strides(), of.get_shape(), strict=True)
+        span = abs(layout.get_offset() or 0) + sum(abs(s or 0) * max(n - 1, 1) for s, n in steps)
+        if span * dtype_of(element).itemsize > limits.VALUE_BYTES:
+            raise _Unsupported(f"{of} overflows the device's 32-bit offsets; use smaller strides")
     return MemRefType(element, of.shape, layout)
 
 

@@ -71,7 +71,20 @@ def _generic(op: Operation) -> None:
     _ends_with(op.body, "linalg.yield", [element_of(value.type) for value in op.outputs])
     results = [value.type for value in tensors_only(op.outputs)]
     require(list(op.result_types) == results, "a result of the type of each tensor output")
-    loops, sizes = len(op.iterator_types), loop_sizes(op)
+
+
+def check_shapes(op: linalg.GenericOp) -> None:
+    """The operands must agree on the size of each loop, and hold every element that is indexed."""
+    loops, maps = len(op.iterator_types), indexing_maps(op)
+    require(len(maps) == len(op.operands), "an indexing map for each operand")
+    for number, (operand, each) in enumerate(zip(op.operands, maps, strict=True)):
+        require(
+            (each.num_dims, each.num_symbols) == (loops, 0),
+            f"maps of {loops} loops, without symbols",
+        )
+        if len(each.results) != rank_of(operand):
+            require(False, f"operand {number}, {operand.type}, to have rank {len(each.results)}")
+    sizes = loop_sizes(op)
     require(loops <= limits.RANK, f"at most {limits.RANK} loops, which is the limit")
     for loop in range(loops):
         require(loop in sizes, f"some map to have d{loop} alone as a result, to give its size")

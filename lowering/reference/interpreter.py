@@ -141,7 +141,7 @@ class Interpreter:
         self.globals[_symbol(op)] = value
         return ()
 
-    def dispatch(self, op: Operation) -> tuple[()]:
+    def dispatch(self, op: Operation, *_: Value) -> tuple[()]:
         if self.on_dispatch is not None:
             self.on_dispatch(op, self.lookup, False)
         self.run(op.regions[0].block)

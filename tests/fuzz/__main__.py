@@ -5,6 +5,7 @@ those saved cases instead.
 """
 
 import argparse
+import gc
 import time
 from pathlib import Path
 
@@ -21,6 +22,8 @@ def main():
     parser.add_argument("--keep-going", action="store_true", help="do not stop at a failure")
     parser.add_argument("--failures", type=Path, default=Path("build/fuzz"), metavar="FOLDER")
     args = parser.parse_args()
+    gc.freeze()  # Scanning what the imports made would take a third of the time.
+    gc.set_threshold(50_000)
     ran = failed = in_a_row = longest = 0
     for item in args.files or range(args.seed, args.seed + args.count):
         case = Case.load(item) if args.files else random_kernel(Choices.seeded(item))

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     LocationAttr,
     MemRefType,
     TensorType,
+    UnitAttr,
     UnknownLoc,
     VectorType,
 )
@@ -38,6 +39,7 @@ SUPPORTED_TYPES = "f64, f32, f16, bf16, i1, i8, i16, i32, i64 and index"
 _SHAPED_TYPE = re.compile(r"(?:tensor|memref)<[^<>\n]*+(?:<[^<>\n]*+>)?>")
 _COMMENT = re.compile(r"//[^\r\n]*+")
 _LITERAL_BODY = re.compile(r"(?:[^>/]++|//[^\r\n]*+)*+")
+_HINTS = ("alignment", "invariant", "nontemporal")
 _ELIDED = "export the model again with its weights, and without --mlir-elide-* flags"
 
 
@@ -125,6 +127,25 @@ class AttributeParser(Parser):
 
     def parse_affine_set(self) -> AffineSet:
         return self.affine().parse_affine_set()
+
+    def _property(self) -> tuple[str, Attribute]:
+        name = self.parse_identifier()
+        return name, self.parse_attribute() if self.accept("=") else UnitAttr()
+
+    def parse_optional_attr_dict(self) -> dict[str, Attribute]:
+        """Newer versions of MLIR put properties before it: `<a = 1>`, `<{a = 1}>`, or as hints."""
+        while self.at(*_HINTS):
+            self._consume_token()
+            self.parse_attribute() if self.accept("=") else self.listed(self.parse_attribute, "()")
+        properties: dict[str, Attribute] = {}
+        if self.at("<"):
+            braced = self.ahead() == "{"
+            properties = (
+                self.parse_optional_properties_dict()
+                if braced
+                else dict(self.listed(self._property, "<>"))
+            )
+        return properties | super().parse_optional_attr_dict()
 
     def parse_optional_str_literal(self) -> str | None:
         if (token := self._parse_optional_token(MLIRTokenKind.STRING_LIT)) is None:

@@ -2,7 +2,7 @@
 
     %  %*      an operand; any number of them. `%1` is put after the others, `%-` is dropped
     t  t*      a type that says nothing new; one or more. IREE's `{%size}` may follow
-    r  r*      the type of a result; of one or more
+    r  r*      the type of a result; of one or more. `r()` may be in parentheses
     fn         a function type, for its results
     =index     a result of type index. `=element` is one of the first operand's element type
     dims       IREE's `{%size}`, if present
@@ -83,6 +83,7 @@ FORMATS = {
     "memref.realloc": "% ?( ( % ) )? {} : t to r",
     "memref.reshape": "% ( % ) {} : fn",
     "memref.transpose": "% map {} : t to r",
+    "scf.execute_region": "?( -> r() )? ?( no_inline )? region {}",
     "scf.forall.in_parallel": "region {}",
     "tensor.bitcast": "% {} : t to r",
     "tensor.empty": "( %* ) {} : r",
@@ -144,6 +145,8 @@ class _Reading:
             case "t" | "t*" | "r" | "r*":
                 types = parser.listed(self.type) if item.endswith("*") else [self.type()]
                 self.results += types if item.startswith("r") else []
+            case "r()":
+                self.results += parser.types()
             case "dims":
                 self.dims()
             case "fn":

@@ -13,7 +13,7 @@ _ALIGNMENT_DIGITS = 8
 """A resource starts with its alignment, in four bytes."""
 
 _RESOURCE_KEY = re.compile(r'(?:"([^"\n]*+)"|(?<![\w$.-])([\w$.-]++))\s*+:\s*+"')
-_ELEMENT = re.compile(r"[^\s\[\],]++")
+_NUMBER = re.compile(r"true|false|-?(?:0x[0-9a-fA-F]++|[0-9]++(?:\.[0-9]*+(?:[eE][+-]?[0-9]++)?)?)")
 
 
 def find_resources(text: str) -> dict[str, tuple[int, int]]:
@@ -63,8 +63,10 @@ def _integer(word: str, width: int) -> int:
 
 def decode_list(body: str, element: Attribute, shape: tuple[int, ...]) -> bytes:
     """The elements of `dense<body>`: one for all, or lists nested as `shape`."""
-    words = _ELEMENT.findall(body)
-    skeleton = "".join(_ELEMENT.sub("0", body).split())
+    words = _NUMBER.findall(body)
+    skeleton = "".join(_NUMBER.sub("0", body).split())
+    if stray := skeleton.strip("[0,]"):
+        raise ValueError(f"`{stray[0]}` cannot be part of a number")
     if skeleton != "0" and (words or prod(shape)):
         if len(words) != prod(shape):
             raise ValueError(f"it lists {len(words)} elements, but its type has {prod(shape)}")

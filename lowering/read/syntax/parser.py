@@ -206,7 +206,7 @@ def _syntax_error(error: ParseError, text: str, filename: str) -> CompileError:
         )
     elif cause == "could not parse entire input":
         cause = f"expected an op, not `{brief(error.span.text)}`"
-    elif "expected" in cause and ";" not in cause and ", not " not in cause:
+    elif "expected" in cause.split() and ";" not in cause and ", not " not in cause:
         cause = f"syntax error at `{brief(error.span.text or text[start])}`: {cause}"
     return CompileError(cause, filename, text.count("\n", 0, min(start, len(text.rstrip()))) + 1)
 

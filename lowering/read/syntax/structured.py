@@ -12,7 +12,15 @@ from lowering.read.syntax.attributes import AttributeParser
 from lowering.read.syntax.parts import Parts, Syntax, segments
 
 _SETTINGS = (
-    *("dimension", "dimension_map", "dimensions", "inclusive", "indexing_maps", "kind"),
+    *(
+        "dimension",
+        "dimension_map",
+        "dimensions",
+        "inclusive",
+        "is_stable",
+        "indexing_maps",
+        "kind",
+    ),
     *("permutation", "unique_indices"),
 )
 _EXTENSIONS = ("attention", "scan", "scatter", "sort", "topk")
@@ -32,12 +40,6 @@ def _short_payload(parser: AttributeParser) -> dict[str, Attribute]:
             "payload": name,
             "payload_attributes": DictionaryAttr(parser.parse_optional_attr_dict()),
         }
-
-
-def _property(parser: AttributeParser) -> tuple[str, Attribute]:
-    """`name = value`, or the bare name of an elementwise function."""
-    name = parser.parse_identifier()
-    return (name, parser.parse_attribute()) if parser.accept("=") else ("kind", StringAttr(name))
 
 
 def _parse_structured(parser: AttributeParser, name: str) -> Parts:
@@ -61,12 +63,10 @@ def _parse_structured(parser: AttributeParser, name: str) -> Parts:
             regions.append(parser.parse_region())
         elif parser.at("("):
             regions.append(parser.parse_region(parser.listed(lambda: _argument(parser), "()")))
-        elif parser.at("{"):
+        elif name == "linalg.elementwise" and "kind" not in attributes and parser.at("<"):
+            (attributes["kind"],) = map(StringAttr, parser.listed(parser.parse_identifier, "<>"))
+        elif parser.at("{", "<"):
             attributes |= parser.parse_optional_attr_dict()
-        elif parser.at("<") and parser.ahead() == "{":
-            attributes |= parser.parse_optional_properties_dict()
-        elif parser.at("<"):
-            attributes |= parser.listed(lambda: _property(parser), "<>")
         elif parser.accept("attrs"):
             parser.need("=")
         elif parser.at(*_SETTINGS):
