@@ -80,7 +80,7 @@ class _Gap:
     """They stay late, to take over the registers of the values that they replace."""
     moved: list[Instruction] = field(default_factory=list)
     constants: dict[Value, None] = field(default_factory=dict)
-    later: set[Value | None] = field(default_factory=set)
+    later: set[Value] = field(default_factory=set)
     """Values that are defined after the gap."""
     looked_at: int = 0
     working: bool = False
@@ -103,7 +103,8 @@ class _Gap:
                 if node.waits and self.working:
                     return False
                 self._note_constants(node.sources)
-                self.later.add(node.result)
+                if node.result is not None and node.result.register is None:
+                    self.later.add(node.result)
                 self.working |= _starts_work(node)
                 if node.mnemonic == "dmcpyi":
                     return False
