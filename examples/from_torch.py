@@ -1,4 +1,4 @@
-"""From a PyTorch module to cycles. Needs `pip install 'snitch-backend[import]' torch onnxscript`."""
+"""From a PyTorch module to cycles. Needs the extra `[import]`, torch and onnxscript."""
 
 import torch
 
