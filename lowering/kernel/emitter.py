@@ -16,6 +16,7 @@ from lowering.index import IndexBuilder, facts
 from lowering.kernel import lanes
 from lowering.kernel.accumulators import Accumulator, Row, product_for
 from lowering.kernel.control import Carried, counted_loop, possible_values, switch
+from lowering.kernel.nan_watch import apply_watches, watch_of
 from lowering.kernel.program import is_fp_work, issue_slots
 from lowering.kernel.schedule import Schedule
 from lowering.kernel.sweeps import Sweep
@@ -81,8 +82,12 @@ class Emitter:
         return [value for one in self.accumulators for row in one.begin() for value in row]
 
     def _end(self, positions: Positions, carried: Carried) -> None:
-        for accumulator, rows in zip(self.accumulators, self._rows(carried), strict=True):
-            self._deliver(accumulator.argument, positions, accumulator.end(rows))
+        held = zip(self.accumulators, self._rows(carried), strict=True)
+        results = {accumulator.argument: accumulator.end(rows) for accumulator, rows in held}
+        for watch, output in self.program.payload.watches.items():
+            results[output] = apply_watches(self.build, results[output], results.pop(watch))
+        for output, row in results.items():
+            self._deliver(output, positions, row)
 
     def _rows(self, carried: Carried) -> list[list[Row]]:
         values, schedule = iter(carried), self.schedule
@@ -260,7 +265,8 @@ class Emitter:
         program = self.program
         block = program.payload.block if program.packing.across else program.block
         wanted = block.args[output].type
-        return [self._fetch(output, positions, u, wanted) for u in range(self.schedule.chains)]
+        row = [self._fetch(output, positions, u, wanted) for u in range(self.schedule.chains)]
+        return [watch_of(self.build, v) for v in row] if output in program.payload.watches else row
 
     def _deliver(self, output: int, positions: Positions, row: Row) -> None:
         if not self.transfers.streams(output, True):

@@ -49,7 +49,8 @@ def fills_before(build: IndexBuilder, payload: Payload, start: Operation) -> dic
         if any(loop.bound != 1 for loop in Space.of(fill, []).ordered):
             break
         filled = _footprint(build, fill, len(fill.payload.args) - 1)
-        outputs = [a for a in payload.outputs if _footprint(build, nest, a) == filled]
+        stored = (a for a in payload.outputs if a not in payload.watches)
+        outputs = [a for a in stored if _footprint(build, nest, a) == filled]
         if len(outputs) != 1 or outputs[0] in fills or _is_input(nest, fill.output_buffers[0]):
             break
         fills[outputs[0]] = fill

@@ -35,14 +35,16 @@ NOTHING: Pending = frozenset()
 ACCESS = Activity("load or store")
 TCDM_LOAD = Activity("load from the TCDM")
 TCDM_STORE = Activity("store to the TCDM")
+CALLER_STORE = Activity("store of the caller")
 INTEGER_STORE = Activity("integer store")
 QUEUED_PUSH = Activity("push that has not issued")
 POPS = tuple(Activity("pop that has not issued", mover) for mover in range(Machine.streams))
 WRITES = tuple(Activity("write job", mover) for mover in range(Machine.streams))
 
-BY_FENCE: Pending = frozenset((ACCESS, TCDM_LOAD, TCDM_STORE, INTEGER_STORE))
+BY_FENCE: Pending = frozenset((ACCESS, TCDM_LOAD, TCDM_STORE, CALLER_STORE, INTEGER_STORE))
 BY_FPU_FENCE: Pending = frozenset((QUEUED_PUSH, *POPS))
 EVERYTHING: Pending = BY_FENCE | BY_FPU_FENCE | frozenset(WRITES)
+OWN_WORK: Pending = EVERYTHING - {CALLER_STORE}
 
 OFFLOAD_CHANNEL_DEPTH = 2
 END_MARK = "__snitch_end_"
@@ -82,11 +84,11 @@ def _launch_effect(op: stream.ConfigureOp) -> Effect:
     mover = op.mover.value.data
     if op.register.value.data < stream.LAUNCH_WRITE:
         # What is handed over, the harts only read.
-        stores = () if _since_handover(op) else (TCDM_STORE,)
+        stores = () if _since_handover(op) else (TCDM_STORE, CALLER_STORE)
         return Effect(frozenset((*stores, *WRITES)), frozenset([POPS[mover]]))
     # A mover keeps its own jobs in order, once results of unequal latency cannot race to it.
     others = (write for write in WRITES if write.mover != mover)
-    waits_for = frozenset((TCDM_LOAD, TCDM_STORE, QUEUED_PUSH, POPS[mover], *others))
+    waits_for = frozenset((TCDM_LOAD, TCDM_STORE, CALLER_STORE, QUEUED_PUSH, POPS[mover], *others))
     return Effect(waits_for, frozenset((QUEUED_PUSH, WRITES[mover])))
 
 
@@ -102,8 +104,10 @@ def _own_effect(op: Operation) -> Effect:
         case cluster.HandoverOp() if op.release is not None:
             return Effect(frozenset((TCDM_LOAD, *POPS)))
         case cluster.MarkOp():
-            return Effect(EVERYTHING if op.symbol.data.startswith(END_MARK) else NOTHING)
-        case cluster.BarrierOp() | cluster.DmaStartOp() | func.ReturnOp() | func.CallOp():
+            return Effect(OWN_WORK if op.symbol.data.startswith(END_MARK) else NOTHING)
+        case func.ReturnOp():
+            return Effect(OWN_WORK)
+        case cluster.BarrierOp() | cluster.DmaStartOp() | func.CallOp():
             return Effect(EVERYTHING)
         case _:
             return Effect()
@@ -218,7 +222,6 @@ class InsertFencesPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in op.ops:
             if isinstance(function, func.FuncOp) and function.body.blocks:
-                # The caller's stores may still be on their way.
-                _Fencer().run(function.body.block, frozenset([TCDM_STORE]))
+                _Fencer().run(function.body.block, frozenset([CALLER_STORE]))
         for handover in [inner for inner in op.walk() if isinstance(inner, cluster.HandoverOp)]:
             Rewriter.replace_op(handover, cluster.BarrierOp())

@@ -16,7 +16,7 @@ from lowering.dialects.nest import Size
 from lowering.dispatch.sizes import nominal
 from lowering.index import IndexBuilder, facts
 from lowering.kernel.packing import accumulated, can_reorder
-from lowering.kernel.program import Program, in_fp_register
+from lowering.kernel.program import Program, in_fp_register, issue_slots
 from lowering.kernel.space import Loop, Space, nominal_trips
 
 FP_REGISTERS = 29
@@ -92,6 +92,9 @@ class Interleaver:
         self.machine = machine
         self.width = Width.of(program, space, machine)
         self.most = _most_chains(program, self.width, machine)
+        if not space.ordered:
+            # Every chain also holds the values that stay the same along its row.
+            self.most = min(self.most, self.width.enough + 1)
 
     def choose_loop(self, space: Space) -> int | None:
         """The parallel loop to take chains from."""
@@ -102,8 +105,21 @@ class Interleaver:
             if space.loops[index].interleave > 1:
                 return index
         if not space.ordered:
-            return None
+            return len(space.loops) - 2 if self._has_short_rows(space) else None
         return min((*reversed(candidates), None), key=lambda index: self._cost(space, index))
+
+    def _has_short_rows(self, space: Space) -> bool:
+        """Whether the work done once a row, which has nothing to overlap with, costs too much."""
+        if len(space.loops) < 2:
+            return False
+        program, (rows, row) = self.program, space.loops[-2:]
+        once = rows.strides.keys() - row.strides.keys()
+        reached = ((op, program.reached[op.results[0]]) for op in program.ops)
+        slots = sum(
+            issue_slots(op) for op, used in reached if used & once and used.isdisjoint(row.strides)
+        )
+        stalls = (slots + 2) * (self.machine.latency("fma") - 1)
+        return slots > 0 and 8 * stalls > nominal(row.bound) * (program.slots - slots)
 
     def _runs(self, loop: Loop, bound: int) -> list[tuple[int, int]]:
         wanted = min(loop.interleave, self.width.most, self.machine.stream_max_repeat)

@@ -21,6 +21,7 @@ from lowering.kernel.control import either, possible_values, switch
 from lowering.kernel.emitter import Emitter
 from lowering.kernel.fills import fills_before, start_value
 from lowering.kernel.interleaving import Interleaver
+from lowering.kernel.nan_watch import watch_of, with_watches
 from lowering.kernel.packing import PackedLoop, Packing, accumulated, choose_packing
 from lowering.kernel.payload import Payload
 from lowering.kernel.program import Program
@@ -69,7 +70,9 @@ class NestLowering:
 
     def _fuse(self, fills: Mapping[int, NestOp]) -> Starts:
         self.fused += fills.values()
-        return {output: start_value(self.build, fill) for output, fill in fills.items()}
+        starts = {output: start_value(self.build, fill) for output, fill in fills.items()}
+        watches = self.payload.watches.items()
+        return starts | {w: watch_of(self.build, starts[a]) for w, a in watches if a in starts}
 
     def _note(self, topic: str, reason: str | None) -> None:
         if reason is None or topic not in self.outcomes:
@@ -225,9 +228,9 @@ class LowerNestsPass(ModulePass):
         for nest in reversed([inner for inner in op.walk() if isinstance(inner, NestOp)]):
             if nest.parent is None:
                 continue
-            build, payload = IndexBuilder(InsertPoint.before(nest)), Payload(nest)
-            lowering = NestLowering(build, payload)
+            payload = with_watches(Payload(nest))
+            lowering = NestLowering(IndexBuilder(InsertPoint.before(payload.nest)), payload)
             if payload.outputs or payload.opaque:
                 lowering.lower()
-            for lowered in (nest, *lowering.fused):
+            for lowered in (payload.nest, *lowering.fused):
                 Rewriter.erase_op(lowered)

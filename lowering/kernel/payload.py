@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, func, memref
@@ -97,8 +97,10 @@ class Reduction:
 
 
 class Payload:
-    def __init__(self, nest: NestOp) -> None:
+    def __init__(self, nest: NestOp, watches: Mapping[int, int] | None = None) -> None:
         self.nest = nest
+        self.watches = watches or {}
+        """Outputs that are never stored, each with the output whose NaNs it keeps track of."""
         self.block = block = nest.payload
         self.buffers = dict(enumerate((*nest.input_buffers, *nest.output_buffers), nest.rank))
         """By argument. The loop indices have none."""

@@ -86,7 +86,7 @@ class Schedule:
         self.width = width
         reads = (a for a in program.read if a in payload.buffers and a not in started)
         transfers = [Transfer(a, False) for a in reads]
-        transfers += [Transfer(a, True) for a in payload.outputs]
+        transfers += [Transfer(a, True) for a in payload.outputs if a not in payload.watches]
         self._assign_streams(
             t for t in transfers if not (swept and t.argument in self.accumulators)
         )

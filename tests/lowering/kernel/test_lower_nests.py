@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.lowering.kernel.kernels import MAXIMUM, ONE_HART, PRODUCT, SUM, Kernel
-from tests.support.running import run_checked
+from tests.support.running import compiled, run_checked
 
 FLOATS = ["f64", "f32", "f16"]
 
@@ -140,3 +140,36 @@ func.func @main(%x: memref<5x9xf64>, %old: memref<5x9xf64>, %scan: memref<5x9xf6
 
 def test_a_scan_that_overwrites_what_it_reads():
     run_checked(SEVERAL_OUTPUTS, **ONE_HART)
+
+
+@pytest.mark.parametrize("element", FLOATS)
+@pytest.mark.parametrize("op", ["maximumf", "minimumf"])
+@pytest.mark.parametrize(("maps", "fill"), [("i,j i", None), ("j,i i", -0.0)])
+def test_extremes_pass_on_nan_and_order_zeros(element, op, maps, fill):
+    kernel = Kernel(maps, {"i": 8, "j": 16}, f"%r = arith.{op} %v0, %v1", element, fill=fill)
+    terms, old = kernel.arguments()
+    rows = terms if maps == "i,j i" else terms.T
+    rows[0, 3], rows[1, 15], rows[2, 0], rows[2, 5], old[3] = (
+        np.nan,
+        np.inf,
+        np.inf,
+        -np.inf,
+        np.nan,
+    )
+    rows[4], rows[5], old[4:6] = -0.0, 0.0, -0.0
+    start = old if fill is None else np.full_like(old, fill)
+    expected = getattr(np, op[:-1]).reduce(np.c_[start, rows], axis=1)
+    compiled(kernel.text, **ONE_HART)(terms, old)
+    np.testing.assert_array_equal(old, expected)
+    assert list(np.signbit(old[4:6])) == [True, op == "minimumf"]
+
+
+def test_a_maximum_that_passes_on_nan_takes_under_four_cycles_a_word():
+    assert Kernel("i,j i", {"i": 8, "j": 100}, MAXIMUM, fill=0.0).run().cycles < 4 * 800
+
+
+def test_short_rows_with_work_of_their_own_run_side_by_side():
+    body = "%s = math.rsqrt %v1; %r = arith.mulf %v0, %s"
+    kernel = Kernel("i,j i i,j", {"i": 41, "j": 6}, body)
+    x, scales, y = kernel.arguments()
+    assert run_checked(kernel.text, x, scales + 3, y, **ONE_HART).cycles < 41 * 75
