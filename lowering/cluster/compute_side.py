@@ -9,7 +9,6 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from lowering.cluster.layout import HART
-from lowering.cluster.placement import Placement
 from lowering.cluster.plan import Tile
 from lowering.cluster.steps import Position, Steps
 from lowering.dialects import cluster
@@ -43,12 +42,10 @@ class Place:
 
 
 class ComputeSide:
-    def __init__(
-        self, steps: Steps, placement: Placement, scratch: SSAValue, hart: Size, barriers: bool
-    ) -> None:
+    def __init__(self, steps: Steps, scratch: SSAValue, hart: Size, barriers: bool) -> None:
         self.steps, self.program, self.plan = steps, steps.program, steps.plan
         self.scheme, self.workload = self.plan.scheme, self.plan.workload
-        self.placement, self.scratch, self.hart, self.barriers = placement, scratch, hart, barriers
+        self.scratch, self.hart, self.barriers = scratch, hart, barriers
         self.tiles = {tile.form.operand: tile for tile in self.plan.tiles}
         self.coordinates: dict[int, Size] = {}
         """This hart's place in the grid of harts, along the loops that are divided."""
@@ -207,7 +204,7 @@ class ComputeSide:
 
     def _in_tile(self, tile: Tile, at: Place) -> tuple[SSAValue, Size]:
         program, layout, operand = self.program, tile.layout, tile.form.operand
-        slot = self.steps.slot_offset(tile, self.placement.slots[tile], at.position)
+        slot = self.steps.slot_offset(tile, at.position)
         buffer = buffer_in(program, self.scratch, slot, element_type(operand.buffer))
         if layout.digit_strides:
             starts = [self.coordinates[d] for d in operand.strides]

@@ -48,8 +48,11 @@ def _collisions(workload: Workload, scheme: Scheme, machine: Machine) -> float:
     if not workload.main.nest.is_contraction:
         return 0
     crowding = (scheme.hart_count - 1) / machine.tcdm_banks
-    own_banks = scheme.cyclic or scheme.woven_words
-    return crowding * (1.0 if own_banks else 1.3) / scheme.interleave
+    if scheme.cyclic or scheme.woven_words:
+        return crowding / scheme.interleave
+    if scheme.flowing:  # The vector keeps out of the way, but the rows change banks every beat.
+        return crowding * (0.1 + 0.3 / scheme.interleave)
+    return crowding * 1.3 / scheme.interleave
 
 
 def least_cycles(workload: Workload, scheme: Scheme, machine: Machine) -> float:
@@ -138,19 +141,27 @@ def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
 
 def _stall_per_beat(plan: Plan) -> float:
     """Cycles that the harts lose to each beat of the DMA."""
-    hit = BEAT_WORDS / plan.machine.tcdm_banks
-    for tile in plan.tiles:
-        if tile.form.busy and plan.scheme.interleaved is not None:
-            scheme, size = plan.scheme, tile.form.operand.element_bytes
-            loop = plan.roles.loop_of(tile.form.operand, scheme.interleaved)
-            step = scheme.digits(plan.scheme.interleaved)[0].step
-            words = tile.layout.loop_strides.get(loop or 0, 0) * step * size // WORD_BYTES
-            if scheme.woven_words == BEAT_WORDS or (scheme.cyclic and words == BEAT_WORDS):
-                return hit / 20
-            if words % plan.machine.tcdm_banks == BEAT_WORDS and scheme.interleave % 4 == 0:
-                return hit / 12
-    busy = plan.workload.main.nest.packed_cycles * plan.scheme.lanes
-    return hit * min(1.4, 1.4 / busy)
+    scheme, banks = plan.scheme, plan.machine.tcdm_banks
+    hit = BEAT_WORDS / banks
+    busy = next((tile for tile in plan.tiles if tile.form.busy), None)
+    if busy is not None and scheme.interleaved is not None:
+        size, layout = busy.form.operand.element_bytes, busy.layout
+        loop = plan.roles.loop_of(busy.form.operand, scheme.interleaved)
+        stride = layout.loop_strides.get(loop or 0, 0) * scheme.digits(scheme.interleaved)[0].step
+        words = stride * size // WORD_BYTES
+        if scheme.woven_words == BEAT_WORDS:
+            return 0
+        if words % banks == BEAT_WORDS and (scheme.cyclic or scheme.interleave % 4 == 0):
+            # A stream in step with the DMA is hit again whenever that skips or waits.
+            row = layout.dimensions[-1].length * size
+            pitch = layout.dimensions[-2].stride * size if len(layout.dimensions) > 1 else row
+            last = max(busy.form.operand.strides)
+            short = plan.workload.sizes[last] % plan.sizes[last] * size
+            even = (pitch - row) % plan.machine.bank_period_bytes == 0
+            uneven_rows = 1 if not even else (short > 0 and not scheme.cyclic) / plan.counts[last]
+            return min(hit, 0.01 + 0.7 * uneven_rows * Machine.dma_beat_bytes / row)
+    instructions = plan.workload.main.nest.packed_cycles * scheme.lanes
+    return 1.4 * hit / max(1, instructions)
 
 
 def estimate(plan: Plan) -> Estimate:

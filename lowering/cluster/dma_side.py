@@ -6,7 +6,6 @@ from xdsl.dialects import scf
 from xdsl.ir import Block, Region
 from xdsl.rewriter import InsertPoint
 
-from lowering.cluster.placement import Placement
 from lowering.cluster.plan import Tile
 from lowering.cluster.transfers import Copy, Transfers
 from lowering.dialects import cluster
@@ -16,8 +15,8 @@ from lowering.dialects.nest import Size
 class DmaSide:
     """A load is never queued behind a store, which can deadlock (docs/hardware.md#dma)."""
 
-    def __init__(self, transfers: Transfers, placement: Placement) -> None:
-        self.transfers, self.placement = transfers, placement
+    def __init__(self, transfers: Transfers) -> None:
+        self.transfers = transfers
         self.steps, self.program, self.plan = transfers.steps, transfers.program, transfers.plan
         tiles = sorted(self.plan.tiles, key=lambda tile: -tile.layout.size_bytes)
         self.loaded = [t for t in tiles if t.form.is_loaded and not self.plan.is_needed_last(t)]
@@ -27,7 +26,7 @@ class DmaSide:
 
     def _copy(self, tile: Tile, step: Size) -> Copy:
         position = self.steps.position(step, self.plan.order)
-        return self.transfers.inward(tile, self.placement.slots[tile], position)
+        return self.transfers.inward(tile, position)
 
     def load_first(self, tiles: Collection[Tile]) -> None:
         for tile in tiles:

@@ -14,6 +14,7 @@ from lowering.cluster.forms import Form, Roles
 from lowering.cluster.scheme import Scheme
 from lowering.dialects.buffers import WORD_BYTES
 from lowering.dialects.nest import Size
+from lowering.dispatch.workload import Operand
 
 BEAT_WORDS = Machine.dma_beat_bytes // WORD_BYTES
 
@@ -38,6 +39,10 @@ class Layout:
     loop_strides: dict[int, int] = field(default_factory=dict)
     digit_strides: dict[tuple[int, int], int] = field(default_factory=dict)
     """In place of `loop_strides` for a woven tile, by loop and digit."""
+    follows: Operand | None = None
+    """The vector that the rows of this tile are multiplied by. The tile has room to start eight
+    banks after the vector's part does. Both then move on together, and reads of the vector keep to
+    banks that the DMA and the harts behind it are not in."""
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -64,6 +69,9 @@ def lay_out(
         layout.dimensions.insert(0, Dimension(count, axis.stride, pitch_bytes // size))
         pitch_bytes *= count
     layout.size_bytes = round_up(pitch_bytes, Machine.dma_beat_bytes)
+    if form.busy and scheme.flowing and form.constant is None and 0 in form.axes[0].steps:
+        layout.follows = next((o for o in roles.factors if list(o.strides) == [1]), None)
+        layout.size_bytes += machine.bank_period_bytes
     return layout
 
 

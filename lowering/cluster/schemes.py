@@ -105,7 +105,8 @@ def _can_flow(roles: Roles, scheme: Scheme) -> bool:
     others = (use for member in workload.members if member is not main for use in member.uses)
     return (
         len(strides) == 2
-        and all(isinstance(n, int) for n in (*workload.bounds, *strides.values()))
+        and all(isinstance(n, int) for n in workload.bounds)
+        and all(isinstance(n, int) for factor in roles.factors for n in factor.strides.values())
         and not in_tcdm(busy.buffer)
         and all(use.operand is not busy for use in others)
         and not any(use.operand.written for use in main.uses[: main.nest.input_count])

@@ -89,7 +89,7 @@ class Sequencer:
             for tile in side.loaded
             if running.effects.writes.isdisjoint(roots(tile.form.operand.buffer))
         ]
-        early = side.placement.start_early(ready, running.placement.busy_at_end())
+        early = side.steps.placement.start_early(ready, running.placement.busy_at_end())
         if early:
             self._wait()
             side.load_first(early)
@@ -101,7 +101,7 @@ class Sequencer:
         placement = Placement(plan, self.area)
         side, late = None, list[Tile]()
         if self.dma is not None:
-            side = DmaSide(Transfers(Steps(self.dma, plan), self.scratch, self.images), placement)
+            side = DmaSide(Transfers(Steps(self.dma, placement), self.scratch, self.images))
             early = self._fetch_ahead(side)
             late = [tile for tile in side.loaded if tile not in early]
         self._finish()
@@ -112,7 +112,7 @@ class Sequencer:
             side.load_first(late)
             side.serve()
             self._storing = any(tile.level >= 0 for tile in side.stored)
-        ComputeSide(Steps(self.compute, plan), placement, self.scratch, self.hart, barriers).emit()
+        ComputeSide(Steps(self.compute, placement), self.scratch, self.hart, barriers).emit()
         self._running = Running(number, effects(dispatch), placement, side)
         for tile in plan.tiles:
             role = "output" if tile.form.operand.written else "input"

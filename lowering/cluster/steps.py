@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
+from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint
 
-from lowering.cluster.placement import Slots
+from isa.machine import Machine
+from lowering.cluster.placement import Placement
 from lowering.cluster.plan import Plan, Tile
+from lowering.dialects.cluster import AddressOfOp
 from lowering.dialects.nest import Size
+from lowering.dispatch.workload import Operand
 from lowering.index import IndexBuilder
 
 Position = Mapping[int, Size]
@@ -31,8 +35,9 @@ class Program(IndexBuilder):
 class Steps:
     """Steps are numbered through the plan's order of loops. There is always at least one."""
 
-    def __init__(self, program: Program, plan: Plan) -> None:
-        self.program, self.plan = program, plan
+    def __init__(self, program: Program, placement: Placement) -> None:
+        plan = placement.plan
+        self.program, self.plan, self.placement = program, plan, placement
         self.bounds = [program.assume(program.size(bound)) for bound in plan.workload.bounds]
         self.counts = {
             d: program.max(1, program.ceil_div(self.bounds[d], plan.sizes[d])) for d in plan.order
@@ -63,11 +68,29 @@ class Steps:
         last = (bound - 1) // size
         return program.select(program.less(position[loop], last), size, bound - last * size)
 
-    def slot_offset(self, tile: Tile, slots: Slots, position: Position) -> Size:
+    def slot_offset(self, tile: Tile, position: Position) -> Size:
         """Bytes from the scratch space's start to the buffer that holds `tile` there."""
-        program = self.program
+        program, slots = self.program, self.placement.slots[tile]
         epoch: Size = 0
         for d in self.plan.order[: tile.level + 1]:
             epoch = program.add(program.mul(epoch, self.counts[d]), position[d])
         slot = program.rem(program.add(epoch, slots.phase), slots.number)
-        return program.add(program.mul(slot, slots.stride), slots.start)
+        offset = program.add(program.mul(slot, slots.stride), slots.start)
+        if tile.layout.follows is None:
+            return offset
+        beat, period = Machine.dma_beat_bytes, self.plan.machine.bank_period_bytes
+        gap = program.sub(program.add(self._bank_of(tile.layout.follows, position), beat), offset)
+        skew = program.emit(arith.AndIOp(program.value(gap), program.value(period - beat)))
+        return program.add(offset, skew)
+
+    def _bank_of(self, vector: Operand, position: Position) -> Size:
+        """A byte offset or address in the same bank as the first element that this step reads."""
+        program, ((loop, stride),) = self.program, vector.strides.items()
+        tile = next((tile for tile in self.plan.tiles if tile.form.operand is vector), None)
+        if tile is None:
+            start, first = program.emit(AddressOfOp(program.own(vector.buffer))), vector.offset
+        else:
+            start, first = self.placement.slots[tile].start, 0
+            stride = tile.layout.loop_strides[loop]
+        first = program.add(program.size(first), program.mul(self.origin(position, loop), stride))
+        return program.add(start, program.mul(first, vector.element_bytes))

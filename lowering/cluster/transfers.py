@@ -11,7 +11,6 @@ from xdsl.dialects import memref
 from xdsl.ir import SSAValue
 
 from lowering.cluster.images import Images, image_loops
-from lowering.cluster.placement import Slots
 from lowering.cluster.plan import Tile
 from lowering.cluster.steps import Position, Steps
 from lowering.dialects import cluster
@@ -85,9 +84,9 @@ class Transfers:
     def _address(self, buffer: SSAValue, offset_bytes: Size) -> Size:
         return self.program.add(self.program.emit(cluster.AddressOfOp(buffer)), offset_bytes)
 
-    def inward(self, tile: Tile, slots: Slots, position: Position) -> Copy:
+    def inward(self, tile: Tile, position: Position) -> Copy:
         """The copy that fills the tile's buffer for `position`; `backwards` writes it back."""
-        to = self._address(self.scratch, self.steps.slot_offset(tile, slots, position))
+        to = self._address(self.scratch, self.steps.slot_offset(tile, position))
         make = self._from_buffer if tile.form.constant is None else self._from_image
         return make(tile, position, to).simplified(self.program)
 
