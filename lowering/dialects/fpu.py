@@ -1,9 +1,10 @@
 """The `fpu` dialect: floating-point instructions that are selected but have no registers yet."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
-from xdsl.ir import Attribute, Dialect, SSAValue
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -15,6 +16,8 @@ from xdsl.irdl import (
     var_operand_def,
 )
 from xdsl.traits import Pure
+
+_mnemonic_attribute = cache(StringAttr)
 
 
 @irdl_op_definition
@@ -47,13 +50,12 @@ class InstructionOp(IRDLOperation):
         result_type: Attribute,
         rounding: int | None = None,
     ) -> None:
-        super().__init__(
-            operands=[sources],
-            result_types=[result_type],
-            properties={
-                "mnemonic": StringAttr(mnemonic),
-                "rounding": None if rounding is None else IntegerAttr(rounding, i64),
-            },
+        properties: dict[str, Attribute] = {"mnemonic": _mnemonic_attribute(mnemonic)}
+        if rounding is not None:
+            properties["rounding"] = IntegerAttr(rounding, i64)
+        # Expansions make these by the thousand, and IRDL's general constructor is slow.
+        Operation.__init__(
+            self, operands=sources, result_types=[result_type], properties=properties
         )
 
 

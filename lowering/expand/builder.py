@@ -1,6 +1,5 @@
 """Emits the ops of an expansion, each distinct one once."""
 
-from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -26,7 +25,7 @@ class Builder:
         """The `fastmath` flags that hold for the op being expanded."""
         self.anchor: Operation | None = None
         """New ops go before this one."""
-        self._known: ChainMap[Hashable, SSAValue] = ChainMap()
+        self._known: dict[Hashable, SSAValue] = {}
         self._emitted: list[Operation] = []
 
     def insert(self, op: Operation) -> Values:
@@ -62,9 +61,11 @@ class Builder:
     @contextmanager
     def scope(self) -> Iterator[None]:
         """For the ops of an inner block, which the ops after that block cannot use."""
-        anchor, self._known = self.anchor, self._known.new_child()
+        anchor, known = self.anchor, len(self._known)
         yield
-        self.anchor, self._known = anchor, self._known.parents
+        self.anchor = anchor
+        while len(self._known) > known:
+            self._known.popitem()
 
     def _region(self, types: Sequence[Attribute], body: Callable[..., Operation]) -> Region:
         """A region filled by `body`, which takes its arguments and returns its terminator."""

@@ -17,7 +17,7 @@ def register_type(format: Format, lanes: int) -> Attribute:
     return vector_type(format.type, min(lanes, format.word_lanes))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Float:
     """`lanes` values of one format, in as many registers as they need.
 

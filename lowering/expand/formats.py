@@ -1,10 +1,11 @@
 """The floating-point formats, and how their values sit in a 64-bit FP register."""
 
 import math
+import struct
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
-import numpy as np
 from xdsl.dialects.builtin import BFloat16Type, VectorType, f16, f32, f64
 from xdsl.ir import Attribute
 
@@ -20,23 +21,23 @@ class Format:
     precision: int
     """Bits of the significand, the hidden one included."""
 
-    @property
+    @cached_property
     def bias(self) -> int:
         return 2 ** (self.bits - self.precision - 1) - 1
 
-    @property
+    @cached_property
     def largest(self) -> float:
         return math.ldexp(2 - 2.0 ** (1 - self.precision), self.bias)
 
-    @property
+    @cached_property
     def smallest_normal(self) -> float:
         return math.ldexp(1, 1 - self.bias)
 
-    @property
+    @cached_property
     def smallest(self) -> float:
         return math.ldexp(1, 2 - self.bias - self.precision)
 
-    @property
+    @cached_property
     def word_lanes(self) -> int:
         """How many values one packed instruction works on."""
         return REGISTER_BITS // self.bits if self.suffix else 1
@@ -45,8 +46,10 @@ class Format:
         """The bits of the nearest value. A bf16 must be exact already."""
         if self is BF16:
             return F32.encode(value) >> 16
-        with np.errstate(over="ignore"):
-            return int(np.array(value, f"f{self.bits // 8}").view(f"u{self.bits // 8}"))
+        if abs(value) >= self.largest + 2.0 ** (self.bias - self.precision):
+            value = math.copysign(math.inf, value)
+        layout = {64: "<d", 32: "<f", 16: "<e"}[self.bits]
+        return int.from_bytes(struct.pack(layout, value), "little")
 
     def register_bits(self, value: float, packed: bool) -> int:
         """A register that holds the value in every lane, or once and NaN-boxed."""
