@@ -54,11 +54,11 @@ def reduce_lanes(
         return combine(low, high)
 
     if words[0].type == PAIR and reduction.is_sum:
-        if len(set(starts)) < len(starts):
+        if len(starts) > 1 and len(set(starts)) == 1:
             # `vfsum` overwrites its start. A plain move would finish too soon after the last
             # multiply-adds and stall at the write port, so a pack makes the copies.
-            pairs = zip(starts, words, strict=True)
-            starts = [instruction(build, "vfcpka.s.s", PAIR, *pair) for pair in pairs]
+            shared = broadcast(build, starts[0], PAIR)
+            starts = [instruction(build, "vfcpka.s.s", PAIR, shared, word) for word in words]
         pairs = zip(words, starts, strict=True)
         return [instruction(build, "vfsum.s", f32, word, start) for word, start in pairs]
     # There is no shuffle, but a conversion can read either half of a register.

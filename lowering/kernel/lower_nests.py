@@ -126,7 +126,7 @@ class NestLowering:
 
     def _packed(self, space: Space, starts: Starts) -> None:
         build, payload = self.build, self.payload
-        space = space.without_unit_loops(bool(starts)).merged(build)
+        space = space.without_unit_loops(bool(starts or payload.watches)).merged(build)
         space = space.ordered_for(payload.outputs[0] if payload.outputs else None)
         packed = choose_packing(payload, space, self.target)
         if packed is not None:
@@ -149,7 +149,7 @@ class NestLowering:
 
     def _expanded(self, space: Space, starts: Starts, packing: Packing) -> None:
         build, machine = self.build, self.target.machine
-        accumulates = bool(starts) or packing.across
+        accumulates = bool(starts or self.payload.watches) or packing.across
         space = space.without_unit_loops(accumulates)
         program = Program(build, self.payload, packing, self.target)
         interleaver = Interleaver(program, space, machine)

@@ -46,7 +46,7 @@ def test_a_reduction_that_is_not_associative_keeps_its_order():
 
 @pytest.mark.parametrize("element", ["f32", "f16"])
 @pytest.mark.parametrize("body", [SUM, MAXIMUM])
-@pytest.mark.parametrize("n", [24, 27])
+@pytest.mark.parametrize("n", [24, 25, 27])
 def test_packed_reduction(element, body, n):
     kernel = Kernel("j -", {"j": n}, body, element, fill=-1.0)
     kernel.run()
