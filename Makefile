@@ -1,7 +1,8 @@
 # Each target sets up its own environment. It needs Python 3.11 or later and a C compiler.
 PYTHON ?= python3
 VENV ?= .venv
-COUNT ?= 5000
+KERNELS ?= 5000
+GRAPHS ?= 2000
 SEED ?= 0
 BIN := $(VENV)/bin
 
@@ -21,20 +22,23 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 fuzz: $(VENV)/.dev emulator
-	$(BIN)/python -m tests.fuzz --count $(COUNT) --seed $(SEED)
+	$(BIN)/python -m tests.fuzz --count $(KERNELS) --seed $(SEED)
+	$(BIN)/python -m tests.fuzz --count $(GRAPHS) --seed $(SEED) --graphs
 
 bench: $(VENV)/.dev emulator
 	$(BIN)/pytest bench
 
 docs: $(VENV)/.dev emulator build/corpus/cases.json
 	$(BIN)/python -m scripts.measure_math
-	$(BIN)/python -m bench.xdsl_comparison
+	$(BIN)/python -m bench.xdsl_comparison build/corpus --page docs/comparison.md
 	$(BIN)/python -m scripts.write_support_page build/corpus docs/support.md
 	$(BIN)/python -m tests.support.manual
 
 # An editable install imports the built modules, so they must follow their source.
-emulator: $(VENV)/.installed
+emulator: $(VENV)/.emulator
+$(VENV)/.emulator: setup.py $(shell find sim -name '*.py' -o -name '*.pxd') $(VENV)/.installed
 	$(BIN)/python setup.py -q build_ext --inplace
+	touch $@
 
 build/corpus/cases.json: tests/corpus/generate.py | $(VENV)/.installed
 	$(BIN)/python tests/corpus/generate.py build/corpus
@@ -42,13 +46,15 @@ build/corpus/cases.json: tests/corpus/generate.py | $(VENV)/.installed
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q "setuptools>=77" "Cython>=3.1,<4"
+	@echo "Installing, and compiling the emulator. This takes a minute or two."
 	$(BIN)/pip install -q --no-build-isolation -e .
-	touch $@
+	touch $@ $(VENV)/.emulator
 
+# The name finds the package that is already installed, so this adds only the tools.
 $(VENV)/.dev: $(VENV)/.installed
-	$(BIN)/pip install -q --no-build-isolation -e ".[dev]"
+	$(BIN)/pip install -q "snitch-backend[dev]"
 	touch $@
 
 clean:
-	rm -rf build dist *.egg-info
+	rm -rf build dist *.egg-info $(VENV)/.emulator
 	find sim -name '*.so' -delete

@@ -14,6 +14,10 @@ from lowering.target import records, target_of
 
 SECTION = ".snitch.manifest"
 FORMAT_VERSION = 1
+_STABLE_KEYS: dict[str, dict[str, type]] = {
+    "dispatch": {"number": int, "name": str},
+    "temporary_bytes": {"bytes": int},
+}
 
 
 class Slot(NamedTuple):
@@ -41,6 +45,12 @@ def slot_type(signature: Signature, slot: Slot) -> str:
     return signature.arguments[slot.position].element if slot.role == "value" else "index"
 
 
+def _checked_record(note: dict[str, Any]) -> dict[str, Any]:
+    if not all(isinstance(note[k], of) for k, of in _STABLE_KEYS.get(note["topic"], {}).items()):
+        raise TypeError(f"not a record: {note}")
+    return note
+
+
 @dataclass(frozen=True)
 class Manifest:
     symbol: str
@@ -54,7 +64,7 @@ class Manifest:
     checks: tuple[str, ...]
     """The message of check N is at N - 1."""
     records: tuple[dict[str, Any], ...]
-    """What the stages noted for reports. No release promises their form."""
+    """What the stages noted for reports. Only `_STABLE_KEYS` are part of the format."""
 
     def recorded(self, topic: str) -> list[dict[str, Any]]:
         return [entry for entry in self.records if entry["topic"] == topic]
@@ -102,7 +112,7 @@ class Manifest:
                 stack_bytes=int(fields["stack_bytes"]),
                 resident_bytes=None if resident is None else int(resident),
                 checks=tuple(map(str, fields["checks"])),
-                records=tuple(note | {"topic": note["topic"]} for note in fields["records"]),
+                records=tuple(map(_checked_record, fields["records"])),
             )
         except (
             json.JSONDecodeError,

@@ -12,7 +12,7 @@ from tests.support.command import snitchc, succeed
 EXAMPLES = Path(__file__).parents[3] / "examples"
 CLANG = shlex.split(
     "clang --target=riscv32 -march=rv32imafd -mabi=ilp32d -mcmodel=medany -mno-relax -O2 -Wall "
-    "-Werror -ffreestanding -nostdlib -fuse-ld=lld -Wl,-Ttext=0x80000000 -I."
+    "-Werror -ffreestanding -nostdlib -fuse-ld=lld -Wl,--image-base=0x80000000 -I."
 )
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -20,7 +20,8 @@ pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 def exit_code(*sources):
     subprocess.run([*CLANG, EXAMPLES / "from_c/start.s", *sources, "-o", "a.elf"], check=True)
-    return snitchc("sim", "a.elf", "--json").report["exit_code"]
+    report = snitchc("sim", "a.elf", "--json").report
+    return report.get("exit_code", report.get("error"))
 
 
 def test_a_kernel_as_an_object_and_as_assembly_for_a_stock_assembler():
