@@ -63,7 +63,7 @@ class ComputeSide:
             self._work(program.assume(self.hart, most=count - 1))
         with program.at(InsertPoint.at_start(idle)):
             steps = self.steps.count(self.plan.order) if self.barriers else 0
-            barriers = program.add(steps, steps, 1) if self.scheme.flowing else steps
+            barriers = program.add(steps, steps, 2) if self.scheme.flowing else steps
             with program.loop(0, barriers):
                 program.insert(cluster.BarrierOp())
 
@@ -74,13 +74,15 @@ class ComputeSide:
         inner = self.plan.order[len(outer) :]
         members = self.workload.members
         main = members.index(self.workload.main)
-        emit = self._flow if self.scheme.flowing else self._double_buffer
-        emit(outer, inner, members[:main], members[main + 1 :])
+        if self.scheme.flowing:
+            self._flow(inner, members[:main], members[main + 1 :])
+        else:
+            self._double_buffer(outer, inner, members[:main], members[main + 1 :])
 
     def _double_buffer(
         self, outer: list[int], inner: list[int], before: list[Member], after: list[Member]
     ) -> None:
-        """The first step of the inner loops stands apart if other nests, such as a fill, go with it."""
+        """The inner loops' first step stands apart if other nests, such as a fill, go with it."""
         program, steps, main = self.program, self.steps, self.workload.main
         with program.loop(0, steps.count(outer)) as step:
             at = Place(steps.position(step, outer) | dict.fromkeys(inner, 0))
@@ -92,28 +94,33 @@ class ComputeSide:
             for member in after:
                 program.insert(self._nest(member, at))
 
-    def _flow(
-        self, outer: list[int], inner: list[int], before: list[Member], after: list[Member]
-    ) -> None:
-        """The sums of a block stay where they are while its tiles go by; epilogues wait to the end."""
-        program, steps, main = self.program, self.steps, self.workload.main
+    def _flow(self, inner: list[int], before: list[Member], after: list[Member]) -> None:
+        """A block's sums stay in registers while its tiles go by. Epilogues wait until the end."""
+        program, scheme, rows = self.program, self.scheme, self.workload.sizes[0]
         program.insert(cluster.BarrierOp())
-        with program.loop(0, steps.count(outer)) as step:
-            at = Place(steps.position(step, outer))
-            for member in before:
-                program.insert(self._nest(member, at))
-            for use in main.uses[main.nest.input_count :]:
-                self._locate(use.operand, at)
-            with program.loop(0, steps.count(inner)) as part:
-                at.position |= steps.position(part, inner)
-                nest = self._nest(main, at)
-                program.insert(cluster.HandoverOp(release=False))
-                program.insert(nest)
-                program.insert(cluster.HandoverOp(release=True))
-        at = Place(dict.fromkeys(outer, 0))
-        blocks = [NewLoop(d, steps.counts[d], True, self.plan.sizes[d]) for d in outer]
+        full, left = divmod(rows, self.plan.sizes[0])
+        with program.when(full > 0), program.loop(0, full) as block:
+            self._flow_block(block, scheme.granule(0), inner, before)
+        if left:
+            self._flow_block(full, self.plan.last_share(0), inner, before)
+        program.insert(cluster.BarrierOp())
+        at = Place({}, {0: self._share_of(0, 0, scheme.even_share(0, rows))})
         for member in after:
-            program.insert(self._nest(member, at, blocks))
+            program.insert(self._nest(member, at))
+
+    def _flow_block(self, block: Size, rows: int, inner: list[int], before: list[Member]) -> None:
+        program, steps, main = self.program, self.steps, self.workload.main
+        at = Place({0: block}, {0: self._share_of(0, steps.origin({0: block}, 0), rows)})
+        for member in before:
+            program.insert(self._nest(member, at))
+        for use in main.uses[main.nest.input_count :]:
+            self._locate(use.operand, at)
+        with program.loop(0, steps.count(inner)) as part:
+            at.position |= steps.position(part, inner)
+            nest = self._nest(main, at)
+            program.insert(cluster.HandoverOp(release=False))
+            program.insert(nest)
+            program.insert(cluster.HandoverOp(release=True))
 
     def _step(self, members: Sequence[Member], at: Place) -> None:
         nests = [self._nest(member, at) for member in members]
@@ -134,18 +141,21 @@ class ComputeSide:
             return Share(origin, 0, extent)
         shared = extent if scheme.rebalances(loop) else self.plan.sizes[loop]
         each = program.mul(program.ceil_div(shared, scheme.unit(loop)), scheme.granule(loop))
-        apart = scheme.lanes_along(loop) if scheme.is_cyclic(loop) else each
-        start = program.mul(self.coordinates[loop], apart)
+        share = self._share_of(loop, origin, each)
         even = scheme.rebalances(loop) and program.rem(extent, scheme.unit(loop)) == 0
         if even or loop in scheme.padded or scheme.is_cyclic(loop):
-            return Share(origin, start, each)
-        return Share(origin, start, program.max(program.min(program.sub(extent, start), each), 0))
+            return share
+        left = program.sub(extent, share.start)
+        return share._replace(length=program.max(program.min(left, each), 0))
 
-    def _nest(self, member: Member, at: Place, around: Sequence[NewLoop] = ()) -> NestOp:
-        """This hart's share of the member, repeated over the loops `around`."""
+    def _share_of(self, loop: int, origin: Size, each: Size) -> Share:
+        apart = self.scheme.lanes_along(loop) if self.scheme.is_cyclic(loop) else each
+        return Share(origin, self.program.mul(self.coordinates[loop], apart), each)
+
+    def _nest(self, member: Member, at: Place) -> NestOp:
         program, scheme = self.program, self.scheme
         shares = [self._share(d, at) for d in member.loops]
-        loops, digits = list(around), [0] * len(around)
+        loops, digits = list[NewLoop](), list[int]()
         for source, d in enumerate(member.loops):
             split = scheme.digits(d)
             inside = 1 if len(split) == 1 else split[1].step * (split[1].length or 1)
@@ -166,7 +176,11 @@ class ComputeSide:
         sources = [member.loops[loop.source] for loop in loops]
         packed = [n for n, d in enumerate(sources) if d == scheme.packed]
         interleaved = [n for n, d in enumerate(sources) if d == scheme.interleaved]
-        return Hints(max(packed, default=None), min(interleaved, default=None), scheme.interleave)
+        chains = scheme.interleave
+        if interleaved and isinstance(bound := loops[interleaved[0]].bound, int):
+            unsplit = len(interleaved) == 1 and scheme.interleaved == scheme.packed
+            chains = min(chains, bound // scheme.lanes if unsplit else bound)
+        return Hints(max(packed, default=None), min(interleaved, default=None), max(1, chains))
 
     def _access(
         self, use: Use, loops: Sequence[NewLoop], digits: Sequence[int], at: Place

@@ -57,7 +57,8 @@ def _collisions(workload: Workload, scheme: Scheme, machine: Machine) -> float:
 
 def least_cycles(workload: Workload, scheme: Scheme, machine: Machine) -> float:
     """What the harts need, however the tiles are cut."""
-    shares = [scheme.share(d, size) for d, size in enumerate(workload.sizes)]
+    share = scheme.even_share if scheme.flowing and not scheme.woven_words else scheme.share
+    shares = [share(d, size) for d, size in enumerate(workload.sizes)]
     cycles = sum(
         prod(shares[d] for d in member.loops) * _iteration_cycles(workload, member, scheme)
         for member in workload.members
@@ -71,8 +72,7 @@ def _compute_cycles(plan: Plan) -> float:
     shares: list[int] = []
     ragged = False
     for d, (whole, size) in enumerate(zip(workload.sizes, plan.sizes, strict=True)):
-        last = whole % size if scheme.rebalances(d) or whole % size == 0 else size
-        shares.append(whole // size * scheme.share(d, size) + scheme.share(d, last))
+        shares.append(whole // size * scheme.share(d, size) + plan.last_share(d))
         ragged |= d not in scheme.padded and bool(whole % scheme.unit(d))
     staged = {tile.form.operand for tile in plan.tiles}
     cycles = _SPLIT_CYCLES if scheme.hart_count > 1 else 0

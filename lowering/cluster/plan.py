@@ -103,6 +103,16 @@ class Plan:
         used = (use.operand for member in early for use in member.uses)
         return tile.form.is_loaded and tile.form.operand not in used
 
+    def last_share(self, loop: int) -> int:
+        """The first hart's part of the short tile at the end of `loop`; 0 if there is none."""
+        scheme, left = self.scheme, self.workload.sizes[loop] % self.sizes[loop]
+        if left and not scheme.rebalances(loop):
+            return scheme.share(loop, self.sizes[loop])
+        if left and scheme.flowing and loop == scheme.interleaved and not scheme.woven_words:
+            fewest = self.machine.latency("fma") * scheme.lanes_along(loop)
+            return max(fewest, scheme.even_share(loop, left))
+        return scheme.share(loop, left)
+
     @property
     def is_valid(self) -> bool:
         """A flow has one block of sums in each hart, and tiles enough to fill its ring."""

@@ -63,6 +63,11 @@ class Scheme:
         whole = -(-extent // self.unit(loop)) * self.granule(loop)
         return whole if loop in self.padded else min(whole, extent)
 
+    def even_share(self, loop: int, extent: int) -> int:
+        """Each hart's part in whole words, which need not be whole granules."""
+        lanes = self.lanes_along(loop)
+        return -(-extent // (self.harts[loop] * lanes)) * lanes
+
     def room(self, loop: int, extent: int) -> int:
         """How far the harts reach in a tile that is `extent` long."""
         return self.share(loop, extent) * self.harts[loop] if loop in self.padded else extent

@@ -62,6 +62,8 @@ class Sequencer:
         """End the running dispatch: its last tiles are on their way or, if `stored`, there."""
         running, self._running = self._running, None
         if running is not None:
+            if self.dma is not None and running.placement.plan.scheme.flowing:
+                self.dma.insert(cluster.BarrierOp())  # The harts share the epilogues out anew.
             self.barrier()
             if running.dma is not None and running.dma.stored:
                 running.dma.store_last()
@@ -69,9 +71,8 @@ class Sequencer:
         if self.reading or (stored and self._storing):
             self._wait()
             if self.dma is not None and target_of(self.images.module).trace:
-                self.dma.insert(
-                    cluster.DmaWaitOp()
-                )  # The last beat lands after the engine is idle.
+                # The last beat lands a few cycles after the engine is idle.
+                self.dma.insert(cluster.DmaWaitOp())
             self.barrier()
         if running is not None:
             self.compute.insert(cluster.MarkOp(f"__snitch_end_{running.number}"))
