@@ -1,6 +1,6 @@
 """What each SSA value of the input has become, whatever its type."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
 from xdsl.ir import Attribute, SSAValue
@@ -24,6 +24,12 @@ class Operands(dict[SSAValue, Operand]):
     def __init__(self, integers: Integers, pairs: Pairs) -> None:
         self._integers = integers
         self._pairs = pairs
+        self.deferred: dict[SSAValue, Callable[[], Value]] = {}
+        """Float constants. Made at each use, they are shared and hoisted like any pure work, but
+        hold no register before their first use, nor on paths that have none."""
+
+    def __missing__(self, value: SSAValue) -> Operand:
+        return self.deferred[value]()
 
     def word(self, value: SSAValue) -> Word:
         """The low 32 bits. Those above a narrower type's own are arbitrary."""

@@ -94,7 +94,8 @@ class ArithSelector:
         else:
             data = cast(DenseIntOrFPElementsAttr, value).data.data
             data *= 8 // len(data)
-        self._operands[op.result] = self._floats.constant(int.from_bytes(data, "little"), width)
+        bits = int.from_bytes(data, "little")
+        self._operands.deferred[op.result] = partial(self._floats.constant, bits, width)
 
     def _wrapping(self, method: str, op: Operation) -> None:
         unit, a, b = self._read(op, None)

@@ -1,5 +1,7 @@
 """Selects instructions for the `fpu`, `snitch_stream` and `cluster` ops."""
 
+from functools import partial
+
 from isa.instructions import BY_MNEMONIC
 from isa.registers import CSRS
 from lowering.dialects import cluster, fpu, stream
@@ -67,7 +69,11 @@ class SnitchSelector:
         return {op_type.name: handler for op_type, handler in table.items()}
 
     def _same(self, op: fpu.RetypeOp | cluster.AddressOfOp | cluster.BufferAtOp) -> None:
-        self._operands[op.result] = self._operands[op.operands[0]]
+        operands, (source,) = self._operands, op.operands
+        if source in operands.deferred:
+            operands.deferred[op.result] = operands.deferred[source]
+        else:
+            operands[op.result] = operands[source]
 
     def _instruction(self, op: fpu.InstructionOp) -> None:
         mnemonic = op.mnemonic.data
@@ -83,7 +89,7 @@ class SnitchSelector:
             self._operands.bind(op.results, [Word.of(result)])
 
     def _bits(self, op: fpu.BitsOp) -> None:
-        self._operands[op.result] = self._floats.constant(op.bits.value.data, 64)
+        self._operands.deferred[op.result] = partial(self._floats.constant, op.bits.value.data, 64)
 
     def _configure(self, op: stream.ConfigureOp) -> None:
         address = _configuration_address(op.mover.value.data, op.register.value.data)
