@@ -133,7 +133,8 @@ def _load_immediate(rd: Operand, value: Operand) -> list[Op | Label]:
         raise AssemblyError(f"the immediate must fit in 32 bits, not {value}")
     if high == 0:
         return [Op("addi", (rd, "zero", low))]
-    return [Op("lui", (rd, high))] + ([Op("addi", (rd, rd, low))] if low else [])
+    upper = Op("lui", (rd, high))
+    return [upper, Op("addi", (rd, rd, low))] if low else [upper]
 
 
 def expand(op: Op, labels: Iterator[str]) -> list[Op | Label]:

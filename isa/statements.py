@@ -11,7 +11,7 @@ MAX_EXPANDED_STATEMENTS = 250_000
 MAX_EXPANDED_CHARACTERS = 1 << 16
 MAX_DEPTH = 64
 
-_LEXEME = re.compile(rf"{STRING}|{CHARACTER}|/\*[\s\S]*?(?:\*/|\Z)|(?:#|//).*|[;\n]")
+_LEXEME = re.compile(rf"{STRING}|{CHARACTER}|\".*|/\*[\s\S]*?(?:\*/|\Z)|(?:#|//).*|[;\n]")
 _LABEL = re.compile(rf"\s*({NAME}|\d+|[\w.$\\@()]+)\s*:")
 _ARGUMENT = re.compile(rf"{STRING}|{CHARACTER}|[(),]")
 _ASSIGNMENT = re.compile(rf"({NAME})\s*=(?!=)(.*)")
@@ -54,6 +54,8 @@ def split_statements(text: str) -> Iterator[Statement]:
     line, start, parts = 1, 0, []
     text += "\n"
     for match in _LEXEME.finditer(text):
+        if match[0][0] == '"' and not re.fullmatch(STRING, match[0]):
+            yield Statement(line, ".error", '"a string has no closing quote"')
         if match[0][0] in "\"'":
             continue
         parts.append(text[start : match.start()])
@@ -108,7 +110,8 @@ class Expander:
             yield from (_substitute(body, {name: value}) for value in values)
         elif head == ".macro":
             name, *parameters = re.split(r"[\s,]+", re.sub(r"\s*=\s*", "=", rest.strip()))
-            self._macros[name] = dict(p.partition("=")[::2] for p in parameters if p), body
+            pairs = (parameter.partition("=") for parameter in parameters if parameter)
+            self._macros[name] = {key: default for key, _, default in pairs}, body
         else:
             yield next((body for condition, body in branches if self._holds(condition)), [])
 

@@ -19,15 +19,13 @@ def tcdm_map(manifest: Manifest) -> Markup:
     colors: dict[str, str] = {}
     for buffer in buffers:
         name, offset, size = buffer["name"], buffer["offset"], buffer["bytes"]
-        banks = {0: "lower", 1: "upper", None: "all"}[buffer.get("half")]
         fill = colors.setdefault(name, color(len(colors)))
         left, width = offset / shown_bytes, size / shown_bytes
         block = tag(
             "span",
             name if width >= NARROWEST_LABEL else "",
-            class_=banks,
             style=f"left:{left:.3%};width:{width:.3%};background:{fill}",
-            title=f"{name}: {offset:#x} to {offset + size:#x} ({size:,} B), {banks} banks",
+            title=f"{name}: {offset:#x} to {offset + size:#x} ({size:,} B)",
         )
         rows.setdefault(names.get(buffer.get("dispatch"), "whole call"), []).append(block)
     bars = ((tag("span", name), tag("div", blocks, class_="map")) for name, blocks in rows.items())
@@ -35,7 +33,7 @@ def tcdm_map(manifest: Manifest) -> Markup:
     return section(
         "TCDM",
         f"The call uses {manifest.scratch_bytes:,} of the {machine.scratch_bytes:,} B under the "
-        "stacks. A buffer of half the height keeps to half of the banks. Point at one for details.",
+        "stacks. Point at a buffer for its name and offsets.",
         tag("div", bars, tag("span"), tag("div", ticks, class_="ticks"), class_="bars"),
         id="tcdm",
     )

@@ -1,5 +1,8 @@
 """An ONNX file, by way of the torch-onnx dialect."""
 
+# The type stubs of IREE's and ONNX's compiled modules are incomplete.
+# pyright: reportAttributeAccessIssue=false
+
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager

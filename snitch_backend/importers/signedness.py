@@ -1,5 +1,8 @@
 """IREE's passes make every integer signless, so note beforehand which ones a caller sees as not."""
 
+# The type stubs of IREE's compiled modules are incomplete.
+# pyright: reportAttributeAccessIssue=false
+
 import io
 import re
 

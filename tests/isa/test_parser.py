@@ -123,6 +123,7 @@ def test_what_clang_writes(tool, tmp_path, model):
         (".word 1 / 0", "division by zero"),
         (".word " + "(" * 999, "nested"),
         (".word _start * 2", "cannot apply"),
+        ('.ascii "a', "no closing quote"),
         (".balign 3", "power of two"),
         (".zero 1 << 30", "put zeros in .bss"),
         (".rept 1 << 40; .endr", "more than 250000 statements"),
