@@ -9,6 +9,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
+from lowering.exactness import EXACT_ATTRIBUTE, ROUNDINGS
 from lowering.expand.casts import computed_in
 from lowering.expand.comparisons import OPPOSITES, maximum, minimum
 from lowering.expand.division import multiply_by_reciprocal
@@ -19,10 +20,6 @@ from lowering.expand.integers import constant_integer
 from lowering.expand.logarithms import MOST_MULTIPLIED_EXPONENT, power_by_multiplying
 from lowering.expand.rules import Plan, predicate_of
 
-_ROUNDINGS = frozenset(
-    {"arith.fptosi", "arith.fptoui"}
-    | {f"math.{name}" for name in ("ceil", "floor", "round", "roundeven", "trunc")}
-)
 _FAST_MATH = frozenset({"nnan", "ninf", "nsz"})
 
 
@@ -44,7 +41,9 @@ def flags_of(op: Operation, fast_math: bool) -> frozenset[str]:
 
 def feeding_roundings(block: Block) -> set[Operation]:
     """The arithmetic that ends in a rounding to an integer, which must stay exactly as written."""
-    pending = [op for op in block.walk() if op.name in _ROUNDINGS]
+    pending = [
+        op for op in block.walk() if op.name in ROUNDINGS or EXACT_ATTRIBUTE in op.attributes
+    ]
     found = set(pending)
     while pending:
         for operand in pending.pop().operands:

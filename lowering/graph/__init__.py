@@ -10,6 +10,7 @@ from lowering.graph.expand_tensor_ops import ExpandTensorOpsPass
 from lowering.graph.fold_constants import FoldConstantsPass
 from lowering.graph.fold_scalars import FoldScalarsPass
 from lowering.graph.fuse_elementwise import FuseElementwisePass
+from lowering.graph.mark_exact_arithmetic import MarkExactArithmeticPass
 from lowering.graph.order_operations import OrderOperationsPass
 from lowering.graph.simplify_generics import SimplifyGenericsPass
 from lowering.graph.unify_sizes import UnifySizesPass
@@ -29,4 +30,5 @@ PASSES: tuple[ModulePass, ...] = (
     FoldScalarsPass(),
     CloneInitializersPass(),
     OrderOperationsPass(),
+    MarkExactArithmeticPass(),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import cast
 
@@ -14,7 +15,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from lowering.dialects.nest import Size
 from lowering.graph.operations import RESHAPES, element_of, shape_of
-from lowering.graph.polynomial import Atom, Expr, Loop, Symbol, product, terms_of
+from lowering.graph.polynomial import Atom, Expr, Loop, Symbol, divide, product, terms_of, variable
 from lowering.graph.shapes import Shapes, Sizes
 from lowering.index import Condition, IndexBuilder, OpT
 from lowering.read.dialects import ExpandShapeOp
@@ -68,9 +69,15 @@ class Builder(IndexBuilder):
         """Compute `expr`. Equal polynomials get equal ops, which `clean_up` then merges."""
         if isinstance(expr, int):
             return expr
+        terms = terms_of(expr)
+        shared = Counter(atom for monomial, _ in terms for atom in dict.fromkeys(monomial))
+        atom, count = shared.most_common(1)[0]
+        if count > 1:
+            quotient, rest = divide(expr, variable(atom))
+            return self.add(self.mul(self._atom(atom), self.size(quotient)), self.size(rest))
         added: list[Size] = []
         subtracted: list[Size] = []
-        for monomial, factor in terms_of(expr):
+        for monomial, factor in terms:
             term = self.mul(*map(self._atom, monomial), abs(factor))
             (added if factor > 0 else subtracted).append(term)
         total = self.add(*added)

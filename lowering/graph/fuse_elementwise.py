@@ -193,6 +193,9 @@ def _is_worthwhile(producer: Structured, placements: list[_Placement]) -> bool:
         for p in placements
     ):
         return True
+    if producer.cost == 1 and all(p.group.has_integer_work for p in placements):
+        # One more instruction hardly shows in a loop that loads and stores each element.
+        return True
     redone = sum(_estimate(bounds) for _, bounds in iterations) - _estimate(producer.bounds)
     return producer.cost <= _CHEAP and producer.cost * redone <= _NEST_COST
 
@@ -249,14 +252,35 @@ def _build(group: _Group) -> None:
     builder.replace_origin(composer.finish(yielded[root]))
 
 
+def _epilogues(generics: list[Structured]) -> set[Structured]:
+    """The elementwise generics that go over the result of a large contraction, and so on."""
+    results: set[SSAValue] = set()
+    found: set[Structured] = set()
+    for generic in generics:
+        inputs = (generic.inputs[k] for k in generic.read_inputs)
+        follows = generic.is_elementwise and any(
+            under_views(access.tensor) in results and generic.visits_once(access)
+            for access in inputs
+        )
+        if follows:
+            found.add(generic)
+        if follows or (generic.is_contraction and _estimate(generic.bounds) > _NEST_COST):
+            results.update(generic.op.results)
+    return found
+
+
 def _fuse_block(block: Block, shapes: Shapes) -> None:
     demands: dict[SSAValue, list[_Demand]] = defaultdict(list)
     groups: list[_Group] = []
     absorbed: list[Structured] = []
-    for op in reversed(block.ops):
-        if (generic := Structured.of(shapes, op)) is None or generic.touches_memory:
-            continue
-        if (placements := _plan(generic, demands.get(op.results[0], []))) is not None:
+    lifted = (Structured.of(shapes, op) for op in block.ops)
+    generics = [generic for generic in lifted if generic is not None and not generic.touches_memory]
+    epilogues = _epilogues(generics)
+    for generic in reversed(generics):
+        wanted = demands.get(generic.op.results[0], [])
+        # An epilogue costs less in the dispatch of its own contraction than in the next reduction.
+        stays = generic in epilogues and not all(all(m.group.parallel) for m, _ in wanted)
+        if not stays and (placements := _plan(generic, wanted)) is not None:
             members = [member for placement in placements for member in _join(generic, placement)]
             absorbed.append(generic)
         else:

@@ -19,6 +19,7 @@ from xdsl.ir.affine import (
     AffineExpr,
 )
 
+from lowering.exactness import ROUNDINGS
 from lowering.graph.builder import Builder
 from lowering.graph.control_flow import terminator
 from lowering.graph.indexing import Access, as_walk
@@ -30,7 +31,6 @@ COSTLY = 16
 """The cost of a division or a library function, in units of one simple instruction."""
 
 _SIMPLE_MATH = {"absf", "absi", "copysign", "fma"}
-_ROUNDING_MATH = {"ceil", "floor", "round", "roundeven", "trunc"}
 
 
 def polynomial_of(expr: AffineExpr) -> Expr:
@@ -50,14 +50,14 @@ def polynomial_of(expr: AffineExpr) -> Expr:
 
 def is_library_function(op: Operation) -> bool:
     dialect, _, name = op.name.partition(".")
-    return dialect == "math" and name not in _SIMPLE_MATH | _ROUNDING_MATH
+    return dialect == "math" and name not in _SIMPLE_MATH and op.name not in ROUNDINGS
 
 
 def _cost(op: Operation) -> int:
     divides = op.name.startswith("arith.") and ("div" in op.name or "rem" in op.name)
     if divides or op.regions or is_library_function(op):
         return COSTLY
-    return 4 if isinstance(op, tensor.ExtractOp) or op.name[5:] in _ROUNDING_MATH else 1
+    return 4 if isinstance(op, tensor.ExtractOp) or op.name in ROUNDINGS else 1
 
 
 def plain_loops(op: GenericOp) -> Iterator[tuple[int, SSAValue, int]]:

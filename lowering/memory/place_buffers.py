@@ -1,10 +1,11 @@
 """Give every remaining `memref.alloc` of flat form an address in DRAM."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, memref, scf
-from xdsl.dialects.builtin import ModuleOp, i8
+from xdsl.dialects.builtin import MemRefType, ModuleOp, i8
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -40,6 +41,9 @@ def _static_bytes(alloc: memref.AllocOp) -> int:
     return (static_length(alloc.memref) or 0) * size_bytes(element_type(alloc.memref))
 
 
+Range = tuple[Size, Size]
+
+
 class _Arena:
     """A stack of buffers. Its top is index arithmetic, which every hart can do for itself."""
 
@@ -48,69 +52,105 @@ class _Arena:
         self.spans = spans(function)
         self.size = target_of(function).arena_bytes // ALIGNMENT_BYTES * ALIGNMENT_BYTES
         self.base = _reserve(function, "arena", self.size)
-        numbers = [
-            op.number.value.data for op in function.walk() if isinstance(op, cluster.CheckOp)
-        ]
-        self.checks = max(numbers, default=0)
+        self.ranges: dict[memref.AllocOp, Range] = {}
 
-    def fill(self, block: Block, top: Size) -> Size:
-        """Place the block's buffers from `top` on, and give the top that is left after it."""
+    def fill(self, block: Block, top: Size, occupied: Sequence[Range] = ()) -> Size:
+        """Place the block's buffers from `top` on, around `occupied`. Give the top that is left."""
         # For each buffer on the stack: its last use, and the top below it.
         stack: list[tuple[int, Size]] = []
         for op in list(block.ops):
             inside = [a for a in op.walk() if isinstance(a, memref.AllocOp) and a in self.buffers]
             if not inside:
                 continue
-            top = self._release(stack, self.spans[op][0], top)
-            last = max(self.buffers[alloc].last for alloc in inside)
-            if isinstance(op, memref.AllocOp):
-                stack.append((last, top))
-                top = self._allocate(op, top)
-            elif last > self.spans[op][1] or any(
-                self.buffers[a].outlives_iteration for a in inside
-            ):
-                stack.append((last, top))
-                top = self._thread(op, top)
-            else:
+            start, end = self.spans[op]
+            top = _release(stack, start, top)
+            kept = [alloc for alloc in inside if self.buffers[alloc].last >= end]
+            if not kept:
                 for inner in blocks_of(op):
-                    self.fill(inner, top)
-        return self._release(stack, self.spans[terminator(block)][0], top)
+                    self.fill(inner, top, occupied)
+                continue
+            stack.append((max(self.buffers[alloc].last for alloc in kept), top))
+            if isinstance(op, memref.AllocOp):
+                top = self._allocate(op, top, occupied)
+            elif _renews(op, kept):
+                top = self._alternate(op, kept, top, occupied)
+            else:
+                top = self._accumulate(op, top, occupied)
+        return _release(stack, self.spans[terminator(block)][0], top)
 
-    @staticmethod
-    def _release(stack: list[tuple[int, Size]], position: int, top: Size) -> Size:
-        while stack and stack[-1][0] < position:
-            _, top = stack.pop()
-        return top
-
-    def _thread(self, op: Operation, top: Size) -> Size:
-        """Carry the top through a loop or branch that hands buffers on."""
-        start = IndexBuilder(InsertPoint.before(op)).value(top)
+    def _accumulate(self, op: Operation, top: Size, occupied: Sequence[Range]) -> Size:
+        """Carry the top through a loop or branch, so that all it hands on stays in place."""
         if isinstance(op, scf.IfOp) and not op.false_region.blocks:
-            op.false_region.add_block(Block([scf.YieldOp()]))
-        received = [v for slots in slots_of(op) for v in slots.append([start] * len(slots.senders))]
+            op.false_region.add_block(Block([end := scf.YieldOp()]))
+            self.spans[end] = self.spans[op]
+        received = _carry(op, top)
         for block in blocks_of(op):
-            left = self.fill(block, next((v for v in received if v.owner is block), start))
-            end = terminator(block)
-            end.operands[len(end.operands) - 1] = IndexBuilder(InsertPoint.before(end)).value(left)
-        return op.results[-1]
+            _send(block, [self.fill(block, received.get(block, top), occupied)])
+        return received[op]
 
-    def _allocate(self, alloc: memref.AllocOp, top: Size) -> Size:
+    def _alternate(
+        self, op: Operation, renewed: list[memref.AllocOp], top: Size, occupied: Sequence[Range]
+    ) -> Size:
+        """Start each iteration from the same top, and step over what the last one handed on."""
+        starts, ends = _carry(op, top), _carry(op, top)
+        for block in blocks_of(op):
+            own = [alloc for alloc in renewed if alloc.parent is block]
+            self.fill(block, top, [*occupied, (starts[block], ends[block])])
+            _send(block, [self.ranges[own[0]][0], self.ranges[own[-1]][1]] if own else [top, top])
+        return ends[op]
+
+    def _allocate(self, alloc: memref.AllocOp, start: Size, occupied: Sequence[Range]) -> Size:
         builder = IndexBuilder(InsertPoint.before(alloc))
         width = size_bytes(element_type(alloc.memref))
         count = alloc.dynamic_sizes[0] if alloc.dynamic_sizes else static_length(alloc.memref) or 0
-        room = builder.value(builder.div(builder.sub(self.size, top), width))
-        # Unsigned, so that a count which is negative or has overflowed fails too.
-        fits = builder.emit(arith.CmpiOp(builder.value(count), room, "ule"))
-        self.checks += 1
+        # Unsigned, so that a count which is negative or huge becomes merely too large.
+        most = builder.value(self.size // width + 1)
+        count = builder.emit(arith.MinUIOp(builder.value(count), most))
+        padded = builder.value(builder.add(builder.mul(count, width), ALIGNMENT_BYTES - 1))
+        size = builder.emit(arith.AndIOp(padded, builder.value(-ALIGNMENT_BYTES)))
+        # Stepping over one range may land in another that was passed before.
+        for low, high in list(occupied) * len(occupied):
+            meets = builder.less(start, high), builder.less(low, builder.add(start, size))
+            start = builder.select(builder.all(*meets), high, start)
+        end = builder.add(start, size)
+        fits = builder.emit(arith.CmpiOp(builder.value(end), builder.value(self.size), "ule"))
         message = (
             f"the arena for buffers of run-time size is full ({self.size} bytes), or a size is "
             "negative; use smaller inputs or compile with a larger arena"
         )
-        builder.insert(cluster.CheckOp(fits, self.checks, message)).location = alloc.location
-        end = builder.value(builder.add(top, builder.mul(count, width), ALIGNMENT_BYTES - 1))
-        aligned = builder.emit(arith.AndIOp(end, builder.value(-ALIGNMENT_BYTES)))
-        _place(alloc, self.base, top)
-        return aligned
+        builder.insert(cluster.CheckOp(fits, 1, message)).location = alloc.location
+        _place(alloc, self.base, start)
+        self.ranges[alloc] = start, end
+        return end
+
+
+def _release(stack: list[tuple[int, Size]], position: int, top: Size) -> Size:
+    while stack and stack[-1][0] < position:
+        _, top = stack.pop()
+    return top
+
+
+def _carry(op: Operation, initial: Size) -> dict[Operation | Block, SSAValue]:
+    """Add an index to what `op` carries, and give the value that each receiver gets."""
+    value = IndexBuilder(InsertPoint.before(op)).value(initial)
+    added = (slots.append([value] * len(slots.senders)) for slots in slots_of(op))
+    return {received.owner: received for values in added for received in values}
+
+
+def _send(block: Block, values: Sequence[Size]) -> None:
+    """Set the last operands of the block's terminator."""
+    end = terminator(block)
+    builder = IndexBuilder(InsertPoint.before(end))
+    end.operands = [*end.operands[: -len(values)], *map(builder.value, values)]
+
+
+def _renews(op: Operation, kept: list[memref.AllocOp]) -> bool:
+    """`op` is a loop whose blocks hand on these new buffers of theirs and no others."""
+    ends = [terminator(block) for block in blocks_of(op)]
+    sent = [(v, end) for end in ends for v in end.operands if isinstance(v.type, MemRefType)]
+    fresh = all(value.owner.parent is end.parent for value, end in sent)
+    exact = {value for value, _ in sent} == {alloc.memref for alloc in kept}
+    return fresh and exact and not isinstance(op, scf.IfOp)
 
 
 def _is_placed_here(alloc: memref.AllocOp) -> bool:

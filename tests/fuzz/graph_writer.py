@@ -21,7 +21,9 @@ class Tensor:
 
     @property
     def type(self):
-        sizes = ("?" if hidden else str(n) for n, hidden in zip(self.shape, self.dynamic))
+        sizes = (
+            "?" if hidden else str(n) for n, hidden in zip(self.shape, self.dynamic, strict=True)
+        )
         return f"tensor<{'x'.join([*sizes, self.element])}>"
 
     @property
@@ -154,7 +156,7 @@ class GraphWriter:
         return self.define(tensor.element, tensor.shape, dynamic, text)
 
     def empty(self, element, shape, dynamic):
-        sizes = [self.find_size(n) for n, hidden in zip(shape, dynamic) if hidden]
+        sizes = [self.find_size(n) for n, hidden in zip(shape, dynamic, strict=True) if hidden]
         return self.define(element, shape, dynamic, f"tensor.empty({commas(sizes)}) : RESULT")
 
     def filled(self, element, shape, dynamic):
@@ -168,13 +170,16 @@ class GraphWriter:
         tensors = [tensor for tensor, _ in (*inputs, output)]
         maps = commas(indexing_map(rank, results) for _, results in (*inputs, output))
         kinds = commas('"parallel"' if d in output[1] else '"reduction"' for d in dims(range(rank)))
-        ins = f"ins({commas(t.name for t in tensors[:-1])} : {commas(t.type for t in tensors[:-1])})"
+        ins = (
+            f"ins({commas(t.name for t in tensors[:-1])} : {commas(t.type for t in tensors[:-1])})"
+        )
         out, names = tensors[-1], [self.name() for _ in tensors]
         result = Tensor(self.name(), out.element, out.shape, out.dynamic)
         self.lines.append(
-            f"{result.name} = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}"
+            f"{result.name} = linalg.generic"
+            f" {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}"
             f" {ins if inputs else ''} outs({out.name} : {out.type}) {{\n"
-            f"^bb0({commas(f'{n}: {t.element}' for n, t in zip(names, tensors))}):"
+            f"^bb0({commas(f'{n}: {t.element}' for n, t in zip(names, tensors, strict=True))}):"
         )
         yielded = payload(*names)
         self.lines.append(f"linalg.yield {yielded} : {out.element}\n}} -> {out.type}")

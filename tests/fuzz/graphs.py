@@ -1,4 +1,4 @@
-"""Random graphs on tensors: elementwise work, reductions, views, updates, control flow and state."""
+"""Random graphs on tensors: arithmetic, reductions, views, updates, control flow and state."""
 
 from dataclasses import replace
 from math import prod
@@ -44,7 +44,9 @@ def loop_index(w, rank, element):
 def combine(w, a, b, element):
     kind = w.c.pick(["add", "sub", "mul", "max", "min", "select", "curve"])
     if kind == "select" or (kind == "curve" and not is_float(element)):
-        return w.emit(f"arith.select {less(w, a, w.scalar(1, element), element)}, {a}, {b} : {element}")
+        return w.emit(
+            f"arith.select {less(w, a, w.scalar(1, element), element)}, {a}, {b} : {element}"
+        )
     if kind == "curve":
         # Of a whole number, 7 tanh is never near a half.
         curve = w.emit(f"math.tanh {arithmetic(w, 'sub', a, b, element)} : {element}")
@@ -101,7 +103,7 @@ def move(w, x):
     out = w.empty(x.element, [shape[d] for d in order], [dynamic[d] for d in order])
     results = [
         f"{n - 1} - d{d}" if n and not hidden and w.c.chance(10) else f"d{d}"
-        for d, (n, hidden) in enumerate(zip(x.shape, x.dynamic))
+        for d, (n, hidden) in enumerate(zip(x.shape, x.dynamic, strict=True))
     ]
     return w.generic(len(shape), [(x, results)], (out, dims(order)), lambda value, _: value)
 
@@ -143,7 +145,10 @@ def contract(w, x):
     else:
         columns, last = w.c.pick(w.sizes), f"d{k}"
         order = w.c.shuffled([n, k])
-        weights = w.like(x.element, [columns if d == n else x.shape[-1] for d in order]), dims(order)
+        weights = (
+            w.like(x.element, [columns if d == n else x.shape[-1] for d in order]),
+            dims(order),
+        )
     out = accumulator(w, x.element, [*x.shape[:-1], columns], [*x.dynamic[:-1], *w.mask(1)])
 
     def payload(a, b, total):
@@ -187,7 +192,9 @@ def box(w, x):
         elif whole and w.c.chance(60):
             offset, stride = w.c.below(whole), w.c.pick([1, 1, 2, 3])
             size = w.c.between(min(w.sizes), (whole - offset - 1) // stride + 1)
-            offset, stride = (w.hidden_index(n) if w.c.chance(w.dynamism // 2) else n for n in (offset, stride))
+            offset, stride = (
+                w.hidden_index(n) if w.c.chance(w.dynamism // 2) else n for n in (offset, stride)
+            )
         else:
             offset, size, stride = 0, whole, 1
         hidden = x.dynamic[d] if size == whole else w.c.chance(w.dynamism)
@@ -202,7 +209,9 @@ def box(w, x):
 
 def extract_slice(w, x, where=None):
     text, shape, dynamic = where or box(w, x)
-    return w.define(x.element, shape, dynamic, f"tensor.extract_slice {x.name}{text} : {x.type} to RESULT")
+    return w.define(
+        x.element, shape, dynamic, f"tensor.extract_slice {x.name}{text} : {x.type} to RESULT"
+    )
 
 
 def insert_slice(w, x):
@@ -255,15 +264,17 @@ def expand(w, x):
         parts[1] = w.emit(f"arith.divsi {sizes[along]}, {w.index(parts[0])} : index")
     sizes[along : along + 1] = parts
     groups = [[d + (d > along)] + [d + 1] * (d == along) for d in range(x.rank)]
-    text = f"tensor.expand_shape {x.name} {groups} output_shape [{commas(sizes)}] : {x.type} into RESULT"
-    return w.define(x.element, shape, dynamic, text)
+    text = f"tensor.expand_shape {x.name} {groups} output_shape [{commas(sizes)}]"
+    return w.define(x.element, shape, dynamic, f"{text} : {x.type} into RESULT")
 
 
 def reshape(w, x):
     shape = factors(w, prod(x.shape))
     shape[1:] = factors(w, shape[1]) if w.c.chance(40) else shape[1:]
     dynamic = w.mask(len(shape))
-    sizes = commas(w.find_size(n) if hidden else w.index(n) for n, hidden in zip(shape, dynamic))
+    sizes = commas(
+        w.find_size(n) if hidden else w.index(n) for n, hidden in zip(shape, dynamic, strict=True)
+    )
     of = f"tensor<{len(shape)}xindex>"
     operand = w.emit(f"tensor.from_elements {sizes} : {of}")
     text = f"tensor.reshape {x.name}({operand}) : ({x.type}, {of}) -> RESULT"
@@ -278,7 +289,12 @@ def concatenated(w, parts, along, dynamic):
     shape = list(parts[0].shape)
     shape[along] = sum(part.shape[along] for part in parts)
     names, types = commas(p.name for p in parts), commas(p.type for p in parts)
-    return w.define(parts[0].element, shape, dynamic, f"tensor.concat dim({along}) {names} : ({types}) -> RESULT")
+    return w.define(
+        parts[0].element,
+        shape,
+        dynamic,
+        f"tensor.concat dim({along}) {names} : ({types}) -> RESULT",
+    )
 
 
 def concat(w, x):
@@ -296,9 +312,12 @@ def pad(w, x):
     if not x.rank:
         return None
     amounts = [[w.c.pick([0, 0, 1, 2]) for _ in x.shape] for _ in range(2)]
-    shape = [sum(sizes) for sizes in zip(x.shape, *amounts)]
+    shape = [sum(sizes) for sizes in zip(x.shape, *amounts, strict=True)]
     low, high = (
-        commas(w.hidden_index(n) if hidden and w.c.chance(30) else n for n, hidden in zip(side, x.dynamic))
+        commas(
+            w.hidden_index(n) if hidden and w.c.chance(30) else n
+            for n, hidden in zip(side, x.dynamic, strict=True)
+        )
         for side in amounts
     )
     indices, value = commas(f"{w.name()}: index" for _ in shape), w.scalar(5, x.element)
@@ -309,7 +328,9 @@ def pad(w, x):
 
 def select(w, x):
     other = w.cast(transformed(w, x) if w.c.chance(50) else w.like(x.element, x.shape), x.dynamic)
-    return w.define(x.element, x.shape, x.dynamic, f"arith.select {flag(w)}, {x.name}, {other.name} : RESULT")
+    return w.define(
+        x.element, x.shape, x.dynamic, f"arith.select {flag(w)}, {x.name}, {other.name} : RESULT"
+    )
 
 
 def state(w, x):
@@ -317,7 +338,8 @@ def state(w, x):
     if not prod(x.shape):
         return None
     x, symbol = w.cast(x, [False] * x.rank), f"@state{len(w.globals)}"
-    w.globals.append(f"ml_program.global private mutable {symbol}({w.literal(x.element, x.shape)} : {x.type}) : {x.type}")
+    initial = f"{w.literal(x.element, x.shape)} : {x.type}"
+    w.globals.append(f"ml_program.global private mutable {symbol}({initial}) : {x.type}")
     old = w.define(x.element, x.shape, x.dynamic, f"ml_program.global_load {symbol} : RESULT")
     w.tensors.append(old)
     new = w.cast(transformed(w, old) if w.c.chance(80) else x, x.dynamic)
@@ -336,7 +358,7 @@ def region_body(w, carried):
     """Some ops, and then a value for each of `carried`."""
     grow(w, w.c.below(3))
     values = [transformed(w, x) if w.c.chance(60) else w.like(x.element, x.shape) for x in carried]
-    return [w.cast(value, x.dynamic) for value, x in zip(values, carried)]
+    return [w.cast(value, x.dynamic) for value, x in zip(values, carried, strict=True)]
 
 
 def handed_on(tensors, *scalars):
@@ -368,7 +390,7 @@ def open_for(w, carried, trips):
     results, inner, counter = renamed(w, carried), renamed(w, carried), w.name()
     stop = w.hidden_index(trips) if w.c.chance(40) else w.index(trips)
     bounds = f"{w.index(0)} to {stop} step {w.index(1)}"
-    initial = commas(f"{a.name} = {b.name}" for a, b in zip(inner, carried))
+    initial = commas(f"{a.name} = {b.name}" for a, b in zip(inner, carried, strict=True))
     w.lines.append(
         f"{commas(t.name for t in results)} = scf.for {counter} = {bounds}"
         f" iter_args({initial}) -> ({commas(t.type for t in carried)}) {{"
@@ -403,17 +425,19 @@ def while_loop(w, x):
     results, tested, inner = (renamed(w, carried) for _ in range(3))
     trips, (before, after) = w.c.below(4), (w.name(), w.name())
     start, stop, one = w.index(0), w.hidden_index(trips), w.index(1)
-    initial = commas(f"{a.name} = {b.name}" for a, b in zip(tested, carried))
+    initial = commas(f"{a.name} = {b.name}" for a, b in zip(tested, carried, strict=True))
     types = commas(["index", *(t.type for t in carried)])
+    names = commas([w.name(), *(t.name for t in results)])
     w.lines.append(
-        f"{commas([w.name(), *(t.name for t in results)])} = scf.while ({before} = {start}, {initial})"
-        f" : ({types}) -> ({types}) {{"
+        f"{names} = scf.while ({before} = {start}, {initial}) : ({types}) -> ({types}) {{"
     )
     with w.scope(*tested):
         passed = region_body(w, tested) if w.c.chance(30) else tested
         going = w.emit(f"arith.cmpi slt, {before}, {stop} : index")
         w.lines.append(f"scf.condition({going}) {handed_on(passed, (before, 'index'))}")
-    w.lines.append(f"}} do {{\n^bb0({commas([f'{after}: index', *(f'{t.name}: {t.type}' for t in inner)])}):")
+    w.lines.append(
+        f"}} do {{\n^bb0({commas([f'{after}: index', *(f'{t.name}: {t.type}' for t in inner)])}):"
+    )
     with w.scope(*inner):
         w.counters.append((after, trips))
         values, following = region_body(w, inner), w.emit(f"arith.addi {after}, {one} : index")
@@ -422,7 +446,9 @@ def while_loop(w, x):
     return results[0]
 
 
-STEPS = [elementwise] * 5 + [move, reduce, extract_slice] * 2 + [contract, gather, insert_slice, insert]
+STEPS = (
+    [elementwise] * 5 + [move, reduce, extract_slice] * 2 + [contract, gather, insert_slice, insert]
+)
 STEPS += [collapse, collapse, expand, reshape, cast, concat, pad, select, state]
 CONTROL = [branch, for_loop, for_loop, while_loop, growing_loop]
 

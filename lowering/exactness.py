@@ -1,0 +1,9 @@
+"""Arithmetic that ends in a rounding to an integer is never fused or rearranged."""
+
+ROUNDINGS = frozenset(
+    {"arith.fptosi", "arith.fptoui"}
+    | {f"math.{name}" for name in ("ceil", "floor", "round", "roundeven", "trunc")}
+)
+
+EXACT_ATTRIBUTE = "snitch.exact"
+"""Marks an op whose result reaches such a rounding by way of a tensor."""

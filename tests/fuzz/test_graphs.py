@@ -1,0 +1,52 @@
+"""Random graphs against the reference evaluator. `FUZZ=long` runs many more, unseeded."""
+
+import os
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+
+from lowering.pipeline import check_round_trip, lower
+from lowering.read import read
+from lowering.reference import Evaluator
+from tests.fuzz.choices import generated
+from tests.fuzz.graphs import random_graph
+
+LONG = os.environ.get("FUZZ") == "long"
+
+pytestmark = pytest.mark.fuzz
+
+
+def fuzzing(examples):
+    return settings(
+        max_examples=2000 if LONG else examples,
+        derandomize=not LONG,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+def two_calls(module, arguments):
+    """The second call shows what the first left in the globals."""
+    evaluator = Evaluator(module)
+    return evaluator.call(*arguments) + evaluator.call(*arguments)
+
+
+@fuzzing(25)
+@given(generated(random_graph))
+def test_the_tensor_stages_keep_the_meaning(case):
+    module = read(case.text)
+    want = two_calls(module, case.arguments)
+
+    def compare(stage, module):
+        check_round_trip(stage, module)
+        for got, wanted in zip(two_calls(module, case.arguments), want, strict=True):
+            np.testing.assert_array_equal(got, wanted, err_msg=stage, strict=True)
+
+    lower(module, "memory", compare)
+
+
+@fuzzing(12)
+@given(generated(random_graph))
+def test_the_emulator_agrees_with_the_reference(case):
+    case.check()
