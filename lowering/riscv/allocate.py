@@ -134,10 +134,13 @@ class _Allocator:
     def _reload_early(self, upcoming: list[Node]) -> None:
         """Load what the last of these instructions needs, so that it need not wait."""
         file = self._file
-        if not all(isinstance(node, Instruction) for node in upcoming):
-            return
-        for value in operands(upcoming[-1]):
-            if value in file.slots and value not in file.where:
+        last = upcoming[-1]
+        for value in last.sources if isinstance(last, Instruction) else ():
+            if (
+                value not in file.where
+                and value in file.slots
+                and all(isinstance(node, Instruction) for node in upcoming)
+            ):
                 needed = [
                     file.where[v] for node in upcoming for v in operands(node) if v in file.where
                 ]
@@ -151,13 +154,16 @@ class _Allocator:
                 file.use(sources[0])
             return
         first_copied = len(sources) - len(instruction.copied_sources)
-        in_place = [i >= first_copied and s.recipe is not None for i, s in enumerate(sources)]
-        registers = iter(
-            self._use_all(tuple(s for s, skip in zip(sources, in_place, strict=True) if not skip))
-        )
-        sources = tuple(
-            s if skip else next(registers) for s, skip in zip(sources, in_place, strict=True)
-        )
+        in_place = [source for source in sources[first_copied:] if source.recipe is not None]
+        if in_place:
+            needed = (
+                *sources[:first_copied],
+                *(s for s in sources[first_copied:] if s not in in_place),
+            )
+            registers = dict(zip(needed, self._use_all(needed), strict=True))
+            sources = tuple(registers.get(source, source) for source in sources)
+        else:
+            sources = self._use_all(sources)
         for value in dying:
             file.release(value)
         if result is None or result.register is not None:
@@ -170,7 +176,7 @@ class _Allocator:
             register = file.take(result, [s for s in sources[:2] if s not in choices], choices)
         else:
             register = file.take(result, sources if mnemonic == POLL else ())
-        if register is not None and in_place == [True]:
+        if register is not None and in_place and mnemonic != SELECT:
             file.out.nodes.append(move(register, sources[0]))
         else:
             file.out.nodes.append(
@@ -210,7 +216,12 @@ class _Allocator:
         file = self._file
         left, right = self._use_all((branch.test.left, branch.test.right))
         allocated = If(
-            Test(branch.test.condition, left, right), Block(), Block(), unlikely=branch.unlikely
+            Test(branch.test.condition, left, right),
+            Block(),
+            Block(),
+            [],
+            branch.unlikely,
+            branch.divides_harts,
         )
         out, entry = file.out, dict(file.where)
         out.nodes.append(allocated)

@@ -47,7 +47,12 @@ class Generator:
         copy_accumulators(function)
         schedule_values(function, self.machine)
         allocation = self._allocate(function, STREAMS)
-        if (frame := Frame(allocation.body, self.budget_bytes)).is_large:
+        frame = Frame(allocation.body, self.budget_bytes)
+        if not frame.is_large:
+            # Scheduling changes which slots are in use together.
+            schedule_reloads(allocation.body, self.machine)
+            frame = Frame(allocation.body, self.budget_bytes)
+        if frame.is_large:
             allocation = self._allocate(function, (*STREAMS, FAR_BASE, FAR_SCRATCH))
             frame = Frame(allocation.body, self.budget_bytes)
         frame.finish(self.far_symbol)
@@ -61,7 +66,6 @@ class Generator:
         allocation = allocate(function, excluded)
         while self._give_up_freps(allocation.loops):
             allocation = allocate(function, excluded)
-        schedule_reloads(allocation.body, self.machine)
         return allocation
 
     def _give_up_freps(self, forms: dict[Loop, Loop]) -> bool:

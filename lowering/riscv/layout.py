@@ -1,6 +1,6 @@
 """Flattens allocated code into instructions, labels and branches."""
 
-from itertools import count
+from itertools import count, islice
 
 from lowering.riscv.code import (
     MARK,
@@ -16,9 +16,12 @@ from lowering.riscv.code import (
     Test,
     Value,
     move,
+    walk,
 )
 from lowering.riscv.frep import body_length
 
+_FIRST_TRANSFER_CYCLES = 60
+"""From the call until the smallest transfer has arrived."""
 _COPIES = ("li", "mv", "fmv.d", "fmv.w.x", "fcvt.d.w")
 
 
@@ -77,8 +80,7 @@ class _Layout:
             self._block(second)
             return
         self._code += _take_common_start(branch)
-        # A side that only returns is the one to jump to: the other has work to start.
-        if not first.nodes or (first.returns and second.returns and len(first.nodes) <= 3):
+        if not first.nodes or _can_wait(branch):
             test, first, second = test.negated(), second, first
         if not first.nodes:
             return
@@ -111,6 +113,21 @@ class _Layout:
             self._code.append(move(result, b))
             sides[1] = Block()
         self._if(If(Test(str(select.immediates[0]), left, right), sides[0], sides[1]))
+
+
+def _can_wait(branch: If) -> bool:
+    """Whether the first side should be the one jumped to, which costs it a miss in a cold cache.
+
+    It should if it only returns, or if it soon waits for a transfer that the other side launches.
+    """
+    if branch.then.returns and branch.otherwise.returns and len(branch.then.nodes) <= 3:
+        return True
+    if not branch.divides_harts:
+        return False
+    start = islice(walk(branch.then), _FIRST_TRANSFER_CYCLES)
+    return any(isinstance(node, Instruction) and node.is_barrier for node in start) and any(
+        isinstance(node, Instruction) and node.unit == "dma" for node in walk(branch.otherwise)
+    )
 
 
 def _take_common_start(branch: If) -> list[Instruction]:

@@ -241,10 +241,13 @@ class _Pressure:
             best = max(available, key=lambda task: task.height)
             if not self._grows_past(best.instruction, _COMFORTABLE):
                 return best
-        allowed = [
-            t for t in candidates if t is first or not self._grows_past(t.instruction, _FULL)
-        ]
-        return min(allowed, key=lambda task: max(task.earliest, now))
+        best = first
+        for task in candidates:
+            if best.earliest <= now:
+                break
+            if task.earliest < best.earliest and not self._grows_past(task.instruction, _FULL):
+                best = task
+        return best
 
 
 def _add_memory_edges(tasks: list[_Task]) -> None:
