@@ -22,23 +22,46 @@ class Linear(NamedTuple):
     coefficients: tuple[int, ...]
 
 
-def linear(expr: AffineExpr, rank: int) -> Linear | None:
+def linear(expr: AffineExpr, bounds: Sequence[Size]) -> Linear | None:
+    """`expr` as a sum, if it is one for all loop indices below `bounds`."""
+    rank = len(bounds)
     if isinstance(expr, AffineConstantExpr):
         return Linear(expr.value, (0,) * rank)
     if isinstance(expr, AffineDimExpr):
         return Linear(0, tuple(int(d == expr.position) for d in range(rank)))
     if not isinstance(expr, AffineBinaryOpExpr):
         return None
-    a, b = linear(expr.lhs, rank), linear(expr.rhs, rank)
+    a, b = linear(expr.lhs, bounds), linear(expr.rhs, bounds)
     if a is None or b is None:
         return None
     pairs = list(zip(a.coefficients, b.coefficients, strict=True))
     if expr.kind == AffineBinaryOpKind.Add:
         return Linear(a.constant + b.constant, tuple(x + y for x, y in pairs))
-    if expr.kind == AffineBinaryOpKind.Mul and not (any(a.coefficients) and any(b.coefficients)):
+    if expr.kind == AffineBinaryOpKind.Mul:
         scaled = tuple(x * b.constant + y * a.constant for x, y in pairs)
-        return Linear(a.constant * b.constant, scaled)
-    return None
+        is_product = any(a.coefficients) and any(b.coefficients)
+        return None if is_product else Linear(a.constant * b.constant, scaled)
+    if any(b.coefficients) or b.constant <= 0:
+        return None
+    if expr.kind == AffineBinaryOpKind.CeilDiv:
+        a = a._replace(constant=a.constant + b.constant - 1)
+    parts = _divided(a, b.constant, bounds)
+    return None if parts is None else parts[expr.kind == AffineBinaryOpKind.Mod]
+
+
+def _divided(a: Linear, divisor: int, bounds: Sequence[Size]) -> tuple[Linear, Linear] | None:
+    """Quotient and remainder, if the terms that are no multiples stay within one divisor."""
+    rest = tuple(step if step % divisor else 0 for step in a.coefficients)
+    least = most = a.constant
+    for step, bound in zip(rest, bounds, strict=True):
+        if step and not isinstance(bound, int):
+            return None
+        reach = step * (bound - 1) if isinstance(bound, int) else 0
+        least, most = least + min(reach, 0), most + max(reach, 0)
+    if (quotient := least // divisor) != most // divisor:
+        return None
+    multiples = tuple(0 if step % divisor else step // divisor for step in a.coefficients)
+    return Linear(quotient, multiples), Linear(a.constant - quotient * divisor, rest)
 
 
 def evaluate(build: IndexBuilder, expr: AffineExpr, dims: Sequence[Size]) -> Size:

@@ -13,6 +13,7 @@ from lowering.dialects import cluster
 from lowering.dialects.nest import Access, NestOp, NestYieldOp, Size
 from lowering.flatten.affine import evaluate, linear
 from lowering.flatten.overlap import disjoint, distinct, same_elements
+from lowering.flatten.split_loops import split_loops
 from lowering.flatten.state import State
 from lowering.flatten.views import View
 from lowering.index import INDEX, facts
@@ -80,9 +81,13 @@ def _bounds(
 
 
 def _access(
-    state: State, operand: _Operand, rank: int, loops: Sequence[int], equal: dict[Size, Size]
+    state: State,
+    operand: _Operand,
+    bounds: Sequence[Size],
+    loops: Sequence[int],
+    equal: dict[Size, Size],
 ) -> Access | None:
-    forms = [form for index in operand.indices if (form := linear(index, rank)) is not None]
+    forms = [form for index in operand.indices if (form := linear(index, bounds)) is not None]
     if len(forms) < len(operand.indices):
         return None
     view = operand.view
@@ -104,7 +109,7 @@ def _separating_loops(output: _Operand, bounds: Sequence[Size]) -> set[int]:
         return set()
     found: set[int] = set()
     for index, stride in zip(output.indices, view.strides, strict=True):
-        form = linear(index, len(bounds))
+        form = linear(index, bounds)
         assert form is not None
         steps = {d: (bounds[d], c) for d, c in enumerate(form.coefficients) if c and bounds[d] != 1}
         if stride != 0 and distinct(list(steps.values())):
@@ -150,10 +155,14 @@ def _build_nest(
     bounds, equal = _bounds(state, rank, [*inputs, *outputs])
     if 0 in bounds:
         return
-    loops = [d for d in range(rank) if bounds[d] != 1]
+    old_indices, bounds = split_loops([i for o in (*inputs, *outputs) for i in o.indices], bounds)
+    loops = [d for d, bound in enumerate(bounds) if bound != 1]
     kept_bounds = [bounds[d] for d in loops]
     for operand in (*inputs, *outputs):
-        operand.access = _access(state, operand, rank, loops, equal)
+        operand.indices = tuple(
+            i.replace_dims_and_symbols(old_indices, ()) for i in operand.indices
+        )
+        operand.access = _access(state, operand, bounds, loops, equal)
     inputs = _distinct_inputs(inputs, outputs)
 
     # The payload is built in an op that is already in place, so that it can find the module.
@@ -161,10 +170,10 @@ def _build_nest(
     scaffold = state.insert(cluster.DispatchOp("", 0, payload))
     with state.scope():
         state.point = InsertPoint.at_end(payload)
-        indices: list[Size] = [0] * rank
+        indices: list[Size] = [0] * len(bounds)
         for d, argument in zip(loops, payload.args, strict=True):
             indices[d] = _bounded_index(state, argument, bounds[d])
-        yielded = _move_payload(state, body, indices)
+        yielded = _move_payload(state, body, [evaluate(state, i, indices) for i in old_indices])
         flatten_block(payload)
 
     written, read = _buffers_touched(payload)

@@ -13,7 +13,8 @@ _C_TYPES = {
 _C_KEYWORDS = re.compile(
     "auto|bool|break|case|char|const|continue|default|do|double|else|enum|extern|false|float|for|"
     "goto|if|inline|int|long|register|restrict|return|short|signed|sizeof|static|struct|switch|"
-    "true|typedef|union|unsigned|void|volatile|while|asm|typeof|class|new|delete|template|this"
+    "true|typedef|union|unsigned|void|volatile|while|asm|typeof|class|new|delete|template|this|"
+    r"\w+_t"
 )
 
 

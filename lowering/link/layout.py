@@ -29,12 +29,8 @@ def lay_out(
     manifest = Manifest.of(module, symbol or default_symbol(name))
     machine = manifest.machine
     program = Program()
-    stack_bytes = manifest.stack_bytes + (add_startup(program, manifest) if executable else 0)
-    if stack_bytes > machine.stack_bytes:
-        raise CompileError(
-            f"the call needs {stack_bytes:,} B of stack but a hart has {machine.stack_bytes:,} B; "
-            "pass fewer arguments, for example by making weights constants"
-        )
+    if executable:
+        add_startup(program, manifest)
     code = list(assembly_of(module))
     start = next(n for n, item in enumerate(code) if isinstance(item, Label) and item.name == name)
     code[start] = Label(manifest.symbol)

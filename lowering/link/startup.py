@@ -35,14 +35,25 @@ def _op(mnemonic: str, *operands: Operand) -> Op:
     return Op(mnemonic, operands)
 
 
-def _hart_frame(machine: Machine, hart: str, frame: str, frame_bytes: int) -> list[Item]:
-    """Point `frame` at the lowest of the top `frame_bytes` of a hart's stack. Uses t0."""
-    top = machine.tcdm_base + machine.tcdm_bytes - 16
+def _stacks(program: Program, manifest: Manifest, frame_bytes: int) -> list[Item]:
+    """Code that points sp below a frame on this hart's stack, and leaves their distance in s3.
+
+    The stacks are where snRuntime has them or, if hundreds of arguments outgrow those, in DRAM.
+    """
+    machine, needed = manifest.machine, frame_bytes + manifest.stack_bytes
+    if needed <= machine.stack_bytes:
+        stride = machine.stack_stride_bytes
+        first = _op("li", "sp", machine.tcdm_base + machine.tcdm_bytes - 16 - frame_bytes)
+    else:
+        stride = needed + -needed % 16
+        size = machine.harts * stride
+        program.section(".bss").extend([Align(16), Label("__snitch_stacks"), Zeros(size)])
+        first = _op("la", "sp", Ref("__snitch_stacks", size - frame_bytes))
     return [
-        _op("li", "t0", machine.stack_stride_bytes),
-        _op("mul", "t0", "t0", hart),
-        _op("li", frame, top - frame_bytes),
-        _op("sub", frame, frame, "t0"),
+        first,
+        _op("li", "s3", stride),
+        _op("mul", "t0", "s3", "s0"),
+        _op("sub", "sp", "sp", "t0"),
     ]
 
 
@@ -83,7 +94,8 @@ def _load_arguments(types: list[str]) -> tuple[list[Item], int]:
         for word, place in enumerate(places):
             if isinstance(place, Slot):
                 assert place.offset is not None
-                items += [_op("lw", "t0", 4 * word, "t1"), _op("sw", "t0", place.offset, "sp")]
+                items += [_op("lw", "t0", 4 * word, "t1"), _op("li", "t2", place.offset)]
+                items += [_op("add", "t2", "t2", "sp"), _op("sw", "t0", 0, "t2")]
                 stack_bytes = max(stack_bytes, place.offset + 4)
             else:
                 assert place.register is not None
@@ -122,7 +134,7 @@ def _finish(machine: Machine) -> list[Item]:
         _op("bnez", "s0", Ref(".Lstart.park")),
         _op("li", "t1", machine.harts - 1),
         Label(".Lstart.next"),
-        _op("addi", "sp", "sp", -machine.stack_stride_bytes),
+        _op("sub", "sp", "sp", "s3"),
         _op("lw", "t2", 0, "sp"),
         _op("lw", "t3", 4, "sp"),
         _op("bgeu", "s2", "t2", Ref(".Lstart.faster")),
@@ -154,7 +166,7 @@ def _finish(machine: Machine) -> list[Item]:
     ]
 
 
-def resident_count(manifest: Manifest) -> int:
+def _resident_count(manifest: Manifest) -> int:
     if manifest.resident_bytes is None:
         return 0
     arguments, results = manifest.signature.arguments, manifest.signature.results
@@ -162,20 +174,19 @@ def resident_count(manifest: Manifest) -> int:
     return sum(parameter.kind != "scalar" for parameter in operands)
 
 
-def add_startup(program: Program, manifest: Manifest) -> int:
-    """Gives the bytes of each stack that the start-up code keeps for itself and for arguments."""
+def add_startup(program: Program, manifest: Manifest) -> None:
     machine, signature = manifest.machine, manifest.signature
     types = [slot_type(signature, slot) for slot in slots(signature)]
     load_arguments, argument_bytes = _load_arguments(types)
     frame_bytes = max(8, argument_bytes + -argument_bytes % 8)
-    copies = resident_count(manifest)
+    copies = _resident_count(manifest)
     program.section(".text").extend(
         [
             Label(ENTRY),
             _op("la", "t0", Ref("__snitch_trap")),
             _op("csrw", "mtvec", "t0"),
             _op("csrr", "s0", "mhartid"),
-            *_hart_frame(machine, "s0", "sp", frame_bytes),
+            *_stacks(program, manifest, frame_bytes),
             *_copies(machine, copies, inward=True),
             *load_arguments,
             *_timed_call(manifest.symbol),
@@ -193,4 +204,3 @@ def add_startup(program: Program, manifest: Manifest) -> int:
     for name, size in tables.items():
         program.section(".data").extend([Align(64), Label(name, size), Zeros(size)])
     program.exported |= {ENTRY, *tables}
-    return frame_bytes

@@ -6,6 +6,12 @@ from typing import Any
 _TARGET_FLAGS = ("harts", "resident", "fast_math", "machine", "tiles", "arena_bytes")
 
 
+def natural(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected an integer that is not negative, not {text!r}")
+    return int(text)
+
+
 def positive(text: str) -> int:
     if not text.replace("_", "").isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a positive integer, not {text!r}")

@@ -1,7 +1,10 @@
 """`snitchc opt`: xDSL's `opt` tool with our parser, dialects and passes."""
 
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
+from io import StringIO
 from pkgutil import iter_modules
 from typing import IO
 
@@ -15,6 +18,7 @@ from lowering.read import make_context, parse
 from lowering.stages import STAGES
 from snitch_backend.commands.console import UsageError
 from snitch_backend.errors import InputError
+from snitch_backend.files import write_file
 
 
 def _descendants(base: type[ModulePass]) -> Iterator[type[ModulePass]]:
@@ -59,8 +63,14 @@ def run(arguments: Sequence[str]) -> int:
         tool = Opt("xDSL's opt tool with this compiler's dialects and passes", arguments)
     except (ValueError, ArgSpecParseError) as error:
         raise UsageError(str(error)) from error
+    # xDSL would open the file first, and leave it cut short after a failure.
+    path, tool.args.output_file = tool.args.output_file, None
+    output = StringIO()
     try:
-        tool.run()
+        with redirect_stdout(sys.stdout if path is None else output):
+            tool.run()
     except (OSError, ValueError, DiagnosticException, ParseError) as error:
         raise InputError("\n".join([str(error), *getattr(error, "__notes__", ())])) from error
+    if path is not None:
+        write_file(path, output.getvalue())
     return 0

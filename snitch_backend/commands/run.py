@@ -7,7 +7,7 @@ from typing import Any
 
 from isa.elf_reader import ELF_MAGIC
 from snitch_backend.arrays import random_arguments
-from snitch_backend.commands.arguments import add_compiler_flags, positive, target_flags
+from snitch_backend.commands.arguments import add_compiler_flags, natural, positive, target_flags
 from snitch_backend.commands.console import Progress, UsageError, print_json
 from snitch_backend.commands.run_report import describe_call, describe_step, step_facts
 from snitch_backend.comparison import Checker, Tolerance, outputs
@@ -23,7 +23,7 @@ from snitch_backend.sources import Source, source_of_file
 from snitch_backend.tracing import Step, Tracer
 
 
-def _tolerance(text: str) -> float:
+def tolerance(text: str) -> float:
     if not 0 <= float(text) < float("inf"):
         raise argparse.ArgumentTypeError(f"expected a number that is not negative, not {text!r}")
     return float(text)
@@ -35,15 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     repeated = {"action": "append", "default": []}
     add("--data", metavar="FILE.npz", help="in0, in1, ...; repeat for more calls", **repeated)
     add("--input", metavar="VALUE", help='one argument: a .npy file or "4xi64=1 2 4 5"', **repeated)
-    add("--seed", metavar="N", type=positive, default=1, help="of the random inputs (default: 1)")
+    add("--seed", metavar="N", type=natural, default=0, help="of the random inputs (default: 0)")
     add = parser.add_argument_group("outputs").add_argument
     add("--save", metavar="FILE.npz", help="out0, ... and memK; one for each call", **repeated)
     add("--keep", metavar="FILE.elf", help="write the image of the first call, inputs in place")
     add("--report", metavar="FILE.html", help="write a profile of the first call")
     add = parser.add_argument_group("checks").add_argument
     add("--check", action="store_true", help="compare with the answers, else with the reference")
-    add("--rtol", metavar="X", type=_tolerance, help="relative tolerance (default: by type)")
-    add("--atol", metavar="X", type=_tolerance, help="absolute tolerance (default: by type)")
+    add("--rtol", metavar="X", type=tolerance, help="relative tolerance (default: by type)")
+    add("--atol", metavar="X", type=tolerance, help="absolute tolerance (default: by type)")
     add("--trace-dispatches", action="store_true", help="show each dispatch's inputs and outputs")
     add(
         "--max-cycles",

@@ -120,3 +120,19 @@ func.func @choices(%c: i1, %n: index, %a: memref<8xf32>, %b: memref<8xf32>) -> f
 func.func @copy(%a: memref<?x3xf32>) -> memref<?x3xf32> {
   return %a : memref<?x3xf32>
 }
+
+// -----
+
+// A loop is cut where a quotient steps, so that nothing is loaded in the payload.
+// CHECK-LABEL: func.func @upsample
+// CHECK-NEXT:  "memref_stream.nest"(%a, %b)
+// CHECK-SAME:  static_sizes = array<i64: 4, 2, 2, 3, 0, 3, 0, 0, 1, 0, 12, 6, 3, 1>
+// CHECK-SAME:  parallel_loops = array<i64: 1, 1, 1, 1>
+func.func @upsample(%a: memref<4x3xf32>, %b: memref<8x6xf32>) {
+  linalg.generic {indexing_maps = [affine_map<(i, j) -> (i floordiv 2, j mod 3)>, affine_map<(i, j) -> (i, j)>], iterator_types = ["parallel", "parallel"]}
+      ins(%a : memref<4x3xf32>) outs(%b : memref<8x6xf32>) {
+  ^bb0(%x: f32, %y: f32):
+    linalg.yield %x : f32
+  }
+  return
+}

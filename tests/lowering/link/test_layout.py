@@ -8,6 +8,7 @@ import pytest
 
 from lowering.link.layout import default_symbol
 from tests.support.command import snitchc, succeed
+from tests.support.running import run_checked
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 CLANG = shlex.split(
@@ -72,3 +73,11 @@ def test_two_whole_models_with_state_dynamic_results_and_checks():
 )
 def test_symbols(name, symbol):
     assert default_symbol(name) == symbol
+
+
+def test_arguments_that_outgrow_the_stacks_in_the_tcdm():
+    arguments = ", ".join(f"%a{n}: memref<20xf64>" for n in range(600))
+    run_checked(f"""func.func @f({arguments}) {{
+      linalg.add ins(%a0, %a300 : memref<20xf64>, memref<20xf64>) outs(%a599 : memref<20xf64>)
+      return
+    }}""")
