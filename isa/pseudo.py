@@ -71,7 +71,9 @@ _ALIASES = {
     (name, len({word for word in text.split() if word.startswith("$")})): text.split()
     for name, text in _DEFINITIONS
 }
+_EXTENSIONS = {"sext.b": ("srai", 24), "sext.h": ("srai", 16), "zext.h": ("srli", 16)}
 _SEQUENCES = {
+    **{(name, 2): ("rd", "rs1") for name in _EXTENSIONS},
     ("li", 2): ("rd", "value"),
     ("la", 2): ("rd", "value"),
     ("lla", 2): ("rd", "value"),
@@ -151,6 +153,9 @@ def expand(op: Op, labels: Iterator[str]) -> list[Op | Label]:
         return _load_immediate(*operands)
     if mnemonic in ("la", "lla"):
         return pc_relative(operands[0], operands[1], next(labels), "addi", operands[0])
+    if mnemonic in _EXTENSIONS:
+        shift, bits = _EXTENSIONS[mnemonic]
+        return [Op("slli", (*operands, bits)), Op(shift, (operands[0], operands[0], bits))]
     if mnemonic in ("call", "tail"):
         scratch, link = ("ra", "ra") if mnemonic == "call" else ("t1", "zero")
         return pc_relative(scratch, operands[0], next(labels), "jalr", link)

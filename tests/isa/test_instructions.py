@@ -72,6 +72,7 @@ d21071ab fcvt.d.wu.copift ft3, ft0
 PSEUDO_INSTRUCTIONS = """
 nop; mv a0, a1; not a0, a1; neg a0, a1; seqz a0, a1; snez a0, a1; sltz a0, a1; sgtz a0, a1
 sgt a0, a1, a2; sgtu a0, a1, a2; zext.b a0, a1; unimp; fence; ret
+sext.b a0, a1; sext.h a0, a1; zext.h a0, a1
 1: beqz a0, 1b; bnez a0, 1f; blez a0, 1b; bgez a0, 1b; bltz a0, 1b; bgtz a0, 1b
 bgt a0, a1, 1b; ble a0, a1, 1b; bgtu a0, a1, 1b; 1: bleu a0, a1, 1b; j 1b; jal 1b
 jr a0; jr 4(a0); jalr a0; jalr 8(a0); jalr a0, a1; jalr a0, a1, 4
