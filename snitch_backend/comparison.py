@@ -1,13 +1,13 @@
 """Whether results are the expected ones."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from lowering.reference import Evaluator
+from lowering.reference import CheckFailed, Evaluator
 from snitch_backend.arrays import describe, is_float, reinterpreted
 from snitch_backend.data_files import Call
 from snitch_backend.errors import MismatchError
@@ -86,14 +86,15 @@ class Checker:
         assert self._core is not None
         return Evaluator(self._core)
 
-    @public_errors()
     def check(self, number: int, run: Run) -> str:
         """Gives what the run was compared with."""
         call = self._calls[number]
         want, judge = call.answers, "the data file's answers"
         # The reference sees every call before the last that needs it, since globals persist.
         if not all(later.answers for later in self._calls[number:]):
-            evaluated = reference_outputs(self._evaluator, call.arguments, run.memrefs.keys())
+            copies = [array.copy() for array in call.arguments]
+            results = evaluate(self._evaluator, copies)
+            evaluated = outputs(results, {position: copies[position] for position in run.memrefs})
             want, judge = (want, judge) if want else (evaluated, "the reference evaluator")
         try:
             require_equal(outputs(run.results, run.memrefs), want, self._tolerance)
@@ -103,9 +104,12 @@ class Checker:
         return judge
 
 
-def reference_outputs(
-    evaluator: Evaluator, arguments: Sequence[np.ndarray], memrefs: Iterable[int]
-) -> dict[str, np.ndarray]:
-    copies = [array.copy() for array in arguments]
-    results = [np.asarray(result) for result in evaluator.call(*copies)]
-    return outputs(results, {position: copies[position] for position in memrefs})
+@public_errors()
+def evaluate(evaluator: Evaluator, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The reference's results for a call that the device has completed."""
+    try:
+        return evaluator.call(*arguments)
+    except CheckFailed as error:
+        raise MismatchError(
+            f"the reference evaluator stops where the device did not: {error}"
+        ) from None

@@ -1,4 +1,4 @@
-"""The exceptions of the public API."""
+"""The exceptions of the public API, and the one that only `--check` raises."""
 
 
 class SnitchError(Exception):

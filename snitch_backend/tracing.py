@@ -15,10 +15,9 @@ from lowering.flatten.signature import Parameter
 from lowering.link.expose_operands import TABLE, Operand, operands_of
 from lowering.reference import Evaluator
 from lowering.reference.interpreter import Lookup
-from snitch_backend.comparison import Tolerance, difference
+from snitch_backend.comparison import Tolerance, difference, evaluate
 from snitch_backend.execution import Execution
 from snitch_backend.operands import Buffer, ReadMemory
-from snitch_backend.translation import public_errors
 
 
 class Step(NamedTuple):
@@ -88,10 +87,9 @@ class Tracer:
 
         return Evaluator(self._module, on_dispatch)
 
-    @public_errors()
     def first_difference(self, arguments: Sequence[np.ndarray], tolerance: Tolerance) -> str | None:
         """Evaluate the call that has just run, given its arguments as flat form takes them."""
-        self._evaluator.call(*arguments)
+        evaluate(self._evaluator, arguments)
         steps, self._written = self._written, []
         expected, self._expected = self._expected, []
         # After a wrong flag the two may go on by different paths, but that flag comes first.

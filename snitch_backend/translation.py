@@ -5,9 +5,8 @@ from contextlib import contextmanager
 
 from isa.errors import IsaError
 from lowering.errors import CompileError as LoweringError
-from lowering.reference import CheckFailed as ReferenceCheckFailed
 from sim.errors import BadProgram, EmulationError
-from snitch_backend.errors import CompileError, InputError, MismatchError, RunError
+from snitch_backend.errors import CompileError, InputError, RunError
 
 
 @contextmanager
@@ -15,10 +14,6 @@ def public_errors() -> Iterator[None]:
     """Also a decorator, as `@public_errors()`."""
     try:
         yield
-    except ReferenceCheckFailed as error:
-        raise MismatchError(
-            f"the reference evaluator stops, but the device did not: {error}"
-        ) from error
     except LoweringError as error:
         raise CompileError(error.cause, error.file, error.line, error.stage) from error
     except (IsaError, BadProgram) as error:
