@@ -6,6 +6,7 @@ from xdsl.ir import Operation
 
 from lowering.errors import CompileError, source_position
 from lowering.read.diagnostics import blaming, brief
+from lowering.read.source_op import require
 
 ENTRY_ATTRIBUTE = "snitch.entry"
 _LISTED = 20
@@ -18,9 +19,9 @@ def definitions(module: ModuleOp) -> dict[str, FuncOp]:
     while pending:
         op = pending.pop()
         if isinstance(op, ModuleOp):
-            pending += reversed(
-                list(child for r in op.regions for b in r.blocks for child in b.ops)
-            )
+            with blaming(op):
+                require(len(op.regions) == 1 and len(op.body.blocks) == 1, "one block")
+            pending += reversed(op.ops)
         elif isinstance(op, FuncOp):
             with blaming(op):
                 op.get_irdl_definition().verify(op)

@@ -85,8 +85,8 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "log10": np.log10,
     "log1p": np.log1p,
     "log2": np.log2,
-    # With a scalar exponent of 0.5 NumPy takes a square root, which differs at -0.0 and -inf.
-    "powf": lambda x, y: np.power(*(np.array(each) for each in np.broadcast_arrays(x, y))),
+    # For an exponent of 0.5 `power` takes a square root, which differs at -0.0 and -inf.
+    "powf": np.float_power,
     "round": _round_away,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sin": np.sin,

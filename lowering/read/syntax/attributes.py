@@ -136,7 +136,10 @@ class AttributeParser(Parser):
         """Newer versions of MLIR put properties before it: `<a = 1>`, `<{a = 1}>`, or as hints."""
         while self.at(*_HINTS):
             self._consume_token()
-            self.parse_attribute() if self.accept("=") else self.listed(self.parse_attribute, "()")
+            if self.accept("="):
+                self.parse_integer()
+            elif self.at("("):
+                self.listed(self.parse_integer, "()")
         properties: dict[str, Attribute] = {}
         if self.at("<"):
             braced = self.ahead() == "{"

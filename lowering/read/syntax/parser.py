@@ -152,6 +152,8 @@ class ModuleParser(AttributeParser):
                 op = self._create(op_class, self._generic_parts(), position)
             elif (syntax := SYNTAX.get(op_class.name)) is not None:
                 op = self._create(op_class, syntax(self, op_class.name), position)
+            elif op_class.parse.__func__ is Operation.parse.__func__:
+                self.raise_error(unsupported_op(written), position)
             else:
                 op = op_class.parse(self)
         except MALFORMED as error:
