@@ -6,7 +6,7 @@ entry which outside values stay in registers, and a branch keeps those that both
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lowering.riscv.abi import CALLER_SAVED
 from lowering.riscv.code import (
@@ -26,19 +26,19 @@ from lowering.riscv.code import (
     Slot,
     Test,
     Value,
+    inner_blocks,
     move,
     operands,
     walk,
 )
 from lowering.riscv.liveness import Liveness
+from lowering.riscv.pinning import values_to_pin
 from lowering.riscv.register_file import OpenLoop, RegisterFile, store
 
 _WORKING_REGISTERS = 6
 """Never given to carried values: enough for any instruction, and for the loop's test."""
 _RELOAD_LEAD = 4
 """Instructions between a reload and its use."""
-_RELOAD_REGISTERS = 1
-"""Left free in a loop whose outside values do not all fit."""
 
 
 @dataclass
@@ -133,69 +133,54 @@ class _Allocator:
 
     def _reload_early(self, upcoming: list[Node]) -> None:
         """Load what the last of these instructions needs, so that it need not wait."""
-        file = self._file
-        last = upcoming[-1]
-        for value in last.sources if isinstance(last, Instruction) else ():
-            if (
-                value not in file.where
-                and value in file.slots
-                and all(isinstance(node, Instruction) for node in upcoming)
-            ):
-                needed = [
-                    file.where[v] for node in upcoming for v in operands(node) if v in file.where
-                ]
-                file.use(value, needed)
+        file, last = self._file, upcoming[-1]
+        sources = last.sources if isinstance(last, Instruction) else ()
+        missing = [value for value in sources if value not in file.where and value in file.slots]
+        if missing and all(isinstance(node, Instruction) for node in upcoming):
+            needed = [value for node in upcoming for value in operands(node)]
+            for value in missing:
+                file.use(value, [file.where[value] for value in needed if value in file.where])
 
     def _instruction(self, instruction: Instruction) -> None:
         file, result, dying = self._file, instruction.result, self._live.dying[instruction]
-        mnemonic, sources = instruction.mnemonic, instruction.sources
-        if mnemonic == PRELOAD:
-            if file.has_spare(sources[0].is_float):
-                file.use(sources[0])
+        if instruction.mnemonic == PRELOAD:
+            if file.has_spare(instruction.sources[0].is_float):
+                file.use(instruction.sources[0])
             return
-        first_copied = len(sources) - len(instruction.copied_sources)
-        in_place = [source for source in sources[first_copied:] if source.recipe is not None]
-        if in_place:
-            needed = (
-                *sources[:first_copied],
-                *(s for s in sources[first_copied:] if s not in in_place),
-            )
-            registers = dict(zip(needed, self._use_all(needed), strict=True))
-            sources = tuple(registers.get(source, source) for source in sources)
-        else:
-            sources = self._use_all(sources)
+        sources = self._use_sources(instruction)
         for value in dying:
             file.release(value)
         if result is None or result.register is not None:
-            register = result
-        elif instruction.reads_result:
-            assert instruction.sources[-1] in dying
-            register = sources[-1]
-        elif mnemonic == SELECT:
-            choices = [source for source in sources[2:] if source in file.cheap[source.is_float]]
-            register = file.take(result, [s for s in sources[:2] if s not in choices], choices)
-        else:
-            register = file.take(result, sources if mnemonic == POLL else ())
-        if register is not None and in_place and mnemonic != SELECT:
-            file.out.nodes.append(move(register, sources[0]))
-        else:
-            file.out.nodes.append(
-                Instruction(
-                    mnemonic,
-                    register,
-                    sources,
-                    instruction.immediates,
-                    instruction.effect,
-                    instruction.root,
-                )
-            )
-        if (
-            result is not None
-            and register is not None
-            and register is not result
-            and result not in dying
-        ):
+            file.out.nodes.append(instruction.on(result, sources))
+            return
+        register = self._result_register(instruction, result, sources)
+        makes_constant = len(sources) == 1 and sources[0].recipe is not None
+        file.out.nodes.append(
+            move(register, sources[0]) if makes_constant else instruction.on(register, sources)
+        )
+        if result not in dying:
             file.define(result, register)
+
+    def _use_sources(self, instruction: Instruction) -> tuple[Value, ...]:
+        """Their registers, but a constant that is only copied stays as it is."""
+        sources, copied = instruction.sources, instruction.copied_sources
+        if not copied:
+            return self._use_all(sources)
+        needed = *sources[: -len(copied)], *(value for value in copied if value.recipe is None)
+        registers = dict(zip(needed, self._use_all(needed), strict=True))
+        return tuple(registers.get(source, source) for source in sources)
+
+    def _result_register(
+        self, instruction: Instruction, result: Value, sources: tuple[Value, ...]
+    ) -> Value:
+        file = self._file
+        if instruction.reads_result:
+            assert sources[-1] not in file.holder, "the accumulator was not copied"
+            return sources[-1]
+        if instruction.mnemonic == SELECT:
+            choices = [source for source in sources[2:] if source in file.cheap[source.is_float]]
+            return file.take(result, [s for s in sources[:2] if s not in choices], choices)
+        return file.take(result, sources if instruction.mnemonic == POLL else ())
 
     def _call(self, call: Call) -> None:
         file = self._file
@@ -215,21 +200,12 @@ class _Allocator:
     def _if(self, branch: If) -> None:
         file = self._file
         left, right = self._use_all((branch.test.left, branch.test.right))
-        allocated = If(
-            Test(branch.test.condition, left, right),
-            Block(),
-            Block(),
-            [],
-            branch.unlikely,
-            branch.divides_harts,
-        )
+        test = Test(branch.test.condition, left, right)
+        allocated = replace(branch, test=test, then=Block(), otherwise=Block(), results=[])
         out, entry = file.out, dict(file.where)
         out.nodes.append(allocated)
         ends: list[tuple[Block, Block, dict[Value, Value]]] = []
-        for side, side_out in (
-            (branch.then, allocated.then),
-            (branch.otherwise, allocated.otherwise),
-        ):
+        for side, side_out in zip(inner_blocks(branch), inner_blocks(allocated), strict=True):
             file.reset(entry)
             if side.returns:
                 self._returning_block(side, side_out)
@@ -237,11 +213,8 @@ class _Allocator:
             self._block(side, side_out)
             ends.append((side, side_out, file.where))
             for result, value in zip(branch.results, side.yields, strict=True):
-                if (
-                    value in file.where
-                    and value not in self._live.after[branch]
-                    and file.wish(result) is None
-                ):
+                handed_over = value in file.where and value not in self._live.after[branch]
+                if handed_over and file.wish(result) is None:
                     file.wanted[result] = file.where[value]
         if ends:
             self._merge(branch, sorted(ends, key=lambda end: len(end[1].nodes)), out)
@@ -268,15 +241,11 @@ class _Allocator:
     ) -> None:
         """Adopt the registers of the shortest side, so that an empty one stays empty."""
         file, live = self._file, self._live.after[branch]
-        states = [where for _, _, where in ends]
+        first, last = ends[0][2], ends[-1][2]
         kept = {
             value: register
-            for value, register in states[0].items()
-            if (
-                value in states[-1]
-                if value in live
-                else value.recipe and states[-1].get(value) is register
-            )
+            for value, register in first.items()
+            if (value in live and value in last) or (value.recipe and last.get(value) is register)
         }
         file.reset(kept)
         places: list[Place] = []
@@ -309,7 +278,7 @@ class _Allocator:
 
     def _loop(self, loop: Loop) -> None:
         file, facts = self._file, self._live.loops[loop]
-        staying = self._values_to_pin(loop)
+        staying = values_to_pin(file, loop, facts)
         for value in list(file.where):
             if value not in staying:
                 if value in facts.through:
@@ -347,39 +316,6 @@ class _Allocator:
         allocated.control = (
             Test(loop.control.condition, *control) if isinstance(loop.control, Test) else control[0]
         )
-
-    def _values_to_pin(self, loop: Loop) -> list[Value]:
-        """The outside values that the loop uses most, then those needed soonest after it."""
-        file, facts = self._file, self._live.loops[loop]
-        required = [value for value in dict.fromkeys(loop.control_values) if value in facts.weights]
-        used = [value for value, _ in facts.weights.most_common() if value not in required]
-        file.position = facts.end + 1
-        idle = [
-            v for v in file.where if v not in facts.weights and (v in facts.through or v.recipe)
-        ]
-        idle.sort(key=lambda value: (value.recipe is not None, file.next_use(value)))
-        file.position = facts.start
-        staying = list(required)
-        for is_float in False, True:
-            taken = facts.pressure[is_float] + (0 if is_float else len(required))
-            room = file.capacity(is_float) - taken
-            wanted = [value for value in used if value.is_float == is_float]
-            if not facts.innermost and not loop.is_frep:
-                # Constants get only registers that need no saving and that inner loops can spare.
-                variables = [value for value in wanted if value.recipe is None]
-                spare = len(file.cheap[is_float]) - taken - len(variables) - _RELOAD_REGISTERS
-                constants = [value for value in wanted if value.recipe is not None][: max(spare, 0)]
-                wanted = [value for value in wanted if value.recipe is None or value in constants]
-                room -= 0 if is_float else _RELOAD_REGISTERS
-            if len(wanted) > room:
-                room -= _RELOAD_REGISTERS
-            own = [value for value in idle if value.is_float == is_float]
-            cached = [v for v in own if v.recipe is not None and v not in file.loop.pinned]
-            wanted += [value for value in own if value not in cached]
-            spare = min(room, len(file.cheap[is_float]) - taken - _RELOAD_REGISTERS) - len(wanted)
-            wanted += cached[: max(spare, 0)]
-            staying += wanted[: max(room, 0)]
-        return staying
 
     def _carried_places(self, loop: Loop, busy: set[Value]) -> list[Place]:
         """A carried value takes over its initial value's register where that is free to go."""

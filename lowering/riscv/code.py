@@ -86,6 +86,10 @@ class Instruction:
     root: object = None
     """The argument, global or `Slot` that a load or store lies in, if that is known."""
 
+    def on(self, result: Value | None, sources: tuple[Value, ...]) -> Instruction:
+        """The same instruction with other operands."""
+        return Instruction(self.mnemonic, result, sources, self.immediates, self.effect, self.root)
+
     @property
     def reads_result(self) -> bool:
         return self.mnemonic in _READS_RESULT
@@ -132,7 +136,7 @@ def move(destination: Value, source: Value) -> Instruction:
         and destination.register is not None
         and destination not in STREAMS
     ):
-        return Instruction(recipe.mnemonic, destination, recipe.sources, recipe.immediates)
+        return recipe.on(destination, recipe.sources)
     return Instruction("fmv.d" if destination.is_float else "mv", destination, (source,))
 
 

@@ -22,24 +22,16 @@ from lowering.riscv.code import (
 )
 
 
-def body_length(loop: Loop) -> int:
-    """An inner loop's instructions count once, and its `frep` not at all."""
-    return sum(isinstance(node, Instruction) for node in walk(loop.body))
-
-
 def why_not_frep(loop: Loop, depth: int) -> str | None:
     """`depth` is the number of entries in the sequencer's buffer."""
-    loops = 0
-    for node in walk(loop.body):
-        if isinstance(node, Loop) and node.is_frep and not loops:
-            loops += 1
-        elif not isinstance(node, Instruction):
+    for node in loop.body.nodes:
+        if not isinstance(node, Instruction):
             return "the body has control flow"
-        elif node.unit in ("fload", "fstore"):
+        if node.unit in ("fload", "fstore"):
             return "the body reaches memory, or its values do not fit the registers"
-        elif _route(node) != "sequenced" or node.result is None or not node.result.is_float:
+        if _route(node) != "sequenced" or node.result is None or not node.result.is_float:
             return f"the sequencer cannot repeat `{node.mnemonic}`"
-    if not 0 < (length := body_length(loop)) <= depth:
+    if not 0 < (length := len(loop.body.nodes)) <= depth:
         return f"the body has {length} instructions, and the sequencer holds 1 to {depth}"
     return None
 

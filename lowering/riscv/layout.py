@@ -12,13 +12,13 @@ from lowering.riscv.code import (
     If,
     Instruction,
     Loop,
+    Node,
     Return,
     Test,
     Value,
     move,
     walk,
 )
-from lowering.riscv.frep import body_length
 
 _FIRST_TRANSFER_CYCLES = 60
 """From the call until the smallest transfer has arrived."""
@@ -49,8 +49,10 @@ class _Layout:
         self._emit("b" + test.condition, label, sources=(test.left, test.right))
 
     def _block(self, block: Block) -> None:
-        for node in block.nodes:
+        for node in _group_selects(block.nodes):
             match node:
+                case list():
+                    self._selects(node)
                 case Instruction():
                     self._instruction(node)
                 case If():
@@ -63,9 +65,7 @@ class _Layout:
                     self._emit("ret")
 
     def _instruction(self, instruction: Instruction) -> None:
-        if instruction.mnemonic == SELECT:
-            self._select(instruction)
-        elif instruction.mnemonic == POLL and (status := instruction.result) is not None:
+        if instruction.mnemonic == POLL and (status := instruction.result) is not None:
             condition, mnemonic, *immediates = instruction.immediates
             read = Instruction(str(mnemonic), status, instruction.sources, tuple(immediates))
             self._loop(Loop(Block([read]), Test(str(condition), status, ZERO)))
@@ -87,7 +87,8 @@ class _Layout:
         skip = next(self._labels)
         self._branch(test.negated(), skip)
         self._block(first)
-        if end := next(self._labels) if second.nodes and not first.returns else None:
+        end = next(self._labels) if second.nodes and not first.returns else None
+        if end:
             self._emit("j", end)
         self._emit(MARK, skip)
         self._block(second)
@@ -96,23 +97,45 @@ class _Layout:
 
     def _loop(self, loop: Loop) -> None:
         if isinstance(loop.control, Value):
-            self._emit("frep.o", body_length(loop), 0, 0, sources=(loop.control,))
+            self._emit("frep.o", len(loop.body.nodes), 0, 0, sources=(loop.control,))
             self._block(loop.body)
             return
         self._emit(MARK, top := next(self._labels))
         self._block(loop.body)
         self._branch(loop.control, top)
 
-    def _select(self, select: Instruction) -> None:
+    def _selects(self, selects: list[Instruction]) -> None:
         """There is no conditional move, but a branch takes one cycle whether taken or not."""
-        left, right, a, b = select.sources
-        result = select.result
-        assert result is not None
-        sides = [Block([] if choice is result else [move(result, choice)]) for choice in (a, b)]
-        if result not in select.sources:
-            self._code.append(move(result, b))
-            sides[1] = Block()
-        self._if(If(Test(str(select.immediates[0]), left, right), sides[0], sides[1]))
+        first, sides = selects[0], (Block(), Block())
+        for select in selects:
+            result = select.result
+            assert result is not None
+            for side, choice in zip(sides, select.sources[2:], strict=True):
+                if choice is not result:
+                    side.nodes.append(move(result, choice))
+        if len(selects) == 1 and first.result not in first.sources:
+            self._block(sides[1])
+            sides[1].nodes.clear()
+        self._if(If(Test(str(first.immediates[0]), *first.sources[:2]), sides[0], sides[1]))
+
+
+def _group_selects(nodes: list[Node]) -> list[Node | list[Instruction]]:
+    """Selects in a row that make the same test can share one branch."""
+    grouped: list[Node | list[Instruction]] = []
+    for node in nodes:
+        if not isinstance(node, Instruction) or node.mnemonic != SELECT:
+            grouped.append(node)
+        elif grouped and isinstance(group := grouped[-1], list) and _same_test(group[-1], node):
+            group.append(node)
+        else:
+            grouped.append([node])
+    return grouped
+
+
+def _same_test(earlier: Instruction, later: Instruction) -> bool:
+    tested = earlier.sources[:2]
+    same = earlier.immediates == later.immediates and tested == later.sources[:2]
+    return same and earlier.result not in tested
 
 
 def _can_wait(branch: If) -> bool:
@@ -134,11 +157,8 @@ def _take_common_start(branch: If) -> list[Instruction]:
     """Remove and give the copies that both sides begin with, such as a guarded loop's zeros."""
     common: list[Instruction] = []
     while branch.otherwise.nodes and isinstance(copy := branch.otherwise.nodes[0], Instruction):
-        if (
-            copy.mnemonic not in _COPIES
-            or copy.uses_stream
-            or copy.result in (branch.test.left, branch.test.right)
-        ):
+        tested = copy.result in (branch.test.left, branch.test.right)
+        if copy.mnemonic not in _COPIES or copy.uses_stream or tested:
             break
         if (twin := _movable_twin(copy, branch.then)) is None:
             break
@@ -152,12 +172,8 @@ def _movable_twin(copy: Instruction, block: Block) -> Instruction | None:
     for node in block.nodes:
         if not isinstance(node, Instruction):
             return None
-        if (node.mnemonic, node.result, node.sources, node.immediates) == (
-            copy.mnemonic,
-            copy.result,
-            copy.sources,
-            copy.immediates,
-        ):
+        same_operands = node.result is copy.result and node.sources == copy.sources
+        if same_operands and (node.mnemonic, node.immediates) == (copy.mnemonic, copy.immediates):
             return node
         if copy.result in (node.result, *node.sources) or node.result in copy.sources:
             return None
@@ -172,13 +188,12 @@ def _shorten_jumps(code: list[Instruction]) -> list[Instruction]:
     targets: dict[int | str, int | str] = {}
     following = code[-1]
     for instruction in reversed(code):
-        if instruction.mnemonic != MARK:
+        label = instruction.immediates[0] if instruction.mnemonic == MARK else ""
+        if not str(label).startswith(".L"):
             following = instruction
         elif following.mnemonic == "j":
             target = following.immediates[0]
-            targets[instruction.immediates[0]] = targets.get(target, target)
-        if instruction.mnemonic == MARK and not str(instruction.immediates[0]).startswith(".L"):
-            following = instruction
+            targets[label] = targets.get(target, target)
     for instruction in code:
         if instruction.mnemonic == "j" or instruction.unit == "branch":
             instruction.immediates = (targets.get(target := instruction.immediates[0], target),)

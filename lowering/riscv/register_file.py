@@ -134,10 +134,10 @@ class RegisterFile:
             self.bind(value, register)
         return self.where[value]
 
-    def next_use(self, value: Value) -> int:
+    def next_use(self, value: Value, position: int) -> int:
         """Uses after the current loop count as far off; a pinned value is needed again round it."""
         uses, loop = self._liveness.uses[value], self.loop.facts
-        index = bisect_left(uses, self.position)
+        index = bisect_left(uses, position)
         following = uses[index] if index < len(uses) else _NEVER
         if following <= loop.end:
             return following
@@ -198,7 +198,9 @@ class RegisterFile:
         spare = [register for register in allowed if self._is_spare(register)]
 
         def distance(register: Value) -> int:
-            return self.next_use(holder[register]) if register in holder else 4 * _NEVER
+            return (
+                self.next_use(holder[register], self.position) if register in holder else 4 * _NEVER
+            )
 
         harmless = (register for register in spare if last_use <= reserved.get(register, _NEVER))
         best = max(harmless, key=distance, default=None)

@@ -4,6 +4,7 @@ from random import Random
 
 from xdsl.dialects.builtin import f64, i32
 
+from isa.registers import CSRS
 from lowering.riscv import code
 from lowering.riscv.abi import INT_ARGUMENTS, argument_places
 from lowering.riscv.code import (
@@ -102,6 +103,11 @@ class RandomCode:
             ("join", True, "ff"),
         ]
         self.define(nodes, *self.random.choice(forms))
+        while (last := nodes[-1]).mnemonic == "select" and self.random.random() < 0.5:
+            self.define(nodes, "select", False, "iiii", last.immediates)
+            nodes[-1].sources = *last.sources[:2], *nodes[-1].sources[2:]
+        if self.random.random() < 0.05:
+            nodes.append(Instruction("csrrs", ZERO, (ZERO,), (CSRS["barrier"],), Effect.ORDERED))
 
     def test(self):
         return code.Test(
