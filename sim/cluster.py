@@ -14,7 +14,7 @@ from sim.hart.hart import (
     WANTS_NARROW_BUS,
     Hart,
 )
-from sim.native import trailing_zeros, u32, u64
+from sim.native import bit_length, trailing_zeros, u32, u64
 from sim.observer import Observer
 from sim.op import Op, Site
 from sim.shared.banks import Banks
@@ -112,7 +112,11 @@ class Cluster:
         multiplier_users: u64 = 0
         line_users: u64 = 0
         hart: Hart
-        for hart in self.harts:
+        # The order of the harts does not matter. Going to and fro keeps more in the host's cache.
+        count: u32 = len(self.harts)
+        index: u32
+        for index in range(count):
+            hart = self.harts[index if now % 2 else count - 1 - index]
             wants: u32 = hart.step(now)
             bank_users |= u64(wants & WANTS_BANKS != 0) << hart.number
             if wants & ~WANTS_BANKS:
@@ -134,8 +138,9 @@ class Cluster:
             self._wide_bus.step(now)
         granted: u64 = self._banks.arbitrate(now)
         while bank_users:
-            hart = self.harts[trailing_zeros(bank_users)]
-            bank_users &= bank_users - 1
+            index = bit_length(bank_users) - 1 if now % 2 else trailing_zeros(bank_users)
+            bank_users ^= 1 << index
+            hart = self.harts[index]
             hart.receive_grants(granted, now)
         if bus_users or self._narrow_bus.in_flight.count:
             self._step_narrow_bus(bus_users, now)

@@ -33,9 +33,9 @@ def _is_parked(hart: Hart) -> bool:
 def _stuck_unit(hart: Hart) -> tuple[str, int] | None:
     """Why something behind the core cannot go on, and the PC of the instruction concerned."""
     fpss, pipelines = hart.fpss, hart.fpss.pipelines
-    if pipelines.has_result and (target := pipelines.targets[pipelines.slot]) & TO_STREAM:
+    if (target := pipelines.target) & TO_STREAM:
         reason = f"stream ft{target & REGISTER_MASK} is written more often than its jobs allow"
-        return reason, pipelines.pcs[pipelines.slot]
+        return reason, pipelines.pc()
     if fpss.current is not None:
         if fpss.cause == Cause.STREAM_EMPTY:
             reason = f"stream ft{fpss.blocked_stream} is read more often than its jobs allow"

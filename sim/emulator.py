@@ -189,7 +189,7 @@ class Emulator:
             return False
         marked, cluster.marked = cluster.marked, []
         counters = self.counters()
-        marked.sort(key=lambda mark: mark[1] in self._pauses)
+        marked.sort(key=lambda mark: (mark[1] in self._pauses, mark))
         self.marks += [Mark(hart, cluster.now - 1, pc, counters) for hart, pc in marked]
         return marked[-1][1] in self._pauses
 

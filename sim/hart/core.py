@@ -55,7 +55,6 @@ class Core:
         self.offloads: Queue = Queue(REGISTER)
         self.answers: Queue = Queue(REGISTER)
         self.pc: u32 = entry
-        self.registers: Annotated[list[u32], 32]
         self._pending: u32 = 0
         self._loading: u32 = 0
         self._awaited: u32 = 0
@@ -67,13 +66,14 @@ class Core:
         self.site: Site | None = None
         self.cause: Cause = Cause.ASLEEP
         self._port_used: bool = False
+        self.registers: Annotated[list[u32], 32]
 
     @inline
     def step(self, now: u64) -> None:
         self._port_used = False
         if not self._still_stalled(now):
             self._advance(now)
-        if self.port.core_answers.count or self.answers.count:
+        if self.port.core_outstanding or self.answers.count:
             self._retire(now)
 
     @inline

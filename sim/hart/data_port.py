@@ -36,8 +36,12 @@ class DataPort:
         self._ordering_freed_at: u64 = NEVER
 
     @inline
+    def in_use(self) -> bool:
+        return self.core_outstanding + self.fpss_outstanding > 0
+
+    @inline
     def has_requests(self) -> bool:
-        return self._core_requests.count + self._fpss_requests.count > 0
+        return self.in_use() and self._core_requests.count + self._fpss_requests.count > 0
 
     @inline
     def waiting_cause(self, now: u64) -> Cause:

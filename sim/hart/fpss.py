@@ -47,7 +47,6 @@ class Fpss:
         self._has_sequencer: bool = hart != machine.dma_hart
         self.sequencer: Sequencer = Sequencer(machine.frep_depth, memory.strict)
         self.pipelines: Pipelines = Pipelines(machine)
-        self.registers: Annotated[list[u64], 32]
         # Sets of registers, one bit each.
         self._pending: u32 = 0
         self._loading: u32 = 0
@@ -55,27 +54,28 @@ class Fpss:
         self._chained: u32 = 0
         self._chain_full: u32 = 0
         self._order: u64 = 0
-        self._last_streamed: Annotated[list[u64], STREAMS]  # the order of the last result
-        self._last_streamed_pc: Annotated[list[u32], STREAMS]
         self.issues: u64 = 0
         self.arithmetic: u64 = 0
+        # The head of the offload channel must wait until the running loop ends.
+        self.holds_channel: bool = False
         # What happened in this cycle.
         self.current: Offload | None = None
         self.cause: Cause = Cause.FP_ISSUE
-        self.blocked_stream: u32 = 0
         self.written: u32 = 0  # by the FPU, as a bit
+        self.blocked_stream: u32 = 0
+        self.registers: Annotated[list[u64], 32]
+        self._last_streamed: Annotated[list[u64], STREAMS]  # the order of the last result
+        self._last_streamed_pc: Annotated[list[u32], STREAMS]
 
     @inline
     def offers_integer(self) -> bool:
         """After `pipelines.select`: the result is one for the core."""
-        if not self.pipelines.has_result:
-            return False
-        return self.pipelines.targets[self.pipelines.slot] & TO_INTEGER != 0
+        return self.pipelines.target & TO_INTEGER != 0
 
     def take_integer(self) -> Offload:
         answer: Offload = Offload.__new__(Offload)
-        answer.rd = self.pipelines.targets[self.pipelines.slot] & REGISTER_MASK
-        answer.result = u32(self.pipelines.values[self.pipelines.slot])
+        answer.rd = self.pipelines.target & REGISTER_MASK
+        answer.result = u32(self.pipelines.value())
         self.pipelines.remove()
         return answer
 
@@ -101,6 +101,8 @@ class Fpss:
                 return self.sequencer.step(issued, incoming, None)
         if not (issued and queued and self.sequencer.step_within_body()):
             self.sequencer.step(issued and queued, None, None)
+        refused: bool = self.holds_channel or (incoming is not None and queued)
+        self.holds_channel = refused and self.sequencer.is_sealed()
         return issued and not queued
 
     def receive_load(self, access: Access) -> None:
@@ -208,12 +210,7 @@ class Fpss:
             target |= TO_INTEGER
         elif op.fp_destination & self._streams:
             target |= TO_STREAM
-        slot: u32 = self.pipelines.insert(op.pipeline, now)
-        self.pipelines.values[slot] = value
-        self.pipelines.flags[slot] = flags
-        self.pipelines.targets[slot] = target
-        self.pipelines.orders[slot] = self._order
-        self.pipelines.pcs[slot] = pc
+        self.pipelines.insert(op.pipeline, target, value, flags, self._order, pc, now)
         self.arithmetic += op.arithmetic
 
     def _access(self, op: Op, pc: u32, address: u32, data: u64, now: u64) -> None:
@@ -242,8 +239,7 @@ class Fpss:
 
     def _write_back(self, being_read: u32, now: u64) -> None:
         """A chained register takes a result only when it is empty or `being_read`."""
-        slot: u32 = self.pipelines.slot
-        target: u32 = self.pipelines.targets[slot]
+        target: u32 = self.pipelines.target
         if target & TO_INTEGER:
             return
         register: u32 = target & REGISTER_MASK
@@ -251,12 +247,12 @@ class Fpss:
             mover: Mover = self._movers[register]
             if not mover.has_element(now):
                 return
-            self._check_stream_order(register, slot)
-            value: u64 = self.pipelines.values[slot]
-            mover.produce(value, self.pipelines.orders[slot], self.pipelines.pcs[slot])
+            self._check_stream_order(register)
+            value: u64 = self.pipelines.value()
+            mover.produce(value, self.pipelines.order(), self.pipelines.pc())
         elif (self._chained & self._chain_full & ~being_read) >> register & 1:
             return
-        self._write_register(register, self.pipelines.values[slot])
+        self._write_register(register, self.pipelines.value())
         self.written = 1 << register
         self.pipelines.remove()
 
@@ -267,21 +263,21 @@ class Fpss:
         self._chain_full |= self._chained & 1 << register
 
     def _wait_for_pipeline(self, now: u64) -> None:
-        target: u32 = self.pipelines.targets[self.pipelines.slot]
-        if self.pipelines.has_result and target & TO_STREAM and not self.written:
+        target: u32 = self.pipelines.target
+        if target & TO_STREAM and not self.written:
             self._wait_for_stream(target & REGISTER_MASK, Cause.STREAM_FULL, now)
 
-    def _check_stream_order(self, register: u32, slot: u32) -> None:
-        if self.pipelines.orders[slot] < self._last_streamed[register] and self._memory.strict:
+    def _check_stream_order(self, register: u32) -> None:
+        if self.pipelines.order() < self._last_streamed[register] and self._memory.strict:
             raise Misuse(
                 f"results of unequal latency race to stream ft{register}: a later, faster"
                 " instruction (the other) was stored first; use one latency class, or space them",
                 self._hart,
-                self.pipelines.pcs[slot],
+                self.pipelines.pc(),
                 (self._hart, self._last_streamed_pc[register]),
             )
-        self._last_streamed[register] = self.pipelines.orders[slot]
-        self._last_streamed_pc[register] = self.pipelines.pcs[slot]
+        self._last_streamed[register] = self.pipelines.order()
+        self._last_streamed_pc[register] = self.pipelines.pc()
 
     def _check_body(self, offload: Offload, op: Op) -> None:
         if op.bypass:

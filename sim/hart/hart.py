@@ -69,8 +69,8 @@ class Hart:
         self._asking: u32 = 0  # movers, one bit each
         self._access_has_port: bool = False
         self.access: Access | None = None
-        self.cycles: Annotated[list[u64], CAUSES]
         self._unplaced_fetch_cycles: u64 = 0
+        self.cycles: Annotated[list[u64], CAUSES]
 
     def step(self, now: u64) -> u32:
         """The first half of a cycle. Returns what the hart wants of the shared parts."""
@@ -116,12 +116,12 @@ class Hart:
     def _step_offloaded(self, now: u64) -> u32:
         self.fpss.pipelines.select(now)
         if self.fpss.pipelines.has_result:
-            self.core.csrs.new_fflags = self.fpss.pipelines.flags[self.fpss.pipelines.slot]
+            self.core.csrs.new_fflags = self.fpss.pipelines.flags()
         if self._may_get_answer():
             self._collect_answer(now)
         head: Offload | None = None
         kind: Kind = Kind.ILLEGAL
-        if self.core.offloads.valid(now):
+        if not self.fpss.holds_channel and self.core.offloads.valid(now):
             head = self.core.offloads.at(0)
             assert head is not None
             kind = head.site.op.kind
@@ -130,7 +130,7 @@ class Hart:
             taken = self.fpss.step(head if kind >= Kind.FREP else None, now)
         else:
             self.fpss.current = None
-        if self._port.in_memory.count:
+        if self._port.in_use() and self._port.in_memory.count:
             fpu_writes: bool = self.fpss.pipelines.has_result and not self.fpss.offers_integer()
             load: Access | None = self._port.answer(not fpu_writes, now)
             if load is not None:

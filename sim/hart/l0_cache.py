@@ -15,8 +15,6 @@ NO_LINE = 1
 
 class L0Cache:
     def __init__(self) -> None:
-        self._lines: list[Any] = [None] * LINES
-        self._addresses: Annotated[list[u32], LINES]
         self._valid: u32 = 0
         self._next_victim: u32 = 0
         self._missed_at: u64 = NEVER
@@ -31,6 +29,8 @@ class L0Cache:
         # What the last search found, which holds until the contents change.
         self._current: Line | None = None
         self._known_present: u32 = NO_LINE
+        self._lines: list[Any] = [None] * LINES
+        self._addresses: Annotated[list[u32], LINES]
 
     @inline
     def fetch(self, pc: u32, wanted: bool, now: u64) -> Line | None:

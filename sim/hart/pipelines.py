@@ -4,16 +4,23 @@ from typing import Annotated
 
 from isa.machine import Machine
 from sim.handshake import next_priority, tree_winner
-from sim.native import inline, trailing_zeros, u32, u64
+from sim.native import bit_length, inline, trailing_zeros, u8, u32, u64
 from sim.op import PIPELINES, UNITS, Unit
 
-MAX_STAGES = 16
-SLOTS = PIPELINES * MAX_STAGES
+MAX_PLACES = 16
 
-# Flags beside a result's register number.
+# A result takes four words, side by side so that they share a line of the host's cache.
+DUE = 0
+VALUE = 1
+ORDER = 2
+DETAILS = 3  # from the top: PC, exception flags, target
+RESULT_WORDS = 4
+
+# A target is a register number with these flags.
 REGISTER_MASK = 31
 TO_INTEGER = 32
 TO_STREAM = 64
+TARGET_BITS = 8
 
 
 class Pipelines:
@@ -23,52 +30,72 @@ class Pipelines:
     """
 
     def __init__(self, machine: Machine) -> None:
-        self._stages: Annotated[list[u32], PIPELINES]
-        self._places: Annotated[list[u32], PIPELINES]
+        self.occupied: u32 = 0
+        self.has_result: bool = False
+        self.target: u32 = 0
+        self._selected: u32 = 0
+        self._slot: u32 = 0
+        self._finished: u32 = 0
+        self._priority: u8 = 0
+        self._format_priority: u8 = 0
+        self._firsts: Annotated[list[u8], PIPELINES]
+        self._counts: Annotated[list[u8], PIPELINES]
+        self._wraps: Annotated[list[u8], PIPELINES]
+        self._places: Annotated[list[u8], PIPELINES]
+        self._stages: Annotated[list[u8], PIPELINES]
+        self._results: Annotated[list[u64], PIPELINES * MAX_PLACES * RESULT_WORDS]
         for index in range(PIPELINES):
             unit = Unit(index) if index < UNITS else Unit(Unit.FCMP)
             self._stages[index] = machine.latency(unit.name.lower()) - 1
             self._places[index] = 1 if index == Unit.FDIV else self._stages[index]
-        self._firsts: Annotated[list[u32], PIPELINES]
-        self._counts: Annotated[list[u32], PIPELINES]
-        self.occupied: u32 = 0
-        self._finished: u32 = 0
-        self._priority: u32 = 0
-        self._format_priority: u32 = 0
-        self._due: Annotated[list[u64], SLOTS]
-        self.values: Annotated[list[u64], SLOTS]
-        self.flags: Annotated[list[u32], SLOTS]
-        self.targets: Annotated[list[u32], SLOTS]
-        self.orders: Annotated[list[u64], SLOTS]
-        self.pcs: Annotated[list[u32], SLOTS]
-        self.has_result: bool = False
-        self.slot: u32 = 0
+            self._wraps[index] = (1 << bit_length(self._places[index] - 1)) - 1
 
     @inline
     def select(self, now: u64) -> None:
-        """Sets `has_result` and its `slot` for this cycle."""
+        """Sets `has_result` for this cycle, and picks the result that the accessors describe."""
         finished: u32 = 0
+        pipeline: u32 = 0
         remaining: u32 = self.occupied
         while remaining:
-            pipeline: u32 = trailing_zeros(remaining)
+            pipeline = trailing_zeros(remaining)
             remaining &= remaining - 1
-            finished |= u32(self._due[self._first_slot(pipeline)] <= now) << pipeline
+            finished |= u32(self._results[self._slot_of(pipeline, 0) + DUE] <= now) << pipeline
         self.has_result = finished != 0
-        if finished:
-            self._finished = finished
+        if not finished:
+            self.target = 0
+            return
+        self._finished = finished
+        if finished != 1 << pipeline:
             pipeline = tree_winner(self._finished_units(), self._priority)
             if pipeline == Unit.FCMP:
                 pipeline = UNITS + tree_winner(finished >> UNITS, self._format_priority)
-            self.slot = self._first_slot(pipeline)
+        self._selected = pipeline
+        self._slot = self._slot_of(pipeline, 0)
+        self.target = u8(self._results[self._slot + DETAILS])
+
+    @inline
+    def value(self) -> u64:
+        return self._results[self._slot + VALUE]
+
+    @inline
+    def order(self) -> u64:
+        return self._results[self._slot + ORDER]
+
+    @inline
+    def flags(self) -> u32:
+        return u32(self._results[self._slot + DETAILS]) >> TARGET_BITS
+
+    def pc(self) -> u32:
+        return self._results[self._slot + DETAILS] >> 32
 
     @inline
     def remove(self) -> None:
         """The selected result leaves."""
-        pipeline: u32 = self.slot // MAX_STAGES
+        pipeline: u32 = self._selected
         self._priority = next_priority(self._finished_units(), self._priority)
         if pipeline >= UNITS:
             self._format_priority = next_priority(self._finished >> UNITS, self._format_priority)
-        self._firsts[pipeline] = (self._firsts[pipeline] + 1) % MAX_STAGES
+        self._firsts[pipeline] += 1
         self._counts[pipeline] -= 1
         if not self._counts[pipeline]:
             self.occupied &= ~(1 << pipeline)
@@ -78,18 +105,21 @@ class Pipelines:
         return self._counts[pipeline] < self._places[pipeline]
 
     @inline
-    def insert(self, pipeline: u32, now: u64) -> u32:
-        """Returns the slot, for the caller to fill."""
-        place: u32 = (self._firsts[pipeline] + self._counts[pipeline]) % MAX_STAGES
-        slot: u32 = pipeline * MAX_STAGES + place
-        self._due[slot] = now + self._stages[pipeline]
+    def insert(
+        self, pipeline: u32, target: u32, value: u64, flags: u32, order: u64, pc: u32, now: u64
+    ) -> None:
+        slot: u32 = self._slot_of(pipeline, self._counts[pipeline])
+        self._results[slot + DUE] = now + self._stages[pipeline]
+        self._results[slot + VALUE] = value
+        self._results[slot + ORDER] = order
+        self._results[slot + DETAILS] = u64(pc) << 32 | flags << TARGET_BITS | target
         self._counts[pipeline] += 1
         self.occupied |= 1 << pipeline
-        return slot
 
     @inline
-    def _first_slot(self, pipeline: u32) -> u32:
-        return pipeline * MAX_STAGES + self._firsts[pipeline]
+    def _slot_of(self, pipeline: u32, position: u32) -> u32:
+        place: u32 = (self._firsts[pipeline] + position) & self._wraps[pipeline]
+        return (pipeline * MAX_PLACES + place) * RESULT_WORDS
 
     @inline
     def _finished_units(self) -> u32:

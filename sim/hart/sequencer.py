@@ -56,8 +56,9 @@ class Sequencer:
         return self._trips[self._level] != 0
 
     @inline
-    def awaits_body(self) -> bool:
-        return self.loops > 0 and not self._body_complete
+    def is_sealed(self) -> bool:
+        """A nest runs and has its whole body, so what is refused now is refused until it ends."""
+        return self.active and self._body_complete
 
     def staggered(self, word: u32) -> u32:
         """The fields are edited as raw bits, whether or not they name registers."""

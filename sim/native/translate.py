@@ -26,6 +26,7 @@ DIRECTIVES = (
     "# cython: language_level=3, annotation_typing=False, auto_pickle=False, binding=False,"
     " boundscheck=False, cdivision=True, infer_types=True, wraparound=False"
 )
+ARITHMETIC = {"min", "max", "range", "trailing_zeros", "load", "store"}
 BUILTINS = {"list", "dict", "set", "str", "bytes", "bytearray"}
 
 
@@ -52,6 +53,15 @@ def is_extension_type(node: ast.ClassDef) -> bool:
 
 def is_inline(node: ast.FunctionDef) -> bool:
     return [ast.unparse(decorator) for decorator in node.decorator_list] == ["inline"]
+
+
+def is_leaf(node: ast.FunctionDef) -> bool:
+    """It neither raises nor calls anything that could."""
+    return not any(
+        isinstance(part, ast.Raise | ast.Assert)
+        or (isinstance(part, ast.Call) and ast.unparse(part.func) not in SCALARS | ARITHMETIC)
+        for part in ast.walk(node)
+    )
 
 
 def is_c_function(node: ast.FunctionDef) -> bool:
@@ -182,11 +192,13 @@ class Body(ast.NodeTransformer):
         return self.generic_visit(ast.Assign([node.target], node.value, lineno=node.lineno))
 
 
-def failure_clause(result: str) -> str:
+def failure_clause(result: str, may_raise: bool) -> str:
     """How a function signals an exception. By default, callers would ask Python after each call."""
     if result.startswith("("):
         return " noexcept"
-    return f" except? <{result}>-1" if result in SCALARS | {"bint", "int"} else ""
+    if result in SCALARS | {"bint", "int"}:
+        return f" except? <{result}>-1" if may_raise else " noexcept"
+    return ""
 
 
 def indent(lines: list[str]) -> list[str]:
@@ -256,6 +268,7 @@ class Translation:
         """A function's declaration, its definition, and the attributes that it annotates."""
         # A procedure returns a status, which callers test faster than the interpreter's state.
         procedure = is_c_function(node) and ast.unparse(node.returns or ast.Name("None")) == "None"
+        may_raise = not (is_inline(node) and is_leaf(node))
         body = Body(self.module, procedure)
         statements = [ast.unparse(body.visit(line) or ast.Pass()) for line in node.body]
         attributes = {k[5:]: v for k, v in body.declared.items() if k.startswith("self.")}
@@ -273,7 +286,8 @@ class Translation:
             return [], header + indent(local + statements), attributes
         kind = "cdef inline" if is_inline(node) else "cdef" if node.name[0] == "_" else "cpdef"
         result = "int" if procedure else self.module.c_type(node.returns)
-        line = f"{kind} {result} {signature}{failure_clause(result)}"
+        clause = failure_clause(result, may_raise)
+        line = f"{kind} {result} {signature}{clause}"
         definition = [f"{line}:", *indent(local + statements)]
         if is_inline(node):
             return definition, [], attributes

@@ -7,7 +7,7 @@ from typing import Annotated
 from isa.machine import Machine
 from sim.native import address_of, i32, inline, load, pointer, store, u32, u64
 from sim.op import Action
-from sim.shared.races import Races
+from sim.shared.races import BEAT_WORDS, Races
 
 PAGE_BYTES = 1 << 20
 PAGES = (1 << 32) // PAGE_BYTES
@@ -121,14 +121,12 @@ class Memory:
             self._page_table[index] = address_of(self._pages[index])
         return self._pages[index]
 
-    @inline
     def read(self, address: u32, size_bytes: u32, order: u64, origin: u64, now: u64) -> u64:
         """Bytes within one word."""
         if self.strict:
             self.races.read(address, size_bytes, order, origin, now)
         return load(self.host(address), size_bytes)
 
-    @inline
     def write(
         self, address: u32, size_bytes: u32, data: u64, order: u64, origin: u64, now: u64
     ) -> None:
@@ -139,6 +137,26 @@ class Memory:
             self.changes += 1
             if self.strict:
                 self.races.write(address, size_bytes, order, origin, now)
+
+    def read_beat(self, address: u32, to: pointer, order: u64, origin: u64, now: u64) -> None:
+        if self.strict:
+            self.races.read_beat(address, order, origin, now)
+        source: pointer = self.host(address)
+        word: u32
+        for word in range(BEAT_WORDS):
+            store(to + 8 * word, 8, load(source + 8 * word, 8))
+
+    def write_beat(self, address: u32, source: pointer, order: u64, origin: u64, now: u64) -> None:
+        target: pointer = self.host(address)
+        changed: u32 = 0
+        word: u32
+        for word in range(BEAT_WORDS):
+            data: u64 = load(source + 8 * word, 8)
+            changed |= u32(data != load(target + 8 * word, 8)) << word
+            store(target + 8 * word, 8, data)
+        self.changes += changed != 0
+        if self.strict:
+            self.races.write_beat(address, changed, order, origin, now)
 
     def perform(self, access: Access, reserved: bool, now: u64) -> None:
         """`reserved` lets an `sc.w` succeed. Atomics are there to race, so they go unchecked."""

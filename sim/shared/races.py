@@ -32,6 +32,7 @@ TAG_SHIFT = 44
 # Words of DRAM share this many records, which is ample for the accesses that can be in flight.
 DRAM_RECORDS = 1 << 10
 BARRIERS_KEPT = 256
+BEAT_WORDS = 8
 
 
 class Agent(IntEnum):
@@ -72,6 +73,13 @@ def overlap(note: u64, other: u64) -> bool:
     return (note ^ other) >> TAG_SHIFT == 0 and (note & other) >> BYTES_SHIFT & 0xFF != 0
 
 
+@inline
+def _record_write(record: pointer, order: u64, note: u64, now: u64) -> None:
+    store(record + WRITE_ORDER, 8, order)
+    store(record + WRITE_NOTE, 8, note)
+    store(record + WRITE_CYCLE, 8, now)
+
+
 def _agent(note: u64) -> u32:
     return note >> AGENT_SHIFT & 3
 
@@ -83,8 +91,8 @@ class Races:
         size_bytes: u64 = (tcdm_bytes // 8 + DRAM_RECORDS) * RECORD_BYTES
         self._storage: mmap.mmap = mmap.mmap(-1, size_bytes, access=mmap.ACCESS_COPY)
         self._records: pointer = address_of(self._storage)
-        self._barrier_cycles: Annotated[list[u64], BARRIERS_KEPT] = [0] * BARRIERS_KEPT
         self._barriers: u64 = 0
+        self._barrier_cycles: Annotated[list[u64], BARRIERS_KEPT]
 
     def barrier(self, now: u64) -> None:
         self._barrier_cycles[self._barriers % BARRIERS_KEPT] = now
@@ -113,10 +121,38 @@ class Races:
             store(record + READ_ORDER, 8, order)
             store(record + READ_NOTE, 8, note)
 
-    @inline
     def write(self, address: u32, size_bytes: u32, order: u64, origin: u64, now: u64) -> None:
         record: pointer = self._record(address)
         note: u64 = note_of(origin, address, size_bytes)
+        self._check_write(record, address, order, note)
+        _record_write(record, order, note, now)
+
+    def read_beat(self, address: u32, order: u64, origin: u64, now: u64) -> None:
+        """`read` for each word of an aligned beat."""
+        record: pointer = self._record(address)
+        note: u64 = note_of(origin, address, 8)
+        word: u32
+        for word in range(BEAT_WORDS):
+            if load(record + WRITE_ORDER, 8) > order:
+                self.read(address + 8 * word, 8, order, origin, now)
+            elif load(record + READ_ORDER, 8) < order:
+                store(record + READ_ORDER, 8, order)
+                store(record + READ_NOTE, 8, note)
+            record += RECORD_BYTES
+
+    def write_beat(self, address: u32, words: u32, order: u64, origin: u64, now: u64) -> None:
+        """`write` for those words of an aligned beat that have their bit in `words`."""
+        record: pointer = self._record(address)
+        note: u64 = note_of(origin, address, 8)
+        word: u32
+        for word in range(BEAT_WORDS):
+            if words >> word & 1:
+                if max(load(record + READ_ORDER, 8), load(record + WRITE_ORDER, 8)) > order:
+                    self._check_write(record, address + 8 * word, order, note)
+                _record_write(record, order, note, now)
+            record += RECORD_BYTES
+
+    def _check_write(self, record: pointer, address: u32, order: u64, note: u64) -> None:
         other: u64 = load(record + READ_ORDER, 8)
         if other > order:
             self._check_early_read(address, order, note, other, load(record + READ_NOTE, 8))
@@ -124,9 +160,6 @@ class Races:
         if other > order:
             later_note: u64 = load(record + WRITE_NOTE, 8)
             self._check_early_write(address, order, note, other, later_note, "written")
-        store(record + WRITE_ORDER, 8, order)
-        store(record + WRITE_NOTE, 8, note)
-        store(record + WRITE_CYCLE, 8, now)
 
     @inline
     def _record(self, address: u32) -> pointer:

@@ -156,23 +156,23 @@ class WideMemory:
         self._write_answers >>= 1
 
     def _copy_beat(self, burst: Burst, start: u32, beat: u32, now: u64) -> None:
-        """Between memory and the burst, word by word, since races are tracked by the word."""
+        """Between memory and the burst: a whole beat at once, or else word by word."""
         offset: u32 = beat_start(start, beat)
         end: u32 = min(beat_start(start, beat + 1), burst.size_bytes)
         while offset < end:
             address: u32 = start + offset
+            data: pointer = burst.data_address + offset
             size_bytes: u32 = min(8 - address % 8, end - offset)
-            if size_bytes == 8:  # the same call, but compiled for a constant size
-                self._copy(burst, offset, address, 8, now)
+            if end - offset == BEAT_BYTES:
+                size_bytes = BEAT_BYTES
+                if self._chose_write:
+                    self._memory.write_beat(address, data, burst.order, burst.origin, now)
+                else:
+                    self._memory.read_beat(address, data, burst.order, burst.origin, now)
+            elif self._chose_write:
+                value: u64 = load(data, size_bytes)
+                self._memory.write(address, size_bytes, value, burst.order, burst.origin, now)
             else:
-                self._copy(burst, offset, address, size_bytes, now)
+                value = self._memory.read(address, size_bytes, burst.order, burst.origin, now)
+                store(data, size_bytes, value)
             offset += size_bytes
-
-    @inline
-    def _copy(self, burst: Burst, offset: u32, address: u32, size_bytes: u32, now: u64) -> None:
-        if self._chose_write:
-            data: u64 = load(burst.data_address + offset, size_bytes)
-            self._memory.write(address, size_bytes, data, burst.order, burst.origin, now)
-        else:
-            data = self._memory.read(address, size_bytes, burst.order, burst.origin, now)
-            store(burst.data_address + offset, size_bytes, data)
