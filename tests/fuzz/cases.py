@@ -15,7 +15,7 @@ from lowering.reference import Evaluator
 from lowering.reference.arrays import BFLOAT16, stored_dtype
 from lowering.reference.buffers import allocate
 from lowering.target import Target
-from snitch_backend.comparison import outputs, reference_outputs
+from snitch_backend.comparison import outputs
 from snitch_backend.compiler import build, read_source
 from snitch_backend.sources import source_of
 from tests.fuzz.knowledge import ANY, Known, mismatch
@@ -61,11 +61,15 @@ class Case:
         }
         return Case(text, arrays, header["options"], known)
 
+    def evaluated(self, module):
+        evaluator, copies = Evaluator(module), [np.array(array) for array in self.arguments]
+        results, types = evaluator.call(*copies), evaluator.function.function_type.inputs
+        return outputs(
+            results, {n: copies[n] for n, of in enumerate(types) if isinstance(of, MemRefType)}
+        )
+
     def expected(self):
-        evaluator = Evaluator(read(self.text))
-        types = evaluator.function.function_type.inputs
-        memrefs = [n for n, of in enumerate(types) if isinstance(of, MemRefType)]
-        return reference_outputs(evaluator, self.arguments, memrefs)
+        return self.evaluated(read(self.text))
 
     def compare(self, got, want):
         faults = ((key, mismatch(got[key], want[key], self.known.get(key, ANY))) for key in want)
@@ -118,14 +122,8 @@ class Case:
         wrong = []
 
         def observe(stage, module):
-            if stage in ("graph", "memory"):
-                got = reference_outputs(
-                    Evaluator(module),
-                    self.arguments,
-                    [int(k[3:]) for k in want if k.startswith("mem")],
-                )
-            else:
-                got = self.flat_outputs(module, signature) if stage != "read" else want
+            flat = stage in ("flatten", "dispatch")
+            got = self.flat_outputs(module, signature) if flat else self.evaluated(module)
             wrong.extend([stage] * bool(self.compare(got, want)))
 
         lower(module, "dispatch", observe)
