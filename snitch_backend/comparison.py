@@ -1,6 +1,7 @@
 """Whether results are the expected ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
@@ -92,9 +93,8 @@ class Checker:
         want, judge = call.answers, "the data file's answers"
         # The reference sees every call before the last that needs it, since globals persist.
         if not all(later.answers for later in self._calls[number:]):
-            copies = [array.copy() for array in call.arguments]
-            results = evaluate(self._evaluator, copies)
-            evaluated = outputs(results, {position: copies[position] for position in run.memrefs})
+            with reference_errors():
+                evaluated = reference_outputs(self._evaluator, call.arguments, run.memrefs)
             want, judge = (want, judge) if want else (evaluated, "the reference evaluator")
         try:
             require_equal(outputs(run.results, run.memrefs), want, self._tolerance)
@@ -104,12 +104,20 @@ class Checker:
         return judge
 
 
-@public_errors()
-def evaluate(evaluator: Evaluator, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The reference's results for a call that the device has completed."""
+@contextmanager
+def reference_errors() -> Iterator[None]:
+    """Around the evaluation of a call that the device has completed."""
     try:
-        return evaluator.call(*arguments)
+        with public_errors():
+            yield
     except CheckFailed as error:
-        raise MismatchError(
-            f"the reference evaluator stops where the device did not: {error}"
-        ) from None
+        message = f"the reference evaluator stops where the device did not: {error}"
+        raise MismatchError(message) from None
+
+
+def reference_outputs(
+    evaluator: Evaluator, arguments: Sequence[np.ndarray], memrefs: Iterable[int]
+) -> dict[str, np.ndarray]:
+    copies = [array.copy() for array in arguments]
+    results = evaluator.call(*copies)
+    return outputs(results, {position: copies[position] for position in memrefs})

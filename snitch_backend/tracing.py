@@ -15,7 +15,7 @@ from lowering.flatten.signature import Parameter
 from lowering.link.expose_operands import TABLE, Operand, operands_of
 from lowering.reference import Evaluator
 from lowering.reference.interpreter import Lookup
-from snitch_backend.comparison import Tolerance, difference, evaluate
+from snitch_backend.comparison import Tolerance, difference, reference_errors
 from snitch_backend.execution import Execution
 from snitch_backend.operands import Buffer, ReadMemory
 
@@ -89,7 +89,8 @@ class Tracer:
 
     def first_difference(self, arguments: Sequence[np.ndarray], tolerance: Tolerance) -> str | None:
         """Evaluate the call that has just run, given its arguments as flat form takes them."""
-        evaluate(self._evaluator, arguments)
+        with reference_errors():
+            self._evaluator.call(*arguments)
         steps, self._written = self._written, []
         expected, self._expected = self._expected, []
         # After a wrong flag the two may go on by different paths, but that flag comes first.
