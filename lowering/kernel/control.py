@@ -61,10 +61,10 @@ def either(
             build.insert(scf.YieldOp(*results))
     if not results:
         return []
-    regions = [draft.detach_region(region) for region in draft.regions]
+    first, second = (draft.detach_region(region) for region in draft.regions)
     draft.detach()
     draft.erase()
-    return list(build.insert(scf.IfOp(condition, [r.type for r in results], *regions)).results)
+    return list(build.insert(scf.IfOp(condition, [r.type for r in results], first, second)).results)
 
 
 def switch(

@@ -216,7 +216,7 @@ class Emitter:
     def _run(self, depth: int, copies: list[Positions]) -> None:
         """The part of the program that belongs at `depth`. Operands arrive as late as they can."""
         schedule, program = self.schedule, self.program
-        due = {
+        due: dict[SSAValue, int] = {
             program.block.args[a]: a
             for a in program.read
             if schedule.fetched[a].depth == depth and a not in schedule.accumulators
@@ -250,16 +250,14 @@ class Emitter:
                 return self.build.insert(fpu.InstructionOp(product, factors, op.result.type))
         return self.build.insert(op.clone(used) if op.regions else op.clone_without_regions(used))
 
-    def _position(self, argument: int, positions: Positions, chain: int) -> Size:
-        step = self.build.mul(chain, self.schedule.chain_loop.stride(argument))
-        return self.build.add(positions[argument], step) if step != 0 else positions[argument]
-
     def _fetch(
         self, argument: int, positions: Positions, chain: int, wanted: Attribute
     ) -> SSAValue:
         if self.transfers.streams(argument, False):
-            return self.transfers.pop(argument, wanted)
-        return self.transfers.load(argument, self._position(argument, positions, chain), wanted)
+            return self.transfers.pop(argument, chain, wanted)
+        return self.transfers.load(
+            argument, self.transfers.position(argument, positions, chain), wanted
+        )
 
     def _old(self, output: int, positions: Positions) -> Row:
         program = self.program
@@ -271,7 +269,9 @@ class Emitter:
     def _deliver(self, output: int, positions: Positions, row: Row) -> None:
         if not self.transfers.streams(output, True):
             for chain, value in enumerate(row):
-                self.transfers.store(output, self._position(output, positions, chain), value)
+                self.transfers.store(
+                    output, self.transfers.position(output, positions, chain), value
+                )
             return
         if output in self.schedule.paired:
             pairs = zip(row[::2], row[1::2], strict=True)

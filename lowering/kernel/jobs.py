@@ -22,6 +22,8 @@ class Job:
     repeat: Size
     launch_depth: int
     """How many of the nest's loops the mover cannot walk: each of their iterations launches it."""
+    first_chain: int = 0
+    """The chain whose element comes first."""
 
     def configure(self, build: IndexBuilder, mover: int) -> None:
         # After an element the pointer takes one stride, that of the outermost counter to step.

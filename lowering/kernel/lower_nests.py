@@ -88,7 +88,8 @@ class NestLowering:
         build = self.build
 
         def bounded(loop: Loop) -> Loop:
-            return replace(loop, bound=build.assume(loop.bound, 1, self._most_trips(loop)))
+            least = max(1, facts(loop.bound).multiple)
+            return replace(loop, bound=build.assume(loop.bound, least, self._most_trips(loop)))
 
         filled = build.all(*(build.less(0, loop.bound) for loop in space.loops))
         either(build, filled, lambda: lower(space.with_loops(map(bounded, space.loops))), otherwise)
@@ -161,7 +162,14 @@ class NestLowering:
                 with build.at(InsertPoint.before(sweep.loop)):
                     known_starts = self._fuse(fills_before(build, self.payload, sweep.loop))
             schedule = Schedule(
-                build, program, part, chains, known_starts, interleaver.width, machine, bool(sweep)
+                build,
+                program,
+                part,
+                chains,
+                interleaver.width,
+                self.target,
+                started=known_starts,
+                swept=sweep is not None,
             )
             emitter = Emitter(build, schedule, known_starts)
             if sweep is None:
@@ -195,7 +203,7 @@ class NestLowering:
 
     def _note_outcome(self, schedule: Schedule, used_frep: bool) -> None:
         unstreamed = schedule.not_streamed or "too few elements to pay for a stream"
-        self._note("streams", None if schedule.jobs else unstreamed)
+        self._note("streams", None if schedule.streams else unstreamed)
         if schedule.fp_only:
             too_long = (
                 schedule.slots * schedule.chains * schedule.copies > schedule.machine.frep_depth

@@ -8,6 +8,7 @@ finished result is then made NaN if the watch is.
 from math import inf, isnan
 
 from xdsl.dialects import arith
+from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -26,7 +27,7 @@ _LEAST_STEPS = 3
 def _passes_nan(op: Operation) -> bool:
     if not isinstance(op, arith.MaximumfOp | arith.MinimumfOp) or target_of(op).fast_math:
         return False
-    return arith.FastMathFlag.NO_NANS not in op.fastmath.data
+    return FastMathFlag.NO_NANS not in op.fastmath.data
 
 
 def with_watches(payload: Payload) -> Payload:

@@ -9,14 +9,14 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import f16, f32
+from xdsl.dialects.builtin import IndexType, IntegerType, f16, f32, f64
 from xdsl.ir import BlockArgument, SSAValue
 
-from lowering.dialects.buffers import in_tcdm
+from lowering.dialects.buffers import WORD_BYTES, in_tcdm, size_bytes
 from lowering.dialects.nest import Size
 from lowering.dispatch.sizes import nominal
 from lowering.expand import packed_lanes, why_not_packed
-from lowering.index import Condition, IndexBuilder, facts
+from lowering.index import Condition, IndexBuilder, facts, known
 from lowering.kernel.lanes import LANES
 from lowering.kernel.payload import Payload
 from lowering.kernel.space import Space, nominal_trips
@@ -39,6 +39,8 @@ class Packing:
     """Arguments that change rarely, and stay scalars."""
     across: bool = False
     """The packed loop is a reduction, so each lane of an accumulator holds a partial result."""
+    verbatim: bool = False
+    """The payload only copies or fills, so words can be moved whatever type they hold."""
     widened: tuple[int, ...] = ()
     """The f16 operands of a sum, or a sum of products, in f32."""
 
@@ -68,6 +70,20 @@ def _widened_operands(payload: Payload) -> tuple[int, ...]:
     factors = term.owner.operands if isinstance(term.owner, arith.MulfOp) else [term]
     operands = [a for factor in factors if (a := narrow(factor)) is not None]
     return tuple(operands) if term.type == f32 and len(operands) == len(factors) else ()
+
+
+def _moves_verbatim(payload: Payload, space: Space) -> bool:
+    """Whether the nest copies or fills a type that the FPU has no use for."""
+    if len(payload.outputs) != 1 or space.ordered:
+        return False
+    (value,) = payload.nest.yielded
+    copies = (
+        isinstance(value, BlockArgument)
+        and value.block is payload.block
+        and value.index in payload.buffers
+    )
+    fills = isinstance(value.type, IntegerType | IndexType) and isinstance(known(value), int)
+    return (copies or fills) and value.type not in (f64, *LANES)
 
 
 @dataclass(frozen=True)
@@ -148,13 +164,16 @@ def can_reorder(payload: Payload, space: Space) -> bool:
 
 def choose_packing(payload: Payload, space: Space, target: Target) -> PackedLoop | str | None:
     """The loop to pack, or why there is none; None if no type of the nest could be packed."""
-    if not payload.outputs or not any(payload.element(a) in LANES for a in payload.arguments):
+    verbatim = _moves_verbatim(payload, space)
+    if not (verbatim or any(payload.element(a) in LANES for a in payload.arguments)):
         return None
     if payload.opaque:
         return "the payload has effects of its own"
     widened = _widened_operands(payload)
     lanes = LANES[f16] if widened else packed_lanes(payload.block)
-    if lanes == 1:
+    if verbatim:
+        lanes = WORD_BYTES // size_bytes(payload.element(payload.outputs[0]))
+    elif lanes == 1:
         return "the payload mixes types of different widths"
     options: list[tuple[tuple[bool, int, int, bool], PackedLoop]] = []
     reason = "no loop is as long as a word"
@@ -163,6 +182,9 @@ def choose_packing(payload: Payload, space: Space, target: Target) -> PackedLoop
         if widened and isinstance(packing, Packing):
             fits = packing.across and packing.whole == set(widened)
             packing = replace(packing, widened=widened) if fits else "the sum is not contiguous"
+        if verbatim and isinstance(packing, Packing):
+            fits = packing.whole == set(payload.arguments)
+            packing = replace(packing, verbatim=True) if fits else "the copy is not contiguous"
         if isinstance(packing, str):
             reason = packing if loop.bound != 1 else reason
             continue
@@ -173,7 +195,7 @@ def choose_packing(payload: Payload, space: Space, target: Target) -> PackedLoop
     if not options:
         return reason
     best = max(reversed(options), key=lambda option: option[0])[1]
-    if widened:
+    if widened or verbatim:
         return best
     uniform = [payload.block.args[a] for a in sorted(best.packing.uniform)]
     return why_not_packed(payload.block, lanes, target, uniform) or best

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import AnyFloat, VectorType, f16, i64
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects.builtin import AnyFloat, VectorType, f16, f64, i1, i64
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from isa.instructions import BY_MNEMONIC
 from lowering.dialects import fpu
+from lowering.dialects.buffers import WORD_BYTES
 from lowering.dialects.nest import NestYieldOp
 from lowering.expand import expand_payload
-from lowering.index import IndexBuilder
+from lowering.index import IndexBuilder, known
 from lowering.kernel.lanes import PAIR, broadcast, word_type
 from lowering.kernel.packing import Packing
 from lowering.kernel.payload import Payload, live_ops, reached_arguments, sources
@@ -77,6 +78,22 @@ def _widening_sum(payload: Payload, operands: tuple[int, ...]) -> Block:
     return block
 
 
+def _verbatim_move(payload: Payload, lanes: int) -> Block:
+    block = Block(arg_types=[f64] * len(payload.block.args))
+    (value,) = payload.nest.yielded
+    if isinstance(value, BlockArgument):
+        word = block.args[value.index]
+    else:
+        number = known(value)
+        assert isinstance(number, int)
+        element = (number & 1 if value.type == i1 else number).to_bytes(16, "little", signed=True)
+        bits = int.from_bytes(element[: WORD_BYTES // lanes] * lanes, "little", signed=True)
+        block.add_op(constant := fpu.BitsOp(bits, f64))
+        word = constant.result
+    block.add_op(NestYieldOp(word))
+    return block
+
+
 class Program:
     """Expands a payload. What all its iterations share is inserted at the builder's point."""
 
@@ -105,6 +122,8 @@ class Program:
 
     def _expand(self, build: IndexBuilder, target: Target) -> Block:
         payload, packing = self.payload, self.packing
+        if packing.verbatim:
+            return _verbatim_move(payload, packing.lanes)
         if packing.widened:
             return _widening_sum(payload, packing.widened)
         uniform = [payload.block.args[a] for a in sorted(packing.uniform)]

@@ -10,7 +10,8 @@ from lowering.dialects import cluster, fpu, stream
 from lowering.dialects.buffers import buffer_type, size_bytes
 from lowering.dialects.nest import Size
 from lowering.index import IndexBuilder
-from lowering.kernel.schedule import Schedule, Transfer
+from lowering.kernel.movers import Transfer
+from lowering.kernel.schedule import Schedule
 
 
 class Transfers:
@@ -18,9 +19,14 @@ class Transfers:
 
     def __init__(self, build: IndexBuilder, schedule: Schedule) -> None:
         self.build = build
-        self.jobs = schedule.jobs
+        self.jobs = {transfer: (s.mover, s.job) for transfer, s in schedule.streams.items()}
+        self.chain_loop = schedule.chain_loop
         self.payload = schedule.program.payload
         self.whole = schedule.program.packing.whole
+
+    def position(self, argument: int, positions: Mapping[int, Size], chain: int) -> Size:
+        step = self.build.mul(chain, self.chain_loop.stride(argument))
+        return self.build.add(positions[argument], step) if step != 0 else positions[argument]
 
     def _address(self, argument: int, position: Size) -> Size:
         base = self.build.emit(cluster.AddressOfOp(self.payload.buffers[argument]))
@@ -39,7 +45,10 @@ class Transfers:
     def launch(self, depth: int, positions: Mapping[int, Size]) -> None:
         """All addresses first, so that the launches follow each other without a gap."""
         due = [(mover, job) for mover, job in self.jobs.values() if job.launch_depth == depth]
-        addresses = [self._address(job.argument, positions[job.argument]) for _, job in due]
+        addresses = [
+            self._address(job.argument, self.position(job.argument, positions, job.first_chain))
+            for _, job in due
+        ]
         for (mover, job), address in zip(due, addresses, strict=True):
             job.launch(self.build, mover, address)
 
@@ -56,8 +65,10 @@ class Transfers:
     def streams(self, argument: int, writes: bool) -> bool:
         return Transfer(argument, writes) in self.jobs
 
-    def pop(self, argument: int, wanted: Attribute) -> SSAValue:
-        return self.build.emit(stream.PopOp(self.jobs[Transfer(argument, False)][0], wanted))
+    def pop(self, argument: int, chain: int, wanted: Attribute) -> SSAValue:
+        whole = self.jobs[Transfer(argument, False)]
+        mover, _ = self.jobs.get(Transfer(argument, False, chain % 2 == 1), whole)
+        return self.build.emit(stream.PopOp(mover, wanted))
 
     def push(self, argument: int, value: SSAValue) -> None:
         self.build.insert(stream.PushOp(self.jobs[Transfer(argument, True)][0], value))

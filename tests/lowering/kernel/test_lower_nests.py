@@ -173,3 +173,33 @@ def test_short_rows_with_work_of_their_own_run_side_by_side():
     kernel = Kernel("i,j i i,j", {"i": 41, "j": 6}, body)
     x, scales, y = kernel.arguments()
     assert run_checked(kernel.text, x, scales + 3, y, **ONE_HART).cycles < 41 * 75
+
+
+def test_products_on_many_harts_ride_out_bank_conflicts():
+    run = matmul(16, 64, 56, fill=0.0).run(harts=8, resident=False)
+    assert all(hart["bank_conflict"] < 100 for hart in run.profile.cycles_by_cause)
+
+
+@pytest.mark.parametrize("element", ["i1", "i8", "i32", "i64", "bf16"])
+def test_other_types_are_copied_a_word_at_a_time(element):
+    buffer = f"memref<403x{element}>"
+    text = f"""func.func @main(%x: {buffer}, %y: {buffer}) {{
+      memref.copy %x, %y : {buffer} to {buffer}
+      return
+    }}"""
+    assert run_checked(text, **ONE_HART).cycles < 500
+
+
+@pytest.mark.parametrize(("element", "value"), [("i1", 1), ("i8", -3), ("i16", 258), ("i64", -1)])
+def test_integers_are_filled_a_word_at_a_time(element, value):
+    buffer = f"memref<403x{element}>"
+    text = f"""func.func @main(%y: {buffer}) {{
+      %value = arith.constant {value} : {element}
+      linalg.fill ins(%value : {element}) outs(%y : {buffer})
+      return
+    }}"""
+    assert run_checked(text, **ONE_HART).cycles < 60 + 403 * int(element[1:]) / 64 + 50
+
+
+def test_windows_of_the_output_that_overlap():
+    Kernel("i j i+j", {"i": 9, "j": 8}, PRODUCT).run()
