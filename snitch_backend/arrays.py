@@ -1,13 +1,18 @@
 """NumPy arrays for a signature's parameters: their types, and checks of what a caller gives."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lowering.flatten.signature import Parameter, Signature
 from snitch_backend.errors import InputError
+
+if TYPE_CHECKING:  # `snitchc sim` uses this module, and should not wait for the compiler to load.
+    from lowering.flatten.signature import Parameter, Signature
 
 DTYPES: dict[str, np.dtype] = {
     "i1": np.dtype(np.bool_),
@@ -26,6 +31,10 @@ RANDOM_SIZE = 4
 """Of each dynamic dimension of a random input."""
 MOST_RANDOM_BYTES = 1 << 31
 
+_SHOWN_VALUES = 6
+_ELEMENTS = {dtype: name for name, dtype in DTYPES.items() if name != "index"}
+_ELEMENTS |= {np.dtype(f"u{size}"): f"ui{8 * size}" for size in (1, 2, 4, 8)}
+
 
 def is_float(dtype: np.dtype) -> bool:
     return dtype.kind == "f" or dtype == DTYPES["bf16"]
@@ -42,6 +51,20 @@ def device_dtype(parameter: Parameter) -> np.dtype:
 
 def describe(array: np.ndarray) -> str:
     return f"{array.dtype} of shape {array.shape}"
+
+
+def summary(array: np.ndarray) -> str:
+    """In the spelling of `--input`, with the middle of a long array left out."""
+    flat, half = array.reshape(-1), _SHOWN_VALUES // 2
+
+    def words(values: np.ndarray) -> list[str]:
+        return [str(int(v)) if array.dtype.kind in "biu" else f"{float(v):.6g}" for v in values]
+
+    if flat.size > _SHOWN_VALUES:
+        shown = [*words(flat[:half]), "...", *words(flat[-half:])]
+    else:
+        shown = words(flat)
+    return f"{''.join(f'{n}x' for n in array.shape)}{_ELEMENTS[array.dtype]}={' '.join(shown)}"
 
 
 def reinterpreted(array: np.ndarray, dtype: np.dtype) -> np.ndarray:

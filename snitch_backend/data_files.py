@@ -1,5 +1,7 @@
 """Arguments and answers as the command line gives them: `.npz` and `.npy` files, and literals."""
 
+from __future__ import annotations
+
 import io
 import re
 import zipfile
@@ -9,13 +11,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import prod
 from tokenize import TokenError
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lowering.flatten.signature import Signature
 from snitch_backend.arrays import DTYPES, conform_all, from_python, in_order, is_float
 from snitch_backend.errors import InputError
 from snitch_backend.files import StrPath, read_bytes, write_file
+
+if TYPE_CHECKING:  # `snitchc sim` uses this module, and should not wait for the compiler to load.
+    from lowering.flatten.signature import Signature
 
 MOST_BYTES = 1 << 31
 """Of a file, and of the arrays in it together: the largest DRAM."""

@@ -10,7 +10,8 @@ from isa.elf_writer import write_executable
 from isa.image import Image
 from lowering.link import startup
 from lowering.link.manifest import Manifest
-from sim.emulator import Counters, Emulator
+from sim.counters import Counters, Span
+from sim.emulator import Emulator
 from snitch_backend.errors import CheckFailed, RunError
 from snitch_backend.measurements import Dispatch, Profile, Run
 from snitch_backend.operands import Operands
@@ -138,6 +139,15 @@ class Execution:
         start = next(mark for mark in marks if mark.pc == self._call)
         end = next(mark for mark in reversed(marks) if mark.pc == self._return)
         return end.counters - start.counters
+
+    @property
+    def timeline(self) -> list[Span]:
+        """The emulator's spans, if it kept them, and a track of dispatches."""
+        names = {entry["number"]: entry["name"] for entry in self.manifest.recorded("dispatch")}
+        spans = (
+            Span("dispatches", names[s.number], s.start_cycle, s.end_cycle) for s in self.spans
+        )
+        return [*spans, *self.emulator.spans]
 
     def _utilization(self, parts: Sequence[Counters], cycles: int) -> float:
         return sum(map(_fp_instructions, parts)) / (max(cycles, 1) * self.manifest.harts)

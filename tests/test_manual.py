@@ -13,11 +13,17 @@ ALL_PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def shape(text):
-    """Cycles move with every tuning; `make docs` brings them up to date. Results do not."""
-    return "".join(
-        line if "=" in line else re.sub(r"[ \d,.]*\d", " N", re.sub(" +", " ", line))
-        for line in text.splitlines(keepends=True)
-    )
+    """What tuning leaves as it is: the wording, and results to three digits.
+
+    `make docs` brings the figures and the rows of dispatches up to date.
+    """
+    lines = []
+    for line in text.splitlines(keepends=True):
+        if "=" in line:
+            lines.append(re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.3g}", line))
+        elif not line.startswith("dispatch_"):
+            lines.append(re.sub(r"[ \d,.]*\d", " N", re.sub(" +", " ", line)))
+    return "".join(lines)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -152,7 +152,7 @@ def _build_nest(
     body: Block,
     flatten_block: Callable[[Block], None],
 ) -> None:
-    bounds, equal = _bounds(state, rank, [*inputs, *outputs])
+    bounds, equal = _bounds(state, rank, [*outputs, *inputs])
     if 0 in bounds:
         return
     old_indices, bounds = split_loops([i for o in (*inputs, *outputs) for i in o.indices], bounds)

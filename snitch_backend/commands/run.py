@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from isa.elf_reader import ELF_MAGIC
+from sim.reports import perfetto
 from snitch_backend.arrays import random_arguments
 from snitch_backend.commands.arguments import add_compiler_flags, natural, positive, target_flags
 from snitch_backend.commands.console import Progress, UsageError, print_json
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save", metavar="FILE.npz", help="out0, ... and memK; one for each call", **repeated)
     add("--keep", metavar="FILE.elf", help="write the image of the first call, inputs in place")
     add("--report", metavar="FILE.html", help="write a profile of the first call")
+    add("--timeline", metavar="FILE.json", help="write the first call's timeline for Perfetto")
     add = parser.add_argument_group("checks").add_argument
     add("--check", action="store_true", help="compare with the answers, else with the reference")
     add("--rtol", metavar="X", type=tolerance, help="relative tolerance (default: by type)")
@@ -62,7 +64,7 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise UsageError(f"give one --save for each of the {calls} calls, not {len(args.save)}")
     if not args.check and (args.rtol, args.atol) != (None, None):
         raise UsageError("--rtol and --atol need --check")
-    written = [path for path in (*args.save, args.keep, args.report) if path is not None]
+    written = [p for p in (*args.save, args.keep, args.report, args.timeline) if p is not None]
     for path in written:
         require_writable(path)
         if Path(path).resolve() == Path(args.model).resolve():
@@ -125,11 +127,13 @@ class _Session:
 
     def call(self, number: int) -> tuple[Run, dict[str, Any]]:
         args, program, arguments = self.args, self.program, self.calls[number].arguments
-        keep, report = (args.keep, args.report) if number == 0 else (None, None)
+        keep, report, timeline = (
+            None if number else p for p in (args.keep, args.report, args.timeline)
+        )
         self.traced = []
         with Progress() as progress:
             at_mark = None if self.tracer is None else self.tracer.at_mark
-            watch = Watch(args.max_cycles, progress.cycles, report is not None, at_mark)
+            watch = Watch(args.max_cycles, progress.cycles, bool(report or timeline), at_mark)
             execution = program._start(tuple(arguments), watch)
             if keep is not None:
                 write_file(keep, execution.elf)
@@ -137,6 +141,8 @@ class _Session:
         if args.save:
             named = dict(zip(program.result_names, run.results, strict=True))
             save_arrays(args.save[number], named | outputs(run.results, run.memrefs))
+        if timeline is not None:
+            write_file(timeline, perfetto(execution.timeline))
         if report is not None:
             from snitch_backend.html.profile import profile_page
 

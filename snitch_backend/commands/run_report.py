@@ -4,29 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from snitch_backend.arrays import DTYPES
+from snitch_backend.arrays import summary
 from snitch_backend.commands.console import printable, table
 from snitch_backend.measurements import Run
 from snitch_backend.program import Program
 from snitch_backend.tracing import Step
-
-_SHOWN_VALUES = 6
-_ELEMENTS = {dtype: name for name, dtype in DTYPES.items() if name != "index"}
-_ELEMENTS |= {np.dtype(f"u{size}"): f"ui{8 * size}" for size in (1, 2, 4, 8)}
-
-
-def summary(array: np.ndarray) -> str:
-    """In the spelling of `--input`, with the middle of a long array left out."""
-    flat, half = array.reshape(-1), _SHOWN_VALUES // 2
-
-    def words(values: np.ndarray) -> list[str]:
-        return [str(int(v)) if array.dtype.kind in "biu" else f"{float(v):.6g}" for v in values]
-
-    if flat.size > _SHOWN_VALUES:
-        shown = [*words(flat[:half]), "...", *words(flat[-half:])]
-    else:
-        shown = words(flat)
-    return f"{''.join(f'{n}x' for n in array.shape)}{_ELEMENTS[array.dtype]}={' '.join(shown)}"
 
 
 def step_facts(step: Step) -> dict[str, object]:

@@ -15,9 +15,9 @@ from isa.machine import Machine
 from isa.parser import load_assembly
 from sim.emulator import DEFAULT_MAX_CYCLES, Emulator
 from sim.reports import annotated_disassembly, perfetto, stall_table
+from snitch_backend.arrays import summary
 from snitch_backend.commands.arguments import positive
 from snitch_backend.commands.console import Progress, UsageError, print_json
-from snitch_backend.commands.run_report import summary
 from snitch_backend.data_files import parse_input, save_arrays
 from snitch_backend.errors import InputError
 from snitch_backend.files import read_bytes, require_writable, write_file

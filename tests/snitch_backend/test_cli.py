@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -47,6 +48,14 @@ def test_a_kept_image_gives_the_same_cycles_and_results_in_the_bare_emulator(fla
     assert bare["exit_code"] == 0
     assert np.fromfile("c", "<u4")[0] == report["calls"][0]["cycles"] < bare["cycles"]
     assert np.fromfile("m")[0] == np.load("o.npz")["mem2"] == 256.5
+
+
+def test_the_timeline_has_each_dispatch_beside_the_transfers():
+    (dispatch,) = succeed("run", DOT, "--timeline", "t.json", "--json").report["dispatches"]
+    events = json.loads(Path("t.json").read_text())["traceEvents"]
+    spans = [event for event in events if event["ph"] == "X"]
+    assert [s["dur"] for s in spans if s["name"] == dispatch["name"]] == [dispatch["cycles"]]
+    assert len({span["tid"] for span in spans}) > 2
 
 
 def test_compiling_gives_the_same_bytes_in_any_process_and_folder():
