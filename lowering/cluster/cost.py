@@ -1,5 +1,6 @@
 """The cost model: cycles of a plan, from the machine description."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -7,8 +8,9 @@ from isa.machine import Machine
 from lowering.cluster.layout import BEAT_WORDS
 from lowering.cluster.plan import Plan, Tile
 from lowering.cluster.scheme import Scheme
-from lowering.dialects.buffers import WORD_BYTES, in_tcdm
+from lowering.dialects.buffers import in_tcdm
 from lowering.dispatch.workload import Member, Workload
+from lowering.kernel.movers import LEAST_STEPS_TO_STORE
 
 _NEST_CYCLES = 30
 """Configuring and draining the streams of one nest."""
@@ -39,47 +41,75 @@ def _iteration_cycles(workload: Workload, member: Member, scheme: Scheme) -> flo
 
 def chains(workload: Workload, scheme: Scheme, loop: int, machine: Machine) -> int:
     """Granules of `loop` that an elementwise nest runs side by side: a part takes as long."""
-    elementwise = all(workload.main.nest.parallel) and loop == max(workload.main.loops)
+    elementwise = all(workload.main.nest.parallel) and loop in workload.main.loops[-1:]
     return machine.latency("fma") if elementwise else 1
 
 
-def _collisions(workload: Workload, scheme: Scheme, machine: Machine) -> float:
+def _has_slack(workload: Workload, scheme: Scheme, sizes: Sequence[int]) -> bool:
+    """Whether two movers share the busy operand, so that their FIFOs ride out most conflicts.
+
+    The kernel stage does that if it can spare the mover that would write the sums.
+    """
+    steps = prod(
+        sizes[d] // scheme.lanes_along(d) for d in workload.main.loops if not workload.parallel[d]
+    )
+    packed_sums = scheme.packed is not None and workload.parallel[scheme.packed]
+    spare = scheme.flowing or packed_sums or steps >= LEAST_STEPS_TO_STORE
+    return scheme.interleaved is not None and spare
+
+
+def _collisions(
+    workload: Workload, scheme: Scheme, sizes: Sequence[int], machine: Machine
+) -> float:
     """The share of its cycles that a contraction loses to the other harts' streams."""
     if not workload.main.nest.is_contraction:
         return 0
     crowding = (scheme.hart_count - 1) / machine.tcdm_banks
     if scheme.cyclic or scheme.woven_words:
-        return crowding / scheme.interleave
-    if scheme.flowing:  # The vector keeps out of the way, but the rows change banks every beat.
-        return crowding * (0.1 + 0.3 / scheme.interleave)
+        crowding *= 0.4
+    if _has_slack(workload, scheme, sizes):
+        return crowding * 1.6 / scheme.interleave**2
     return crowding * 1.3 / scheme.interleave
+
+
+def _unknown_edge(workload: Workload, scheme: Scheme, loop: int) -> float:
+    """What a hart does in vain at the end of a loop of dynamic size.
+
+    That is half a granule on average, but counts for more: such sizes are often small, as a batch.
+    """
+    if isinstance(workload.bounds[loop], int):
+        return 0
+    return 2 * (scheme.unit(loop) - 1) / scheme.harts[loop]
 
 
 def least_cycles(workload: Workload, scheme: Scheme, machine: Machine) -> float:
     """What the harts need, however the tiles are cut."""
     share = scheme.even_share if scheme.flowing and not scheme.woven_words else scheme.share
-    shares = [share(d, size) for d, size in enumerate(workload.sizes)]
+    shares = [
+        share(d, n) + _unknown_edge(workload, scheme, d) for d, n in enumerate(workload.sizes)
+    ]
     cycles = sum(
         prod(shares[d] for d in member.loops) * _iteration_cycles(workload, member, scheme)
         for member in workload.members
     )
     split = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
-    return cycles * (1 + _collisions(workload, scheme, machine)) + split
+    return cycles * (1 + _collisions(workload, scheme, workload.sizes, machine)) + split
 
 
 def _compute_cycles(plan: Plan) -> float:
     workload, scheme = plan.workload, plan.scheme
-    shares: list[int] = []
+    shares: list[float] = []
     ragged = False
     for d, (whole, size) in enumerate(zip(workload.sizes, plan.sizes, strict=True)):
         shares.append(whole // size * scheme.share(d, size) + plan.last_share(d))
+        shares[d] += _unknown_edge(workload, scheme, d)
         ragged |= d not in scheme.padded and bool(whole % scheme.unit(d))
     staged = {tile.form.operand for tile in plan.tiles}
     cycles = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
     for member in workload.members:
         each = _iteration_cycles(workload, member, scheme)
         if member is workload.main:
-            each *= 1 + _collisions(workload, scheme, plan.machine)
+            each *= 1 + _collisions(workload, scheme, plan.sizes, plan.machine)
         operands = (use.operand for use in member.uses)
         far = sum(o not in staged and not in_tcdm(o.buffer) for o in operands)
         cycles += prod(shares[d] for d in member.loops) * (each + far * _UNCACHED_ACCESS_CYCLES)
@@ -141,27 +171,12 @@ def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
 
 def _stall_per_beat(plan: Plan) -> float:
     """Cycles that the harts lose to each beat of the DMA."""
-    scheme, banks = plan.scheme, plan.machine.tcdm_banks
-    hit = BEAT_WORDS / banks
-    busy = next((tile for tile in plan.tiles if tile.form.busy), None)
-    if busy is not None and scheme.interleaved is not None:
-        size, layout = busy.form.operand.element_bytes, busy.layout
-        loop = plan.roles.loop_of(busy.form.operand, scheme.interleaved)
-        stride = layout.loop_strides.get(loop or 0, 0) * scheme.digits(scheme.interleaved)[0].step
-        words = stride * size // WORD_BYTES
-        if scheme.woven_words == BEAT_WORDS:
-            return 0
-        if words % banks == BEAT_WORDS and (scheme.cyclic or scheme.interleave % 4 == 0):
-            # A stream in step with the DMA is hit again whenever that skips or waits.
-            row = layout.dimensions[-1].length * size
-            pitch = layout.dimensions[-2].stride * size if len(layout.dimensions) > 1 else row
-            last = max(busy.form.operand.strides)
-            short = plan.workload.sizes[last] % plan.sizes[last] * size
-            even = (pitch - row) % plan.machine.bank_period_bytes == 0
-            uneven_rows = 1 if not even else (short > 0 and not scheme.cyclic) / plan.counts[last]
-            return min(hit, 0.01 + 0.7 * uneven_rows * Machine.dma_beat_bytes / row)
+    scheme, hit = plan.scheme, BEAT_WORDS / plan.machine.tcdm_banks
+    in_step = scheme.word_stride == BEAT_WORDS
+    if _has_slack(plan.workload, scheme, plan.sizes):
+        return 0 if in_step else hit * scheme.interleave / 100
     instructions = plan.workload.main.nest.packed_cycles * scheme.lanes
-    return 1.4 * hit / max(1, instructions)
+    return hit / 10 if in_step else 1.4 * hit / max(1, instructions)
 
 
 def estimate(plan: Plan) -> Estimate:

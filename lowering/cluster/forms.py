@@ -91,7 +91,9 @@ class Roles:
         self.factors = [
             use.operand
             for use, access in zip(main.uses, main.nest.accesses, strict=True)
-            if main.nest.is_contraction and main.nest.is_reduced_over(access)
+            if main.nest.is_contraction
+            and main.nest.is_reduced_over(access)
+            and not use.operand.written
         ]
         """The operands that a contraction runs over."""
         by_name = {constant.sym_name.data: constant for constant in constants}
@@ -135,7 +137,7 @@ class Roles:
             reshaped = not scheme.padded.isdisjoint(operand.strides) or not _can_stream(
                 operand, packed, spread, scheme.lanes
             )
-            if not operand.stageable or (spread and operand.written):
+            if not operand.stageable:
                 if reshaped:
                     return None
             elif reshaped or not in_tcdm(operand.buffer):

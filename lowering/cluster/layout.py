@@ -14,7 +14,6 @@ from lowering.cluster.forms import Form, Roles
 from lowering.cluster.scheme import Scheme
 from lowering.dialects.buffers import WORD_BYTES
 from lowering.dialects.nest import Size
-from lowering.dispatch.workload import Operand
 
 BEAT_WORDS = Machine.dma_beat_bytes // WORD_BYTES
 
@@ -39,10 +38,6 @@ class Layout:
     loop_strides: dict[int, int] = field(default_factory=dict)
     digit_strides: dict[tuple[int, int], int] = field(default_factory=dict)
     """In place of `loop_strides` for a woven tile, by loop and digit."""
-    follows: Operand | None = None
-    """The vector that the rows of this tile are multiplied by. The tile has room to start eight
-    banks after the vector's part does. Both then move on together, and reads of the vector keep to
-    banks that the DMA and the harts behind it are not in."""
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -69,9 +64,6 @@ def lay_out(
         layout.dimensions.insert(0, Dimension(count, axis.stride, pitch_bytes // size))
         pitch_bytes *= count
     layout.size_bytes = round_up(pitch_bytes, Machine.dma_beat_bytes)
-    if form.busy and scheme.flowing and form.constant is None and 0 in form.axes[0].steps:
-        layout.follows = next((o for o in roles.factors if list(o.strides) == [1]), None)
-        layout.size_bytes += machine.bank_period_bytes
     return layout
 
 
@@ -84,9 +76,10 @@ def _pitch(
     words, banks = -(-least_bytes // WORD_BYTES), machine.tcdm_banks
     steps = form.axes[-1 - position].steps
     if form.busy and roles.loop_of(form.operand, scheme.interleaved) in steps:
-        in_step = words + (BEAT_WORDS - words) % banks
+        # An odd number of beats keeps the DMA's rows aligned; where it hardly runs, of words.
         read_once = len(form.operand.strides) == len(roles.workload.main.loops)
-        return WORD_BYTES * (in_step if read_once and in_step < 2 * words else words | 1)
+        unit = BEAT_WORDS if read_once and words > 2 * BEAT_WORDS else 1
+        return WORD_BYTES * unit * (-(-words // unit) | 1)
     if form.busy and scheme.cyclic:
         return WORD_BYTES * words
     # Rows that start in the same few banks collide when harts or chains walk them side by side.

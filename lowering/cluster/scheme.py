@@ -46,6 +46,13 @@ class Scheme:
         """Whether tiles have to be whole units."""
         return bool(self.cyclic or self.woven_words or self.flowing)
 
+    @property
+    def word_stride(self) -> int | None:
+        """Words from one read of the busy operand to the next, if the scheme settles that."""
+        if self.cyclic and self.interleaved is not None:
+            return self.harts[self.interleaved]
+        return self.woven_words or None
+
     def lanes_along(self, loop: int) -> int:
         return self.lanes if loop == self.packed else 1
 

@@ -39,7 +39,7 @@ def _hart_grids(roles: Roles, harts: int) -> list[tuple[int, ...]]:
 
 
 def _interleaves(words: int, machine: Machine) -> list[int]:
-    """For a share of so many words: widths that waste least, or that keep step with the DMA."""
+    """For a share of so many words: the widths that waste least, and the round ones."""
     least = machine.latency("fma")
     most = min(machine.stream_max_repeat, (machine.frep_depth - 1) // 2, words)
     widths = range(least, most + 1)
@@ -105,8 +105,7 @@ def _can_flow(roles: Roles, scheme: Scheme) -> bool:
     others = (use for member in workload.members if member is not main for use in member.uses)
     return (
         len(strides) == 2
-        and all(isinstance(n, int) for n in workload.bounds)
-        and all(isinstance(n, int) for factor in roles.factors for n in factor.strides.values())
+        and all(isinstance(n, int) for n in (*workload.bounds, *strides.values()))
         and not in_tcdm(busy.buffer)
         and all(use.operand is not busy for use in others)
         and not any(use.operand.written for use in main.uses[: main.nest.input_count])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from math import inf
 
 from isa.machine import Machine
@@ -18,10 +17,9 @@ from lowering.cluster.schemes import schemes
 Point = tuple[int, ...]
 """For each loop, a position in its list of tile sizes."""
 
-_CYCLES_PER_SCHEME = 150
-"""The search looks at one more scheme for so many cycles of work, up to `_MOST_SCHEMES`."""
-_MOST_SCHEMES = 48
-_REFINED_SCHEMES = 6
+_TRIAL_CYCLES = 40
+"""Each half of the search tries one more plan for so many cycles of work, up to a limit."""
+_MOST_TRIALS = 400
 
 
 def _tile_sizes(size: int, unit: int, beat: int) -> list[int]:
@@ -123,6 +121,10 @@ class TileSearch:
             self.point = best
 
     @property
+    def trials(self) -> int:
+        return len(self._seen)
+
+    @property
     def best_cycles(self) -> float:
         return self.cycles(self.point)
 
@@ -135,31 +137,45 @@ class Planner:
     budget_bytes: int
 
     def _candidates(self) -> list[tuple[float, Scheme]]:
-        """By their lower bound, and from every packing alike: the bound cannot see the DMA."""
-        workload = self.roles.workload
-        found = schemes(self.roles, self.harts, self.machine)
-        bounded = [(least_cycles(workload, scheme, self.machine), scheme) for scheme in found]
-        most = min(_MOST_SCHEMES, 6 + int(min(pair[0] for pair in bounded)) // _CYCLES_PER_SCHEME)
-
-        def packing(pair: tuple[float, Scheme]) -> int:
-            return -1 if pair[1].packed is None else pair[1].packed
-
-        bounded.sort(key=lambda pair: (packing(pair), pair[0]))
-        kept = [pair for _, alike in groupby(bounded, packing) for pair in list(alike)[:most]]
-        return sorted(kept, key=lambda pair: pair[0])
+        """With their lower bounds. The packings take turns, since a bound cannot see the DMA."""
+        by_packing: dict[int | None, list[tuple[float, Scheme]]] = {}
+        for scheme in schemes(self.roles, self.harts, self.machine):
+            bound = least_cycles(self.roles.workload, scheme, self.machine)
+            by_packing.setdefault(scheme.packed, []).append((bound, scheme))
+        ranked = [
+            (rank, bound, scheme)
+            for alike in by_packing.values()
+            for rank, (bound, scheme) in enumerate(sorted(alike, key=lambda pair: pair[0]))
+        ]
+        return [entry[1:] for entry in sorted(ranked, key=lambda entry: entry[:2])]
 
     def best(self) -> Plan:
+        """A first fit for the likely schemes, then better tiles for the best of those."""
+        candidates = self._candidates()
+        static = all(isinstance(bound, int) for bound in self.roles.workload.bounds)
+        work_cycles = min(bound for bound, _ in candidates)
+        trials = min(
+            _MOST_TRIALS if static else _MOST_TRIALS // 4, 20 + work_cycles / _TRIAL_CYCLES
+        )
         searches: list[TileSearch] = []
         best = inf
-        for bound, scheme in self._candidates():
+
+        def spent() -> int:
+            return sum(search.trials for search in searches)
+
+        for bound, scheme in candidates:
+            if best < inf and spent() >= trials:
+                break
             if bound < best and (forms := self.roles.forms(scheme)) is not None:
                 searches.append(TileSearch(self, scheme, forms))
                 best = min(best, searches[-1].best_cycles)
         if best == inf:
             return self._last_resort()
         searches.sort(key=lambda search: search.best_cycles)
-        for search in searches[:_REFINED_SCHEMES]:
+        for search in searches:
             search.refine()
+            if spent() >= 2 * trials:
+                break
         winner = min(searches, key=lambda search: search.best_cycles)
         return winner.evaluate(winner.point)[1]
 

@@ -2,16 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint
 
-from isa.machine import Machine
 from lowering.cluster.placement import Placement
-from lowering.cluster.plan import Plan, Tile
-from lowering.dialects.cluster import AddressOfOp
+from lowering.cluster.plan import Tile
 from lowering.dialects.nest import Size
-from lowering.dispatch.workload import Operand
 from lowering.index import IndexBuilder
 
 Position = Mapping[int, Size]
@@ -75,22 +71,4 @@ class Steps:
         for d in self.plan.order[: tile.level + 1]:
             epoch = program.add(program.mul(epoch, self.counts[d]), position[d])
         slot = program.rem(program.add(epoch, slots.phase), slots.number)
-        offset = program.add(program.mul(slot, slots.stride), slots.start)
-        if tile.layout.follows is None:
-            return offset
-        beat, period = Machine.dma_beat_bytes, self.plan.machine.bank_period_bytes
-        gap = program.sub(program.add(self._bank_of(tile.layout.follows, position), beat), offset)
-        skew = program.emit(arith.AndIOp(program.value(gap), program.value(period - beat)))
-        return program.add(offset, skew)
-
-    def _bank_of(self, vector: Operand, position: Position) -> Size:
-        """A byte offset or address in the same bank as the first element that this step reads."""
-        program, ((loop, stride),) = self.program, vector.strides.items()
-        tile = next((tile for tile in self.plan.tiles if tile.form.operand is vector), None)
-        if tile is None:
-            start, first = program.emit(AddressOfOp(program.own(vector.buffer))), vector.offset
-        else:
-            start, first = self.placement.slots[tile].start, 0
-            stride = tile.layout.loop_strides[loop]
-        first = program.add(program.size(first), program.mul(self.origin(position, loop), stride))
-        return program.add(start, program.mul(first, vector.element_bytes))
+        return program.add(program.mul(slot, slots.stride), slots.start)

@@ -14,7 +14,7 @@ from lowering.dialects.buffers import element_type, size_bytes
 from lowering.dialects.cluster import DispatchOp
 from lowering.dialects.nest import NestOp, Size
 from lowering.dispatch.aliasing import Effects, roots
-from lowering.dispatch.sizes import Polynomial, nominal, polynomial
+from lowering.dispatch.sizes import NOMINAL_SIZE, Polynomial, nominal, polynomial
 from lowering.dispatch.summary import NestSummary
 from lowering.index import facts
 from lowering.target import target_of
@@ -98,10 +98,12 @@ class Workload:
     def _planned_sizes(self) -> list[int]:
         """The bounds. Dynamic ones are taken to be large: a large tile serves a small size too."""
         sizes = [nominal(bound) for bound in self.bounds]
-        for d in reversed(self.main.loops):
-            missing = max(1, _PLANNED_ITERATIONS // prod(sizes[loop] for loop in self.main.loops))
-            sizes[d] = max(1, min(sizes[d] * missing, facts(self.bounds[d]).most))
-        return sizes
+        dynamic = [d for d in self.main.loops if sizes[d] < facts(self.bounds[d]).most]
+        for d in dynamic:
+            sizes[d] = max(facts(self.bounds[d]).least, NOMINAL_SIZE >> max(0, len(dynamic) - 2), 8)
+        for d in dynamic[-1:]:
+            sizes[d] *= max(1, _PLANNED_ITERATIONS // prod(sizes[loop] for loop in self.main.loops))
+        return [max(1, min(n, facts(b).most)) for n, b in zip(sizes, self.bounds, strict=True)]
 
     def _add(self, nest: NestSummary, shared: Sequence[int]) -> None:
         numbers = {d: number for number, d in enumerate(shared)}
