@@ -10,16 +10,17 @@
   const kindOf = (track, name) => (track.startsWith("hart") ? name.split(" ")[0] : track);
   const kinds = { dispatches: "c2", DMA: "c1", frep: "c0", barrier: "c9" };
   let first = 0, last = cycles, dragged = null;
+  let fullWidth = 0; // kept, as asking the canvas lays out the whole page
 
-  const xOf = (cycle) => LEFT + ((cycle - first) / (last - first)) * (canvas.clientWidth - LEFT);
+  const xOf = (cycle) => LEFT + ((cycle - first) / (last - first)) * (fullWidth - LEFT);
   const cycleAt = ({ offsetX }) => {
-    const share = (offsetX - LEFT) / (canvas.clientWidth - LEFT);
+    const share = (offsetX - LEFT) / (fullWidth - LEFT);
     return first + Math.min(Math.max(share, 0), 1) * (last - first);
   };
   const showRange = () => (readout.textContent = `Cycles ${grouped(first)} to ${grouped(last)}`);
 
   function drawAxis(pen, height) {
-    const rough = Math.max(((last - first) * 90) / (canvas.clientWidth - LEFT), 1);
+    const rough = Math.max(((last - first) * 90) / (fullWidth - LEFT), 1);
     const decade = 10 ** Math.floor(Math.log10(rough));
     const step = decade * [1, 2, 5, 10].find((factor) => factor * decade >= rough);
     for (let cycle = Math.ceil(first / step) * step; cycle <= last; cycle += step) {
@@ -27,7 +28,7 @@
       pen.fillRect(Math.round(xOf(cycle)), 0, 1, height);
       pen.fillStyle = color("faint");
       const label = grouped(cycle), left = xOf(cycle) + 4;
-      if (left + pen.measureText(label).width < canvas.clientWidth) pen.fillText(label, left, height - 4);
+      if (left + pen.measureText(label).width < fullWidth) pen.fillText(label, left, height - 4);
     }
   }
 
@@ -50,7 +51,8 @@
   function draw() {
     const height = rows.length * ROW + AXIS;
     canvas.style.height = `${height}px`;
-    canvas.width = canvas.clientWidth * devicePixelRatio;
+    fullWidth = canvas.clientWidth;
+    canvas.width = fullWidth * devicePixelRatio;
     canvas.height = height * devicePixelRatio;
     const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
