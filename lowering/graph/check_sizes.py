@@ -10,7 +10,7 @@ from lowering.graph.builder import Builder
 from lowering.graph.polynomial import Expr, Symbol, atoms, never_negative, variable
 from lowering.graph.shapes import Shapes
 from lowering.graph.tensor_pass import TensorPass
-from lowering.index import INDEX_MAX
+from lowering.index import INDEX_MAX, facts
 
 
 def _check_size(builder: Builder, size: Expr) -> None:
@@ -33,10 +33,16 @@ def _check_range(builder: Builder, offset: Expr, size: Expr, stride: Expr, whole
         if not (never_negative(end) and never_negative(whole - 1 - end))
     ]
     fits = stride == 1 and never_negative(offset) and never_negative(whole - offset - size)
-    if size == 0 or fits or not ends:
+    if size == 0 or fits:
         return
     limit = builder.index(whole)
-    tests = [builder.emit(arith.CmpiOp(builder.index(end), limit, "ult")) for end in ends]
+    tests = [
+        builder.emit(arith.CmpiOp(end, limit, "ult"))
+        for end in map(builder.index, ends)
+        if facts(end).least < 0 or facts(end).most >= facts(limit).least
+    ]
+    if not tests:
+        return
     inside = builder.flag(builder.all(*tests))
     if not isinstance(size, int):
         inside = builder.emit(
@@ -54,9 +60,9 @@ class CheckSizesPass(TensorPass):
     def rewrite(self, function: func.FuncOp, shapes: Shapes) -> None:
         checked: set[tuple[Block | None, tuple[Expr, ...]]] = set()
 
-        def is_new(op: Operation, *facts: Expr) -> bool:
+        def is_new(op: Operation, *terms: Expr) -> bool:
             count = len(checked)
-            checked.add((op.parent, facts))
+            checked.add((op.parent, terms))
             return len(checked) > count
 
         for op in shapes.walk(function):
@@ -66,6 +72,6 @@ class CheckSizesPass(TensorPass):
                         _check_size(Builder(shapes, op), size)
             if isinstance(op, tensor.ExtractSliceOp | tensor.InsertSliceOp):
                 whole = op.source if isinstance(op, tensor.ExtractSliceOp) else op.dest
-                for facts in zip(*shapes.box(op), shapes.sizes(whole), strict=True):
-                    if is_new(op, *facts):
-                        _check_range(Builder(shapes, op), *facts)
+                for terms in zip(*shapes.box(op), shapes.sizes(whole), strict=True):
+                    if is_new(op, *terms):
+                        _check_range(Builder(shapes, op), *terms)

@@ -20,7 +20,7 @@ from lowering.graph.tensor_pass import TensorPass
 from lowering.index import INDEX, Condition
 from lowering.reference.arrays import to_array, to_attribute
 
-_MOST_GUARDED_ELEMENTS = 256
+_MOST_GUARDED_ELEMENTS = 64
 """Up to here, testing each index of a padded tensor costs less than a second loop nest."""
 
 

@@ -22,7 +22,7 @@ from lowering.graph.tensor_pass import TensorPass
 from lowering.reference import CheckFailed, evaluate_op
 from lowering.reference.arrays import Array, to_array, to_attribute
 
-_FREE_ELEMENTS = 1 << 14
+FREE_ELEMENTS = 1 << 14
 """A constant of this size may be made from nothing. A larger must not outgrow its sources."""
 _MOST_ITERATIONS = 1 << 26
 _MOST_SEQUENTIAL_ITERATIONS = 1 << 20
@@ -88,11 +88,11 @@ def _is_worth_storing(op: Operation, shapes: Shapes) -> bool:
     count = max(element_count(result) or 0 for result in op.results)
     if (generic := Structured.of(shapes, op)) is None:
         stored = _stored_elements(op)
-        return count <= _FREE_ELEMENTS or (stored > 0 and count <= 16 * stored)
+        return count <= FREE_ELEMENTS or (stored > 0 and count <= 16 * stored)
     if generic.only_moves:
         return count <= _stored_elements(op)
     counts_only = generic.cost <= 2 and generic.is_elementwise and not generic.read_inputs
-    return not counts_only and count <= max(_FREE_ELEMENTS, _stored_elements(op))
+    return not counts_only and count <= max(FREE_ELEMENTS, _stored_elements(op))
 
 
 @dataclass(frozen=True)

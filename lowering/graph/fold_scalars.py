@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.dialects import arith, cf, func, scf, tensor
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects.builtin import IntegerAttr, IntegerType
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -67,7 +68,7 @@ def _restate(builder: Builder, op: Operation) -> SSAValue | None:
     result = op.results[0]
     expr = builder.shapes.integer(result)
     if isinstance(expr, int):
-        return builder.emit(arith.ConstantOp(IntegerAttr(expr, result.type)))
+        return builder.emit(arith.ConstantOp(IntegerAttr(expr, cast(IntegerType, result.type))))
     if expr is None or result.type != INDEX or not isinstance(op, _RESTATED):
         return None
     if any(isinstance(atom, Symbol) and atom.value is result for atom in atoms(expr)):

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     DenseArrayBase,
     IntegerAttr,
+    IntegerType,
     TensorType,
     i32,
     i64,
@@ -124,9 +125,9 @@ class Shapes:
         assert expr is not None
         return expr
 
-    def mixed(self, static: DenseArrayBase, dynamic: Sequence[SSAValue]) -> Sizes:
+    def mixed(self, static: DenseArrayBase[IntegerType], dynamic: Sequence[SSAValue]) -> Sizes:
         """One of MLIR's lists in which DYNAMIC_INDEX stands for the next operand."""
-        return self.merge([int(n) for n in static.get_values()], dynamic)
+        return self.merge(static.get_values(), dynamic)
 
     def merge(self, static: Sequence[int], dynamic: Sequence[SSAValue]) -> Sizes:
         rest = iter(dynamic)

@@ -31,7 +31,7 @@ def _live_outputs(generic: Structured) -> list[int]:
     return sorted(live)
 
 
-def _simplify(builder: Builder, generic: Structured) -> None:
+def simplify(builder: Builder, generic: Structured) -> None:
     kept, loops = without_unit_loops(generic.bounds)
     parallel = generic.parallel
     composer = Composer(builder, [generic.bounds[d] for d in kept], [parallel[d] for d in kept])
@@ -72,4 +72,4 @@ class SimplifyGenericsPass(TensorPass):
             if 0 in generic.bounds:
                 Builder(shapes, op).replace_origin(generic.op.outputs)
             else:
-                _simplify(Builder(shapes, op), generic)
+                simplify(Builder(shapes, op), generic)

@@ -53,11 +53,22 @@ def is_library_function(op: Operation) -> bool:
     return dialect == "math" and name not in _SIMPLE_MATH and op.name not in ROUNDINGS
 
 
-def _cost(op: Operation) -> int:
+def cost_of(op: Operation) -> int:
     divides = op.name.startswith("arith.") and ("div" in op.name or "rem" in op.name)
     if divides or op.regions or is_library_function(op):
         return COSTLY
     return 4 if isinstance(op, tensor.ExtractOp) or op.name in ROUNDINGS else 1
+
+
+def clone_payload(
+    builder: Builder, ops: list[Operation], loops: Sequence[Expr], values: dict[SSAValue, SSAValue]
+) -> None:
+    """Build ops of a payload for the iteration `loops`, and add their results to `values`."""
+    for op in ops:
+        if isinstance(op, IndexOp):
+            values[op.result] = builder.index(loops[op.dim.value.data])
+        else:
+            builder.clone(op, values)
 
 
 def plain_loops(op: GenericOp) -> Iterator[tuple[int, SSAValue, int]]:
@@ -128,7 +139,7 @@ class Structured:
     @cached_property
     def cost(self) -> int:
         """Roughly the instructions of one iteration."""
-        return sum(map(_cost, self.work))
+        return sum(map(cost_of, self.work))
 
     @cached_property
     def read_inputs(self) -> list[int]:
@@ -210,9 +221,5 @@ class Structured:
         """Build the payload of the iteration `loops`, and give what it yields."""
         pairs = zip(self.payload.args, arguments, strict=True)
         values: dict[SSAValue, SSAValue] = {old: new for old, new in pairs if new is not None}
-        for op in list(self.payload.ops)[:-1]:
-            if isinstance(op, IndexOp):
-                values[op.result] = builder.index(loops[op.dim.value.data])
-            else:
-                builder.clone(op, values)
+        clone_payload(builder, list(self.payload.ops)[:-1], loops, values)
         return [values.get(value, value) for value in self.yielded]

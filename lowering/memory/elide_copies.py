@@ -132,7 +132,7 @@ class _Elider:
         self.touches: dict[tuple[Operation, int], _Touch] = {}
         self.moved: dict[_Touch, None] = {}
         names = Counter(op.name_ for op in ops if isinstance(op, memref.GetGlobalOp))
-        self.buffers = {
+        self.buffers: dict[SSAValue, _Buffer] = {
             op.memref: self._follow(op)
             for op in ops
             if isinstance(op, memref.AllocOp)

@@ -1,7 +1,7 @@
 """Writes a function on tensors, knowing the shape that each will have at run time."""
 
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -35,6 +35,11 @@ def commas(items):
     return ", ".join(map(str, items))
 
 
+def handed_on(tensors, *scalars):
+    names = [*(name for name, _ in scalars), *(t.name for t in tensors)]
+    return f"{commas(names)} : {commas([*(of for _, of in scalars), *(t.type for t in tensors)])}"
+
+
 def indexing_map(rank, results):
     return f"affine_map<({commas(f'd{d}' for d in range(rank))}) -> ({commas(results)})>"
 
@@ -52,7 +57,9 @@ class GraphWriter:
         self.c = c
         self.values = np.random.default_rng(c.below(256))
         self.dynamism = c.pick([0, 0, 30, 80])
-        self.sizes = c.pick([[1, 2, 3, 4], [1, 2, 3, 4, 6, 8], [0, 1, 2, 5], [1, 6, 17, 24]])
+        self.sizes = c.pick(
+            [[1, 2, 3, 4], [1, 2, 3, 4, 6, 8], [0, 1, 2, 5], [1, 6, 17, 24], [3, 16, 70]]
+        )
         self.elements = c.pick([["f64"], ["f32"], ["f32", "i32"], list(DTYPES)])
         self.lines = []
         self.globals = []
@@ -120,7 +127,7 @@ class GraphWriter:
 
     def shape(self):
         shape = [self.c.pick(self.sizes) for _ in range(self.c.pick([2, 1, 2, 3, 0, 4]))]
-        while prod(shape) > 1500:
+        while prod(shape) > 4000:
             shape.pop()
         return tuple(shape)
 
@@ -165,25 +172,30 @@ class GraphWriter:
         text = f"linalg.fill ins({value} : {element}) outs({empty.name} : RESULT) -> RESULT"
         return self.define(element, shape, dynamic, text)
 
-    def generic(self, rank, inputs, output, payload):
+    def generics(self, rank, inputs, outputs, payload):
         """Operands are pairs of a tensor and its map's results. `payload` gives what to yield."""
-        tensors = [tensor for tensor, _ in (*inputs, output)]
-        maps = commas(indexing_map(rank, results) for _, results in (*inputs, output))
-        kinds = commas('"parallel"' if d in output[1] else '"reduction"' for d in dims(range(rank)))
-        ins = (
-            f"ins({commas(t.name for t in tensors[:-1])} : {commas(t.type for t in tensors[:-1])})"
+        operands = [*inputs, *outputs]
+        maps = commas(indexing_map(rank, results) for _, results in operands)
+        kinds = commas(
+            '"parallel"' if all(d in results for _, results in outputs) else '"reduction"'
+            for d in dims(range(rank))
         )
-        out, names = tensors[-1], [self.name() for _ in tensors]
-        result = Tensor(self.name(), out.element, out.shape, out.dynamic)
+        names = [self.name() for _ in operands]
+        typed = (f"{name}: {t.element}" for name, (t, _) in zip(names, operands, strict=True))
+        results = [replace(out, name=self.name()) for out, _ in outputs]
         self.lines.append(
-            f"{result.name} = linalg.generic"
+            f"{commas(t.name for t in results)} = linalg.generic"
             f" {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}"
-            f" {ins if inputs else ''} outs({out.name} : {out.type}) {{\n"
-            f"^bb0({commas(f'{n}: {t.element}' for n, t in zip(names, tensors, strict=True))}):"
+            f" ins({handed_on([t for t, _ in inputs])}) outs({handed_on([t for t, _ in outputs])})"
+            f" {{\n^bb0({commas(typed)}):"
         )
         yielded = payload(*names)
-        self.lines.append(f"linalg.yield {yielded} : {out.element}\n}} -> {out.type}")
-        return result
+        self.lines.append(f"linalg.yield {yielded} : {commas(t.element for t in results)}")
+        self.lines.append(f"}} -> ({commas(t.type for t in results)})")
+        return results
+
+    def generic(self, rank, inputs, output, payload):
+        return self.generics(rank, inputs, [output], payload)[0]
 
     def text(self, results):
         arguments = commas(f"{name}: {of}" for name, of, _ in self.arguments)

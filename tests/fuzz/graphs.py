@@ -4,9 +4,9 @@ from dataclasses import replace
 from math import prod
 
 from tests.fuzz.cases import Case
-from tests.fuzz.graph_writer import LIMIT, GraphWriter, commas, dims, is_float
+from tests.fuzz.graph_writer import LIMIT, GraphWriter, commas, dims, handed_on, is_float
 
-MOST_ELEMENTS = 3000
+MOST_ELEMENTS = 6000
 
 
 def arithmetic(w, name, a, b, element):
@@ -133,6 +133,25 @@ def reduce(w, x):
     return w.generic(x.rank, inputs, output, lambda a, b, _: combine(w, a, b, x.element))
 
 
+def scan(w, x):
+    """A running maximum: two results, of which the graph may use either, both or none."""
+    if not x.rank:
+        return None
+    along = w.c.below(x.rank)
+    kept = [d for d in range(x.rank) if d != along]
+    whole = w.empty(x.element, x.shape, x.dynamic)
+    last = accumulator(w, x.element, [x.shape[d] for d in kept], [x.dynamic[d] for d in kept])
+
+    def payload(value, _, best):
+        return commas([arithmetic(w, "max", value, best, x.element)] * 2)
+
+    loops = dims(range(x.rank))
+    results = w.generics(x.rank, [(x, loops)], [(whole, loops), (last, dims(kept))], payload)
+    first, second = w.c.shuffled(results)
+    w.tensors.append(first)
+    return second
+
+
 def contract(w, x):
     """A product with a matrix, or a window over the last dimension."""
     if not x.rank:
@@ -191,7 +210,7 @@ def box(w, x):
             size = w.c.pick([1, whole - count + 1])
         elif whole and w.c.chance(60):
             offset, stride = w.c.below(whole), w.c.pick([1, 1, 2, 3])
-            size = w.c.between(min(w.sizes), (whole - offset - 1) // stride + 1)
+            size = w.c.between(min(1, *w.sizes), (whole - offset - 1) // stride + 1)
             offset, stride = (
                 w.hidden_index(n) if w.c.chance(w.dynamism // 2) else n for n in (offset, stride)
             )
@@ -361,11 +380,6 @@ def region_body(w, carried):
     return [w.cast(value, x.dynamic) for value, x in zip(values, carried, strict=True)]
 
 
-def handed_on(tensors, *scalars):
-    names = [*(name for name, _ in scalars), *(t.name for t in tensors)]
-    return f"{commas(names)} : {commas([*(of for _, of in scalars), *(t.type for t in tensors)])}"
-
-
 def renamed(w, tensors):
     return [replace(tensor, name=w.name()) for tensor in tensors]
 
@@ -449,7 +463,7 @@ def while_loop(w, x):
 STEPS = (
     [elementwise] * 5 + [move, reduce, extract_slice] * 2 + [contract, gather, insert_slice, insert]
 )
-STEPS += [collapse, collapse, expand, reshape, cast, concat, pad, select, state]
+STEPS += [collapse, collapse, expand, reshape, cast, scan, concat, pad, select, state]
 CONTROL = [branch, for_loop, for_loop, while_loop, growing_loop]
 
 
@@ -467,4 +481,7 @@ def random_graph(c):
     grow(w, c.between(1, 12))
     results = [w.tensors[-1], *(w.pick() for _ in range(c.below(3)))]
     arguments = [value for _, _, value in w.arguments]
-    return Case(w.text(results), arguments, {"harts": c.pick([None, None, 1, 3])})
+    options = {"harts": c.pick([None, None, 1, 3])}
+    if c.chance(25):
+        options["machine"] = {"tcdm_bytes": 32768}
+    return Case(w.text(results), arguments, options)

@@ -1,10 +1,7 @@
-"""Random graphs against the reference evaluator. `FUZZ=long` runs many more, unseeded."""
-
-import os
+"""Random graphs against the reference. `python -m tests.fuzz --graphs` is the long run."""
 
 import numpy as np
-import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 
 from lowering.pipeline import check_round_trip, lower
 from lowering.read import read
@@ -12,15 +9,13 @@ from lowering.reference import Evaluator
 from tests.fuzz.choices import generated
 from tests.fuzz.graphs import random_graph
 
-LONG = os.environ.get("FUZZ") == "long"
-
-pytestmark = pytest.mark.fuzz
-
 
 def fuzzing(examples):
     return settings(
-        max_examples=2000 if LONG else examples,
-        derandomize=not LONG,
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        phases=[Phase.generate, Phase.shrink],
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
