@@ -1,7 +1,7 @@
 """The cost model: cycles of a plan, from the machine description."""
 
 from collections.abc import Sequence
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 from isa.machine import Machine
@@ -174,7 +174,8 @@ def _stall_per_beat(plan: Plan) -> float:
     scheme, hit = plan.scheme, BEAT_WORDS / plan.machine.tcdm_banks
     in_step = scheme.word_stride == BEAT_WORDS
     if _has_slack(plan.workload, scheme, plan.sizes):
-        return 0 if in_step else hit * scheme.interleave / 100
+        # The movers take the chains in turn, and with two each they keep step with the DMA.
+        return 0 if in_step else hit / 4 / gcd(scheme.interleave, 4)
     instructions = plan.workload.main.nest.packed_cycles * scheme.lanes
     return hit / 10 if in_step else 1.4 * hit / max(1, instructions)
 

@@ -10,13 +10,16 @@ from typing import NamedTuple
 from xdsl.dialects import memref
 from xdsl.ir import SSAValue
 
+from isa.machine import Machine
 from lowering.cluster.images import Images, image_loops
 from lowering.cluster.plan import Tile
 from lowering.cluster.steps import Position, Steps
 from lowering.dialects import cluster
 from lowering.dialects.nest import Size
 from lowering.dispatch.sizes import nominal, polynomial
-from lowering.index import IndexBuilder
+from lowering.index import IndexBuilder, facts
+
+_BURST_BEATS = 4
 
 
 class Run(NamedTuple):
@@ -87,8 +90,9 @@ class Transfers:
     def inward(self, tile: Tile, position: Position) -> Copy:
         """The copy that fills the tile's buffer for `position`; `backwards` writes it back."""
         to = self._address(self.scratch, self.steps.slot_offset(tile, position))
-        make = self._from_buffer if tile.form.constant is None else self._from_image
-        return make(tile, position, to).simplified(self.program)
+        if tile.form.constant is not None:
+            return self._from_image(tile, position, to)
+        return self._from_buffer(tile, position, to).simplified(self.program)
 
     def _from_buffer(self, tile: Tile, position: Position, to: Size) -> Copy:
         program, steps, operand = self.program, self.steps, tile.form.operand
@@ -128,4 +132,13 @@ class Transfers:
             length = program.mul(
                 words, layout.dimensions[0].stride * tile.form.operand.element_bytes
             )
-        return Copy(source, to, length, [])
+        return self._in_short_bursts(source, to, length)
+
+    def _in_short_bursts(self, source: Size, to: Size, length: Size) -> Copy:
+        """An instruction fetch waits behind two bursts, so they are only as long as DRAM needs."""
+        beat, program = Machine.dma_beat_bytes, self.program
+        least = beat * max(_BURST_BEATS, self.plan.machine.dram_latency_cycles)
+        rows = (n for n in range(least, 4 * least, beat) if facts(length).multiple % n == 0)
+        if (row := next(rows, None)) is None:
+            return Copy(source, to, length, [])
+        return Copy(source, to, row, [Run(program.div(length, row), row, row)])
