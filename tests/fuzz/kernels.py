@@ -8,6 +8,7 @@ from tests.fuzz.buffers import Extent, Function, Memref, listed
 from tests.fuzz.cases import Case
 from tests.fuzz.generics import GenericMaker, typed
 from tests.fuzz.knowledge import PRECISION, WIDTH
+from tests.fuzz.loop_nests import scalar_loops
 from tests.fuzz.payloads import Payload
 
 SIZES = {
@@ -99,6 +100,7 @@ class _Kernel:
                 named.movement: 4,
                 named.arithmetic: 3,
                 named.softmax: 2,
+                scalar_loops: 4,
             }
         )
         if way is not None:
