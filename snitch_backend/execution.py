@@ -11,12 +11,10 @@ from isa.image import Image
 from lowering.link import startup
 from lowering.link.manifest import Manifest
 from sim.counters import Counters, Span
-from sim.emulator import Emulator
+from sim.emulator import DEFAULT_MAX_CYCLES, Emulator
 from snitch_backend.errors import CheckFailed, RunError
 from snitch_backend.measurements import Dispatch, Profile, Run
 from snitch_backend.operands import Operands
-
-DEFAULT_MAX_CYCLES = 1_000_000_000
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ from isa.image import Image
 from lowering.flatten.memref_ops import global_symbol
 from lowering.link import startup
 from lowering.link.manifest import SECTION, Manifest
+from sim.emulator import DEFAULT_MAX_CYCLES
 from snitch_backend.arrays import conform_all, in_order
 from snitch_backend.errors import InputError
-from snitch_backend.execution import DEFAULT_MAX_CYCLES, Execution, Watch
+from snitch_backend.execution import Execution, Watch
 from snitch_backend.files import StrPath, read_bytes, write_file
 from snitch_backend.measurements import Run
 from snitch_backend.translation import public_errors

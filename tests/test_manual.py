@@ -46,7 +46,7 @@ def test_the_python_example(capsys):
 
 @pytest.mark.parametrize("command", sorted(COMMANDS.keys() - {"opt"}))
 def test_every_flag_is_documented(command):
-    manual = (ROOT / f"docs/{'emulator' if command == 'sim' else 'cli'}.md").read_text()
+    manual = (ROOT / "docs/cli.md").read_text()
     flags = set(re.findall(r"--[a-z-]+[a-z]", succeed(command, "--help").output))
     assert not {flag for flag in flags - {"--help"} if flag not in manual}
 

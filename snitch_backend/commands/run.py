@@ -5,7 +5,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from xdsl.dialects.builtin import ModuleOp
+
 from isa.elf_reader import ELF_MAGIC
+from lowering.flatten.signature import Signature, signature_of
+from sim.emulator import DEFAULT_MAX_CYCLES
 from sim.reports import perfetto
 from snitch_backend.arrays import random_arguments
 from snitch_backend.commands.arguments import add_compiler_flags, natural, positive, target_flags
@@ -15,7 +19,7 @@ from snitch_backend.comparison import Checker, Tolerance, outputs
 from snitch_backend.compiler import build
 from snitch_backend.data_files import Call, parse_inputs, read_call, save_arrays
 from snitch_backend.errors import InputError, MismatchError
-from snitch_backend.execution import DEFAULT_MAX_CYCLES, Execution, Watch
+from snitch_backend.execution import Execution, Watch
 from snitch_backend.files import require_writable, starts_with, write_file
 from snitch_backend.measurements import Run
 from snitch_backend.options import make_target
@@ -71,30 +75,12 @@ def _check_flags(args: argparse.Namespace) -> None:
             raise UsageError(f"{path} would overwrite the model; choose another name")
 
 
-def _load(args: argparse.Namespace) -> Program:
-    flags = target_flags(args) | {"entry": args.entry, "trace_dispatches": args.trace_dispatches}
-    if given := [name for name, value in flags.items() if value]:
-        flag = "--" + given[0].replace("_", "-")
-        raise UsageError(
-            f"{args.model} is already compiled, so {flag} cannot apply; give the model"
-        )
-    return load(args.model)
-
-
-def _calls(args: argparse.Namespace, program: Program) -> list[Call]:
-    signature = program._manifest.signature
+def _calls(args: argparse.Namespace, signature: Signature) -> list[Call]:
     if args.data:
-        calls = [read_call(path, signature) for path in args.data]
-    elif args.input:
-        calls = [parse_inputs(args.input, signature)]
-    else:
-        calls = [Call(random_arguments(signature, args.seed))]
-    if args.check and program._core is None and not all(call.answers for call in calls):
-        raise InputError(
-            f"{args.model}: an ELF cannot be checked without answers; "
-            "give --data with out0, ... in it, or run the model's source"
-        )
-    return calls
+        return [read_call(path, signature) for path in args.data]
+    if args.input:
+        return [parse_inputs(args.input, signature)]
+    return [Call(random_arguments(signature, args.seed))]
 
 
 class _Session:
@@ -105,8 +91,8 @@ class _Session:
         self.source: Source | None = None
         self.traced: list[dict[str, Any]] = []
         self.tracer = Tracer(self._show_step) if args.trace_dispatches else None
-        self.program = _load(args) if starts_with(args.model, ELF_MAGIC) else self._compile()
-        self.calls = _calls(args, self.program)
+        self.calls: list[Call] = []
+        self.program = self._load() if starts_with(args.model, ELF_MAGIC) else self._compile()
         self.tolerance = Tolerance(args.rtol, args.atol)
         self.checker = Checker(self.program._core, self.calls, self.tolerance)
 
@@ -118,12 +104,38 @@ class _Session:
         self.traced.append(step_facts(step))
         self._say(describe_step(step))
 
+    def _load(self) -> Program:
+        args = self.args
+        flags = target_flags(args) | {
+            "entry": args.entry,
+            "trace_dispatches": args.trace_dispatches,
+        }
+        if given := [name for name, value in flags.items() if value]:
+            flag = "--" + given[0].replace("_", "-")
+            raise UsageError(
+                f"{args.model} is already compiled, so {flag} cannot apply; give the model"
+            )
+        program = load(args.model)
+        self.calls = _calls(args, program._manifest.signature)
+        if args.check and not all(call.answers for call in self.calls):
+            raise InputError(
+                f"{args.model}: an ELF cannot be checked without answers; "
+                "give --data with out0, ... in it, or run the model's source"
+            )
+        return program
+
     def _compile(self) -> Program:
+        def observe(stage: str, module: ModuleOp) -> None:
+            progress.stage(stage, module)
+            if stage == "read":  # Refuse wrong inputs before the long stages.
+                self.calls = _calls(self.args, signature_of(module))
+            if self.tracer is not None:
+                self.tracer.observe(stage, module)
+
         target = make_target(**target_flags(self.args), trace=self.tracer is not None)
         self.source = source_of_file(self.args.model)
         with Progress() as progress:
-            observer = progress.stage if self.tracer is None else self.tracer.observe
-            return build(self.source, self.args.entry, target, observer)
+            return build(self.source, self.args.entry, target, observe)
 
     def call(self, number: int) -> tuple[Run, dict[str, Any]]:
         args, program, arguments = self.args, self.program, self.calls[number].arguments
