@@ -20,7 +20,7 @@ from xdsl.rewriter import Rewriter
 from lowering.dialects import cluster
 from lowering.dialects.buffers import buffer_type
 from lowering.errors import CompileError
-from lowering.riscv.code import Function
+from lowering.riscv.code import Function, Slot
 from lowering.riscv.dialect import function_op
 from lowering.riscv.generate import Generator
 from lowering.riscv.selection import Selector
@@ -89,7 +89,8 @@ class _ModuleLowering:
     def _lower(self, op: func.FuncOp, function: Function, number: int, callee_bytes: int) -> int:
         """Replace the function, and give the stack that a call of it takes."""
         machine = self._target.machine
-        budget_bytes = machine.stack_bytes - CALLER_STACK_BYTES - callee_bytes
+        argument_bytes = 4 * sum(isinstance(place, Slot) for _, place in function.arguments)
+        budget_bytes = machine.stack_bytes - CALLER_STACK_BYTES - argument_bytes - callee_bytes
         generator = Generator(machine, budget_bytes, number)
         lowered = function_op(function.name, op.sym_visibility, generator.generate(function))
         Rewriter.replace_op(op, lowered, safe_erase=False)

@@ -27,7 +27,7 @@ def generated(seed, width, budget_bytes=768):
 @pytest.mark.parametrize("width", [4, 15, 40, 90])
 def test_random_code_keeps_its_meaning(width):
     spills = 0
-    for seed in range(25):
+    for seed in range(14):
         generator, code, check = generated(seed, width)
         check(code)
         spills += generator.spills

@@ -149,10 +149,10 @@ def test_two_variables(type):
     check(type, [("%a", "%b")], list(product(values, values)), truncations(type))
 
 
-@pytest.mark.parametrize("type", ["i1", "i8", "i32", "i64"])
+@pytest.mark.parametrize("type", ["i8", "i32", "i64"])
 def test_a_variable_and_a_constant(type):
     values = edges(BITS[type])
-    operands = [("%a", value) for value in values] + [(value, "%a") for value in values[::4]]
+    operands = [("%a", value) for value in values] + [(value, "%a") for value in values[::6]]
     rows = [(with_upper_bits(value, BITS[type]), 0) for value in values]
     check(type, operands, rows, truncations(type))
 

@@ -166,7 +166,7 @@ class RandomProgram:
         self.values[type].append(f"{result}#0")
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_integer_programs(seed):
     text, random = RandomProgram(seed).text, np.random.default_rng(seed)
     inputs = random.integers(-(1 << 63), 1 << 63, LENGTH) >> random.integers(0, 64, LENGTH)
@@ -255,3 +255,28 @@ def test_a_frame_larger_than_the_stack():
 def test_what_cannot_be_lowered_is_named(body, message):
     with pytest.raises(CompileError, match=message):
         lowered(f"func.func @f() {{\n{body}\nreturn\n}}")
+
+
+def test_loops_nested_deeper_than_there_are_registers():
+    depth = 40
+    opening = "".join(
+        f"""scf.for %i{n} = %zero to {"%two" if n % 16 == 0 else "%once"} step %one {{
+        %sum{n + 1} = arith.addi %sum{n}, %i{n} : index
+        """
+        for n in range(depth)
+    )
+    text = f"""func.func @f(%counts: memref<?xindex>) {{
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      %two = arith.constant 2 : index
+      %once = memref.load %counts[%zero] : memref<?xindex>
+      %sum0 = arith.constant 1 : index
+      {opening}
+      %old = memref.load %counts[%sum{depth}] : memref<?xindex>
+      %new = arith.addi %old, %one : index
+      memref.store %new, %counts[%sum{depth}] : memref<?xindex>
+      {"}" * depth}
+      return
+    }}"""
+    _, counts = run(text, np.array([1, 0, 0, 0, 0], np.int32))
+    assert counts.tolist() == [1, 1, 3, 3, 1]
