@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from lowering.read.named_ops import REDUCTIONS, WINDOWS, Reduction
 from snitch_backend import SupportRow, support
 from snitch_backend.arrays import DTYPES, is_float
 from snitch_backend.commands.support import matrix
+from snitch_backend.data_files import save_arrays
 from snitch_backend.files import write_file
 
 FLOATS = ("f64", "f32", "f16", "bf16")
@@ -161,8 +162,8 @@ def _grid(corner: str, cases: Sequence[Case], executor: Executor) -> str:
         for model, case in zip(models, cases, strict=True):
             model.parent.mkdir()
             model.write_text(case.text)
-            np.savez(
-                model.with_name("data.npz"), **{f"in{n}": a for n, a in enumerate(case.arguments)}
+            save_arrays(
+                model.with_name("data.npz"), {f"in{n}": a for n, a in enumerate(case.arguments)}
             )
         rows = support(models, executor=executor, harts=1, resident=True)
     found = {(case.row, case.column): row for case, row in zip(cases, rows, strict=True)}
@@ -176,7 +177,7 @@ def _grid(corner: str, cases: Sequence[Case], executor: Executor) -> str:
 
 
 def page(corpus: Path, executor: Executor) -> str:
-    def rows(*paths: Path, **options: bool | int) -> str:
+    def rows(*paths: Path, **options: Any) -> str:
         return matrix(support(paths, executor=executor, **options), "markdown")
 
     small = Path(__file__).parents[1] / "tests/corpus"
