@@ -21,5 +21,5 @@ setup(
     ext_modules=cythonize(
         extensions, include_path=[str(GENERATED)], quiet=True
     ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
+    options={"build_ext": {"parallel": str(os.cpu_count() or 1)}},
 )

@@ -102,6 +102,7 @@ class Cluster:
         for hart in self.harts:
             hart.cycles[Cause.ASLEEP] = self.now
             hart.core.starts_at = ARRIVAL_CYCLES[hart.number % len(ARRIVAL_CYCLES)]
+        hart = self.harts[len(self.harts) - 1]
         hart.core.starts_at = FIRST_ARRIVAL_CYCLE
 
     def _step(self, now: u64) -> None:
@@ -167,6 +168,7 @@ class Cluster:
         hart: Hart
         for hart in self.harts:
             hart.core.at_barrier = False
+            hart.wake()
 
     def _step_narrow_bus(self, users: u64, now: u64) -> None:
         bus: NarrowBus = self._narrow_bus
@@ -175,7 +177,7 @@ class Cluster:
         if bus.in_flight.count:
             bus.step(now)
             for hart in self.harts:
-                hart.core.csrs.interrupt_pending = bus.interrupts >> hart.number & 1
+                hart.core.csrs.interrupt_pending = bus.interrupts >> hart.number & 1 != 0
                 hart.core.l0.prefetching = bus.prefetching
         if users and has_room:
             hart = self.harts[bus.arbiter.choose(users)]

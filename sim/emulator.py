@@ -98,6 +98,7 @@ class Emulator:
         return b"".join(pieces)
 
     def write(self, place: str | int, data: bytes | bytearray | memoryview) -> None:
+        self._memory.changes += 1
         rest = memoryview(data).cast("B")
         for piece in self._pieces(self._symbol(place).address, len(rest)):
             piece[:], rest = rest[: len(piece)], rest[len(piece) :]
@@ -211,7 +212,6 @@ class Emulator:
             self.write(request, struct.pack("<Q", size_bytes))
             self.write("tohost", bytes(8))
             self.write("fromhost", struct.pack("<Q", 1))
-            self._memory.changes += 1
 
     def _write_trace(self) -> None:
         observer = self._cluster.observer

@@ -87,6 +87,13 @@ class Core:
             return self.at_barrier
         return self._awaited & self._pending != 0
 
+    @inline
+    def is_idle(self, now: u64) -> bool:
+        """Stalled for the next cycle too, with no load, answer or line on its way in."""
+        return self._still_stalled(now + 1) and not (
+            self.answers.count or self.port.in_use() or self.l0.prefetch_pending
+        )
+
     def _advance(self, now: u64) -> None:
         self._awaited = 0
         if self.asleep or self.at_barrier or now < self.starts_at:
@@ -295,7 +302,7 @@ class Core:
             self.registers[register] = value
 
     def _retire(self, now: u64) -> None:
-        """The write port goes to the instruction at issue, else a load, else an offloaded result."""
+        """The write port goes to what issues, else to a load, else to an offloaded result."""
         queue_full: bool = self.csrs.copift and not self.csrs.to_fpss.ready(now)
         if self.port.core_answers.valid(now):
             access: Access = self.port.core_answers.at(0)

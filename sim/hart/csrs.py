@@ -97,7 +97,7 @@ class Csrs:
         elif number == Csr.FMODE:
             self.fmode = value & 3
         elif number == Csr.COPIFT:
-            self.copift = value & 1
+            self.copift = value & 1 != 0
         elif number == Csr.MSTATUS:
             self.status = value & (STATUS_ENABLED | STATUS_WAS_ENABLED | STATUS_PREVIOUS_MODE)
         elif number == Csr.MIE:

@@ -10,13 +10,14 @@ import ctypes
 import mmap
 from collections.abc import Iterator
 from itertools import count
+from typing import Any
 
-import unicorn
+from unicorn import UC_ARCH_RISCV, UC_MODE_RISCV32, UC_PROT_ALL
 from unicorn.riscv_const import UC_RISCV_REG_PC, UC_RISCV_REG_X0
-from unicorn.unicorn_py3.unicorn import uclib
+from unicorn.unicorn_py3.unicorn import Uc, uclib
 
 from sim.errors import Unsupported
-from sim.native import address_of, call_register, call_step, i32, pointer, store, u32
+from sim.native import address_of, call_register, call_step, i32, pointer, store, u32, u64
 from sim.op import Op
 
 CODE_BYTES = 1 << 24
@@ -28,25 +29,28 @@ BRANCH_DISTANCE_BITS = 0xFE00_0F80
 BRANCH_BY_8 = 0x0000_0400
 
 
-def _c_function(name: str) -> pointer:
-    """Calling by address takes a tenth of the time that Unicorn's Python binding does."""
-    return ctypes.cast(getattr(uclib, name), ctypes.c_void_p).value or 0
+def _address(c_object: Any) -> pointer:
+    return ctypes.cast(c_object, ctypes.c_void_p).value or 0
 
 
 class Engine:
     def __init__(self) -> None:
         self._code: mmap.mmap = mmap.mmap(-1, CODE_BYTES, access=mmap.ACCESS_COPY)
         self._free_slots: Iterator[int] = count(SLOT_BYTES, SLOT_BYTES)
-        engine = unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
+        engine = Uc(UC_ARCH_RISCV, UC_MODE_RISCV32)
         engine.ctl_set_tcg_buffer_size(TRANSLATION_BYTES)
-        engine.mem_map_ptr(0, CODE_BYTES, unicorn.UC_PROT_ALL, address_of(self._code))
-        self._unicorn: unicorn.Uc = engine
-        self._handle: pointer = engine._uch.value or 0
-        self._read: pointer = _c_function("uc_reg_read")
-        self._write: pointer = _c_function("uc_reg_write")
-        self._start: pointer = _c_function("uc_emu_start")
+        engine.mem_map_ptr(0, CODE_BYTES, UC_PROT_ALL, address_of(self._code))
+        self._unicorn: Uc = engine
+        self._handle: pointer = _address(engine._uch)
+        # Calling by address takes a tenth of the time that Unicorn's Python binding does.
+        self._read: pointer = _address(uclib.uc_reg_read)
+        self._write: pointer = _address(uclib.uc_reg_write)
+        self._start: pointer = _address(uclib.uc_emu_start)
         self._x0: i32 = UC_RISCV_REG_X0
         self._pc: i32 = UC_RISCV_REG_PC
+        self._branch_pc: u32 = 0
+        self._branch_operands: u64 = 0
+        self._taken: bool = False
 
     def add(self, word: u32) -> u32:
         """Give `word` a slot, and return its address."""
@@ -70,8 +74,14 @@ class Engine:
         return call_register(self._read, self._handle, self._x0 + op.rd, 0)
 
     def branches(self, op: Op, a: u32, b: u32) -> bool:
-        self._step(op, a, b)
-        return call_register(self._read, self._handle, self._pc, 0) != op.engine_pc + 4
+        """A polling loop asks the same again and again, so the last answer is kept."""
+        operands: u64 = u64(a) << 32 | b
+        if op.engine_pc != self._branch_pc or operands != self._branch_operands:
+            self._step(op, a, b)
+            self._branch_pc = op.engine_pc
+            self._branch_operands = operands
+            self._taken = call_register(self._read, self._handle, self._pc, 0) != op.engine_pc + 4
+        return self._taken
 
     def _step(self, op: Op, a: u32, b: u32) -> None:
         if op.rs1:

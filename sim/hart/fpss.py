@@ -6,12 +6,13 @@ from isa.machine import Machine
 from sim.counters import Cause
 from sim.errors import Misuse, Unsupported
 from sim.fp.execute import execute
+from sim.fp.formats import INEXACT
 from sim.hart.csrs import Csrs
 from sim.hart.data_port import CONFLICT_CYCLES, DataPort
 from sim.hart.mover import Mover
 from sim.hart.pipelines import REGISTER_MASK, TO_INTEGER, TO_STREAM, Pipelines
 from sim.hart.sequencer import Sequencer
-from sim.native import inline, u32, u64
+from sim.native import f64_from_bits, f64_to_bits, fma, inline, u32, u64
 from sim.op import UNITS, Kind, Offload, Op
 from sim.shared.code import Code
 from sim.shared.memory import Access, Memory
@@ -19,6 +20,8 @@ from sim.shared.races import REPEAT_MASK, REPEAT_STEP, Agent, origin_of
 
 STREAMS = 3
 STREAM_REGISTERS = 0b111
+FMADD_D = 0x0200_0043
+FMADD_D_MASK = 0x0600_007F
 LAST_ROUNDING = 4
 DYNAMIC_ROUNDING = 7
 CLEARS_BITS = 1 << 12  # tells `csrrc` from `csrrs`
@@ -62,6 +65,7 @@ class Fpss:
         self.current: Offload | None = None
         self.cause: Cause = Cause.FP_ISSUE
         self.written: u32 = 0  # by the FPU, as a bit
+        self.sent_access: bool = False
         self.blocked_stream: u32 = 0
         self.registers: Annotated[list[u64], 32]
         self._last_streamed: Annotated[list[u64], STREAMS]  # the order of the last result
@@ -88,6 +92,7 @@ class Fpss:
             self.current = incoming
         issued: bool = False
         self.written = 0
+        self.sent_access = False
         if self.current is not None:
             issued = self._try_issue(self.current, now)
         elif self.pipelines.has_result:
@@ -110,6 +115,7 @@ class Fpss:
         self._write_register(access.rd, access.data | boxing)
         self._loading &= ~(1 << access.rd)
 
+    @inline
     def _try_issue(self, offload: Offload, now: u64) -> bool:
         """Operands are read before this cycle's result is written: there is no forwarding."""
         op: Op = offload.site.op
@@ -200,11 +206,18 @@ class Fpss:
         self._order = order
         self._chain_full &= ~sources | self.written
 
+    @inline
     def _compute(self, op: Op, pc: u32, a: u64, b: u64, c: u64, now: u64) -> None:
         rounding: u32 = self._csrs.frm if op.rounding == DYNAMIC_ROUNDING else op.rounding
-        if rounding > LAST_ROUNDING and op.pipeline < UNITS:
-            raise Unsupported(f"the rounding mode {rounding}", self._hart, pc)
-        value, flags = execute(op.operation, a, b, c, rounding, self._csrs.fmode)
+        value: u64 = 0
+        flags: u32 = 0
+        if op.word & FMADD_D_MASK == FMADD_D and not rounding and self._csrs.fflags & INEXACT:
+            # Most of the cost is in the flags, and a normal result has no new ones to raise.
+            value = f64_to_bits(fma(f64_from_bits(a), f64_from_bits(b), f64_from_bits(c)))
+        if not 1 < value >> 52 & 0x7FF < 0x7FF:
+            if rounding > LAST_ROUNDING and op.pipeline < UNITS:
+                self._refuse_rounding(rounding, pc)
+            value, flags = execute(op.operation, a, b, c, rounding, self._csrs.fmode)
         target: u32 = op.rd
         if not op.fp_destination:
             target |= TO_INTEGER
@@ -212,6 +225,9 @@ class Fpss:
             target |= TO_STREAM
         self.pipelines.insert(op.pipeline, target, value, flags, self._order, pc, now)
         self.arithmetic += op.arithmetic
+
+    def _refuse_rounding(self, rounding: u32, pc: u32) -> None:
+        raise Unsupported(f"the rounding mode {rounding}", self._hart, pc)
 
     def _access(self, op: Op, pc: u32, address: u32, data: u64, now: u64) -> None:
         access: Access = Access.__new__(Access)
@@ -227,6 +243,7 @@ class Fpss:
         access.order = self._order
         access.origin = origin_of(pc, Agent.FPU)
         self._port.send(access, now)
+        self.sent_access = True
         self._loading |= op.fp_destination
 
     def _access_csr(self, op: Op, mask: u32) -> None:

@@ -67,7 +67,9 @@ class Hart:
         self._port_arbiter: Arbiter = Arbiter()  # mover 0 against loads and stores
         self._first_port: u32 = number * STREAMS
         self._asking: u32 = 0  # movers, one bit each
+        self._access_asks: bool = False
         self._access_has_port: bool = False
+        self._fpu_alone: bool = False
         self.access: Access | None = None
         self._unplaced_fetch_cycles: u64 = 0
         self.cycles: Annotated[list[u64], CAUSES]
@@ -81,6 +83,9 @@ class Hart:
             self._asking |= self._mover1.begin(now) << 1
         if self._mover2.awake:
             self._asking |= self._mover2.begin(now) << 2
+        self.fpss.pipelines.select(now)
+        if self._fpu_alone and not self._may_get_answer():
+            return self._step_fpu_alone(now)
         wants: u32 = self._step_offloaded(now)
         self.core.step(now)
         if self.core.csrs.new_fflags:
@@ -90,14 +95,42 @@ class Hart:
             wants |= self._request_memory(now)
         if self.core.l0.requesting(now):
             wants |= WANTS_LINE
+        self._fpu_alone = self._waits_for_fpu(now)
         return wants | self._account()
+
+    def wake(self) -> None:
+        """Something outside the hart has changed for its core."""
+        self._fpu_alone = False
+
+    @inline
+    def _waits_for_fpu(self, now: u64) -> bool:
+        """Only the FPSS, an answer or `wake` can get anything else going again."""
+        return (
+            self.fpss.sequencer.active
+            and (self.fpss.holds_channel or not self.core.offloads.count)
+            and self.core.is_idle(now)
+        )
+
+    @inline
+    def _step_fpu_alone(self, now: u64) -> u32:
+        """A short cut through `step` for most cycles of a long FREP loop."""
+        if self.fpss.pipelines.has_result and self.fpss.pipelines.flags():
+            self.core.csrs.fflags |= self.fpss.pipelines.flags()
+        self.fpss.step(None, now)
+        self._fpu_alone = self.fpss.sequencer.active and not self.fpss.sent_access
+        if self.fpss.current is None:
+            self._account()
+        else:
+            self._charge_fpss()
+        return self._request_banks(0) if self._asking else 0
 
     def receive_grants(self, granted_ports: u64, now: u64) -> None:
         """The second half of a cycle, for a hart that wanted banks."""
         granted: u32 = granted_ports >> self._first_port & 7
         if granted & 1:
             self._port_arbiter.grant()
-        if self.access is not None and not self.access.leaves_cluster:
+        if self._access_asks:
+            assert self.access is not None
             if self._access_has_port and granted & 1:
                 granted &= ~1
                 self.access.answered_at = now + 1
@@ -112,9 +145,7 @@ class Hart:
         if self._asking & 4:
             self._mover2.settle(granted & 4 != 0, now)
 
-    @inline
     def _step_offloaded(self, now: u64) -> u32:
-        self.fpss.pipelines.select(now)
         if self.fpss.pipelines.has_result:
             self.core.csrs.new_fflags = self.fpss.pipelines.flags()
         if self._may_get_answer():
@@ -151,7 +182,7 @@ class Hart:
     def _may_get_answer(self) -> bool:
         return (
             self._mover_answer is not None
-            or self._multiplier.offered_to >= 0
+            or self._multiplier.offered_to == self.number
             or self._is_dma_hart
             or self.fpss.offers_integer()
         )
@@ -207,33 +238,29 @@ class Hart:
         self._mover_answer = offload
         return True
 
-    @inline
     def _request_memory(self, now: u64) -> u32:
-        wants: u32 = 0
-        contenders: u32 = self._asking & 1
-        if self._port.has_requests():
-            self.access = self._port.request(now)
-        elif self.access is not None:
-            self.access = None
-        if self.access is not None:
-            self.access.leaves_cluster = not self._memory.in_tcdm(self.access.address)
-            if self.access.leaves_cluster:
-                wants = WANTS_NARROW_BUS
-            else:
-                contenders |= 2
-        self._access_has_port = contenders != 0 and self._port_arbiter.choose(contenders) == 1
-        if self._access_has_port:
-            assert self.access is not None
-            self._banks.request(self._first_port, self.access.address)
-        elif contenders:
-            self._banks.request(self._first_port, self._mover0.address)
+        self.access = self._port.request(now) if self._port.has_requests() else None
+        if self.access is None:
+            return self._request_banks(0)
+        if not self._memory.in_tcdm(self.access.address):
+            return WANTS_NARROW_BUS | self._request_banks(0)
+        return self._request_banks(self.access.address)
+
+    @inline
+    def _request_banks(self, access_address: u32) -> u32:
+        """For the movers, and for a load or store unless `access_address` is 0."""
+        self._access_asks = access_address != 0
+        contenders: u32 = self._asking & 1 | u32(self._access_asks) << 1
+        if contenders:
+            self._access_has_port = self._port_arbiter.choose(contenders) == 1
+            address: u32 = access_address if self._access_has_port else self._mover0.address
+            self._banks.request(self._first_port, address)
         if self._asking & 2:
             self._banks.request(self._first_port + 1, self._mover1.address)
         if self._asking & 4:
             self._banks.request(self._first_port + 2, self._mover2.address)
-        return wants | WANTS_BANKS if contenders or self._asking else wants
+        return WANTS_BANKS if contenders or self._asking else 0
 
-    @inline
     def _account(self) -> u32:
         """Charge the cycle to one cause and one instruction: the FPSS's, if it has one."""
         wants: u32 = 0
@@ -243,15 +270,21 @@ class Hart:
         if self.fpss.current is not None and (
             self.fpss.cause == Cause.FP_ISSUE or cause != Cause.INTEGER_ISSUE
         ):
-            cause = self.fpss.cause
-            self.fpss.current.site.issues += cause == Cause.FP_ISSUE
-            self.fpss.current.site.cycles[cause] += 1
-        elif self.core.site is not None:
+            self._charge_fpss()
+            return wants
+        if self.core.site is not None:
             self.core.site.cycles[cause] += 1
         elif cause == Cause.FETCH:
             self._unplaced_fetch_cycles += 1
         self.cycles[cause] += 1
         return wants
+
+    @inline
+    def _charge_fpss(self) -> None:
+        if self.fpss.current is not None:
+            self.fpss.current.site.issues += self.fpss.cause == Cause.FP_ISSUE
+            self.fpss.current.site.cycles[self.fpss.cause] += 1
+            self.cycles[self.fpss.cause] += 1
 
     def _note_issue(self) -> u32:
         site: Site | None = self.core.site

@@ -21,7 +21,7 @@ class L0Cache:
         self._refill_slot: u32 = 0
         self._refill_pending: bool = False
         self._prefetch_slot: u32 = 0
-        self._prefetch_pending: bool = False
+        self.prefetch_pending: bool = False
         self._prefetch_address: u32 = 0
         self._prefetch_from: u64 = NEVER
         self._refill_wanted_at: u64 = NEVER
@@ -40,7 +40,7 @@ class L0Cache:
             line is not None
             and pc - line.address < LINE_BYTES
             and (
-                self._prefetch_pending
+                self.prefetch_pending
                 or line.prefetches[pc // 4 % LINE_WORDS] == self._known_present
             )
         ):
@@ -74,9 +74,9 @@ class L0Cache:
         target: u32 = line.prefetches[pc // 4 % LINE_WORDS]
         if self._matches(target, 0xFFFF_FFFF):
             self._known_present = target
-        elif self.prefetching and not self._prefetch_pending:
+        elif self.prefetching and not self.prefetch_pending:
             self._prefetch_slot = self._evict(target, early_hits)
-            self._prefetch_pending = True
+            self.prefetch_pending = True
             self._prefetch_address = target
             self._prefetch_from = now + 1
         return line
@@ -92,7 +92,7 @@ class L0Cache:
     def fill(self, line: Line, prefetched: bool) -> None:
         slot: u32 = self._prefetch_slot if prefetched else self._refill_slot
         if prefetched:
-            self._prefetch_pending = False
+            self.prefetch_pending = False
         else:
             self._refill_pending = False
         self._lines[slot] = line
@@ -112,12 +112,12 @@ class L0Cache:
         return slots & self._valid
 
     def _miss(self, address: u32, early_hits: u32, now: u64) -> None:
-        if self._refill_pending or (self._prefetch_pending and self._prefetch_address == address):
+        if self._refill_pending or (self.prefetch_pending and self._prefetch_address == address):
             return
         if self._missed_at + 1 != now:
             self._refill_slot = self._evict(address, early_hits)
         self._missed_at = now
-        if not self._prefetch_pending:
+        if not self.prefetch_pending:
             self._refill_wanted_at = now
 
     def _evict(self, address: u32, early_hits: u32) -> u32:

@@ -41,6 +41,7 @@ class Mover:
         self.job: Job = Job()
         self.running: bool = False
         self.awake: bool = False
+        self._direct: bool = True
         self._repeat: u32 = 0
         self._addresses: Annotated[list[u32], ADDRESS_BUFFER]
         self._address_count: u32 = 0
@@ -74,6 +75,12 @@ class Mover:
     @inline
     def begin(self, now: u64) -> bool:
         """Whether the mover asks for the bank of `address`. To be called while it is `awake`."""
+        if (
+            self._reads_held == FIFO_DEPTH
+            and self._address_count == ADDRESS_BUFFER
+            and self._direct
+        ):
+            return False
         if not self.running or (self.job.exhausted and not self._address_count):
             self._change_job()
             if not self.running:
@@ -205,6 +212,7 @@ class Mover:
             self.job = self.waiting
             self.waiting = None
             self.running = True
+            self._direct = not self.job.indirect
 
     def _begin_indirect(self, wants_data: bool, now: u64) -> bool:
         requests: u32 = DATA_PORT * wants_data + INDEX_PORT * self.job.wants_indices()

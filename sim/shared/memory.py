@@ -39,7 +39,6 @@ class Access:
     hart: u32
     order: u64
     origin: u64
-    leaves_cluster: bool
     performed_at: u64
     earliest_answer: u64
     answered_at: u64

@@ -114,5 +114,5 @@ class NarrowBus:
             self.interrupts &= ~access.data
             return
         elif offset == PREFETCH_ENABLE:
-            self.prefetching = access.data & 1
+            self.prefetching = access.data & 1 != 0
         self._memory.perform(access, False, now)
