@@ -72,6 +72,8 @@ def reinterpreted(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
     MLIR's integers have no sign, and NumPy's files hold bf16 as two bytes without a type.
     """
+    if array.dtype == dtype:
+        return array
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     integers = array.dtype.kind in "iu" and dtype.kind in "iu"

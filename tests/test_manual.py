@@ -51,6 +51,11 @@ def test_every_flag_is_documented(command):
     assert not {flag for flag in flags - {"--help"} if flag not in manual}
 
 
+def test_the_readme_lists_every_page():
+    readme = ALL_PAGES[0].read_text()
+    assert not [page.name for page in ALL_PAGES[1:] if f"](docs/{page.name})" not in readme]
+
+
 @pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
 def test_links_and_paths_exist(page):
     text = page.read_text()

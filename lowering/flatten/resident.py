@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
+from lowering.dialects.buffers import WORD_BYTES
 from lowering.errors import CompileError
-from lowering.flatten.signature import Signature
+from lowering.flatten.signature import Parameter, Signature
 from lowering.target import target_of
 
 BANK_ROW_BYTES = 256
@@ -23,10 +24,18 @@ def resident_offsets(sizes: Sequence[int]) -> list[int]:
     return [*offsets, end + -end % BANK_ROW_BYTES]
 
 
+def _room_bytes(parameter: Parameter) -> int | None:
+    """The first element starts a word, also where negative strides put others before it."""
+    if (span := parameter.span) is None:
+        return None
+    lead_bytes = -span[0] * parameter.element_bytes
+    return lead_bytes + -lead_bytes % WORD_BYTES + span[1] * parameter.element_bytes
+
+
 def resident_bytes(function: Operation, signature: Signature) -> int:
     """Operands of dynamic size get half of the TCDM between them."""
     usable = target_of(function).machine.scratch_bytes
-    sizes = [p.static_bytes for p in signature.arguments if p.kind != "scalar"]
+    sizes = [_room_bytes(p) for p in signature.arguments if p.kind != "scalar"]
     sizes += (p.static_bytes for p in signature.results if p.kind != "scalar" and p.span)
     needed = resident_offsets([size or 0 for size in sizes])[-1]
     if None in sizes:

@@ -93,6 +93,17 @@ def test_a_call_updates_memrefs_and_one_array_is_one_buffer():
     assert add(a, np.ones(40), a) is None and np.array_equal(a, np.arange(40.0) + 1)
 
 
+def test_a_store_through_one_of_two_twins_comes_back():
+    store = snitch_backend.compile("""
+    func.func @store(%a: memref<i32>, %b: memref<i32>, %x: i32) {
+      memref.store %x, %a[] : memref<i32>
+      return
+    }""")
+    a = np.zeros((), np.int32)
+    store(a, a, 7)
+    assert a == 7
+
+
 def test_scalars_of_every_type_in_registers_and_on_the_stack():
     values = {
         "i1": np.True_,

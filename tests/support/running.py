@@ -16,9 +16,9 @@ def lowered(model, through, *, entry=None, **options):
     return module
 
 
-def compiled(model, *, entry=None, verify=False, **options):
+def compiled(model, *, entry=None, verify=False, observer=None, **options):
     """With `verify`, the IR after each stage must verify, print and parse again."""
-    observer = check_round_trip if verify else None
+    observer = check_round_trip if verify else observer
     return build(source_of(model), entry, make_target(**options), observer)
 
 
