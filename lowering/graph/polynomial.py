@@ -224,4 +224,6 @@ def is_natural(atom: Atom) -> bool:
 
 
 def never_negative(expr: Expr) -> bool:
+    if isinstance(expr, int):
+        return expr >= 0
     return all(factor > 0 and all(map(is_natural, atoms)) for atoms, factor in _terms(expr))

@@ -9,6 +9,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from xdsl.context import Context
 from xdsl.dialects import cf, func, memref
@@ -94,20 +95,23 @@ def _writes(op: Operation, operand: int) -> bool | None:
     return False if isinstance(op, memref.LoadOp) else None
 
 
-def _are_disjoint(shapes: Shapes, a: View, b: View) -> bool:
-    """They differ in the range of their positions, or of some index of their buffer."""
+_Ranges = list[tuple[Expr, Expr] | None]
 
-    def ranges(view: View) -> list[tuple[Expr, Expr] | None]:
-        sizes = buffer_sizes(shapes, view.buffer)
-        indices = None if sizes is None else delinearize(view.position, sizes, view.sizes)
-        parts = (view.position, *(indices if isinstance(indices, tuple) else ()))
-        return [extremes(index, view.sizes) for index in parts]
 
+def _ranges(shapes: Shapes, view: View) -> _Ranges:
+    """The least and greatest position that a view reaches, and then index of its buffer."""
+    sizes = buffer_sizes(shapes, view.buffer)
+    indices = None if sizes is None else delinearize(view.position, sizes, view.sizes)
+    parts = (view.position, *(indices if isinstance(indices, tuple) else ()))
+    return [extremes(index, view.sizes) for index in parts]
+
+
+def _are_disjoint(a: _Ranges, b: _Ranges) -> bool:
     return any(
         x is not None
         and y is not None
         and (never_negative(y[0] - x[1] - 1) or never_negative(x[0] - y[1] - 1))
-        for x, y in zip(ranges(a), ranges(b), strict=False)
+        for x, y in zip(a, b, strict=False)
     )
 
 
@@ -130,6 +134,7 @@ class _Elider:
         self.checks = [self.spans[op][0] for op in ops if isinstance(op, cf.AssertOp)]
         self.copies = [op for op in ops if isinstance(op, memref.CopyOp)]
         self.touches: dict[tuple[Operation, int], _Touch] = {}
+        self.ranges = cache(partial(_ranges, self.shapes))
         self.moved: dict[_Touch, None] = {}
         names = Counter(op.name_ for op in ops if isinstance(op, memref.GetGlobalOp))
         self.buffers: dict[SSAValue, _Buffer] = {
@@ -234,7 +239,7 @@ class _Elider:
             return False
         together = [t for t in guest.between(touch.position, touch.position) if t.op is op]
         if not together:
-            return not _are_disjoint(self.shapes, touch.view, home)
+            return not _are_disjoint(self.ranges(touch.view), self.ranges(home))
         # The op that starts or ends the guest's life may read each element and then write it.
         edge = guest.touches[-1 if after_copy else 0]
         if op is not edge.op or op.parent is not own.op.parent or touch.writes != after_copy:
