@@ -13,12 +13,10 @@ from lowering.graph.fold_scalars import FoldScalarsPass
 from lowering.graph.fuse_elementwise import FuseElementwisePass
 from lowering.graph.mark_exact_arithmetic import MarkExactArithmeticPass
 from lowering.graph.order_operations import OrderOperationsPass
-from lowering.graph.raise_loop_nests import RaiseLoopNestsPass
 from lowering.graph.simplify_generics import SimplifyGenericsPass
 from lowering.graph.unify_sizes import UnifySizesPass
 
 PASSES: tuple[ModulePass, ...] = (
-    RaiseLoopNestsPass(),
     ExpandTensorOpsPass(),
     DetensorizePass(),
     FoldScalarsPass(),

@@ -112,12 +112,28 @@ KEPT = {
 @pytest.mark.parametrize("name", RAISED)
 def test_a_raised_nest_is_right_and_leaves_no_loop(name):
     assert run(RAISED[name]).dispatches
-    assert not any(op.name == "scf.for" for op in lowered(function(RAISED[name]), "graph").walk())
+    assert not any(op.name == "scf.for" for op in lowered(function(RAISED[name]), "memory").walk())
 
 
 @pytest.mark.parametrize("reason", KEPT)
 def test_a_dependence_keeps_the_loop(reason):
     run(KEPT[reason])
-    assert records(lowered(function(KEPT[reason]), "graph"), "raise_loops")[0]["reason"].startswith(
+    assert records(lowered(function(KEPT[reason]), "memory"), "raise_loops")[0]["reason"].startswith(
         reason
     )
+
+
+def test_loops_over_the_elements_of_tensors():
+    text = """func.func @f(%x: tensor<9x7xf32>) -> tensor<7x9xf32> {
+      %e = tensor.empty() : tensor<7x9xf32>
+      %r = affine.for %i = 0 to 9 iter_args(%a = %e) -> tensor<7x9xf32> {
+        %row = affine.for %j = 0 to 7 iter_args(%b = %a) -> tensor<7x9xf32> {
+          %v = tensor.extract %x[%i, %j] : tensor<9x7xf32>
+          %set = tensor.insert %v into %b[%j, %i] : tensor<7x9xf32>
+          affine.yield %set : tensor<7x9xf32>
+        }
+        affine.yield %row : tensor<7x9xf32>
+      }
+      return %r : tensor<7x9xf32>
+    }"""
+    assert len(run_checked(text).dispatches) == 1

@@ -6,7 +6,7 @@ from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import memref, scf
-from xdsl.dialects.builtin import MemRefType, ModuleOp, ShapedType, StridedLayoutAttr, i8
+from xdsl.dialects.builtin import MemRefType, ModuleOp, StridedLayoutAttr, i8
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -14,9 +14,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from lowering.dialects.nest import Size
 from lowering.errors import source_position
-from lowering.graph.loop_statements import Access, Carried, LoopNest, NotRaisable, Statement
 from lowering.graph.polynomial import Expr, Symbol, linear, loops_in, terms_of
 from lowering.index import INDEX, known
+from lowering.memory.loop_statements import Access, Carried, LoopNest, NotRaisable, Statement
 from lowering.read.builder import Builder, Values, static
 from lowering.target import record
 
@@ -133,13 +133,8 @@ def _iterations(nest: LoopNest) -> float:
 
 def _raise(loop: scf.ForOp) -> bool:
     inner = list(loop.walk())
-    has_tensors = any(
-        isinstance(v.type, ShapedType) and not isinstance(v.type, MemRefType)
-        for op in inner
-        for v in op.operands
-    )
-    scalar = not has_tensors and not any(isinstance(op, GenericOp) for op in inner)
-    if not scalar or not any(isinstance(op, memref.LoadOp | memref.StoreOp) for op in inner):
+    accesses = any(isinstance(op, memref.LoadOp | memref.StoreOp) for op in inner)
+    if not accesses or any(isinstance(op, GenericOp) for op in inner):
         return False
     _hoist_invariants(loop)
     try:
