@@ -12,13 +12,15 @@ from xdsl.rewriter import InsertPoint
 
 from lowering.dialects import fpu, stream
 from lowering.dialects.nest import Size
-from lowering.index import IndexBuilder, facts
+from lowering.index import INDEX, IndexBuilder, facts
 from lowering.kernel import lanes
 from lowering.kernel.accumulators import Accumulator, Row, product_for
 from lowering.kernel.control import Carried, counted_loop, possible_values, switch
+from lowering.kernel.jobs import Role
 from lowering.kernel.nan_watch import apply_watches, watch_of
-from lowering.kernel.program import is_fp_work, issue_slots
+from lowering.kernel.program import in_fp_register, is_fp_work, issue_slots
 from lowering.kernel.schedule import Schedule
+from lowering.kernel.scopes import is_pure
 from lowering.kernel.sweeps import Sweep
 from lowering.kernel.transfers import Transfers
 
@@ -106,11 +108,26 @@ class Emitter:
 
         return self._repeat(loop.bound, carried, body)
 
+    def _peeled(self, least_trips: int) -> tuple[int, int]:
+        """How many iterations run before the innermost loop, and after it, to save moves."""
+        schedule, room = self.schedule, self.schedule.machine.frep_depth
+        if schedule.levels[-1].outside != schedule.block_depth or 2 * schedule.body_slots > room:
+            return 0, 0
+        starts_in_step = any(one.starts_in_step for one in self.accumulators)
+        if schedule.swept:
+            # A plain step hides the gap between two FREPs, if it fits the sequencer's buffer
+            # together with the end of one block and the start of the next.
+            rows = 5 if self.program.packing.across else 3
+            starts_in_step = rows * schedule.body_slots < room
+        first = schedule.copies if starts_in_step and least_trips >= schedule.copies else 0
+        pushed = [one for one in self.accumulators if self.transfers.streams(one.argument, True)]
+        return first, int(least_trips > first and any(one.ends_in_step for one in pushed))
+
     def _innermost(self, positions: Positions, carried: Carried) -> Carried:
         """A first step, whole groups of copies, the iterations left over, and a last step."""
         build, schedule = self.build, self.schedule
         level, copies = schedule.levels[-1], schedule.copies
-        trips, least = level.loop.bound, facts(level.loop.bound).least
+        trips = level.loop.bound
 
         def steps(first: Size, count: int, values: Carried) -> Carried:
             for done in range(0, count, copies):
@@ -119,23 +136,10 @@ class Emitter:
                 values = self._step(places, values)
             return values
 
-        slots = schedule.slots * schedule.chains * copies
-        peels = level.outside == schedule.block_depth and slots <= schedule.machine.frep_depth // 2
-        first = last = 0
-        starts_in_step = any(one.starts_in_step for one in self.accumulators)
-        if schedule.swept:
-            # A plain step hides the gap between two FREPs, if the buffer has room for it.
-            starts_in_step = (
-                3 + 2 * self.program.packing.across
-            ) * slots < schedule.machine.frep_depth
-        if peels and least >= copies and starts_in_step:
-            first = copies
-        pushed = [one for one in self.accumulators if self.transfers.streams(one.argument, True)]
-        if peels and least > first and any(one.ends_in_step for one in pushed):
-            last = 1
+        first, last = self._peeled(facts(trips).least)
         group = copies
         if not schedule.fp_only and copies == 1 and schedule.width.most > 1:
-            group = max(1, min(UNROLLED_SLOTS // slots, 8, facts(trips).most))
+            group = max(1, min(UNROLLED_SLOTS // schedule.body_slots, 8, facts(trips).most))
         middle = build.sub(trips, first + last)
         groups, left = build.div(middle, group), build.rem(middle, group)
         carried = steps(0, first, carried)
@@ -176,15 +180,10 @@ class Emitter:
         return counted_loop(build, build.ceil_div(trips, limit), list(loop.iter_args), chunk)[0]
 
     def _fits_frep(self, loop: scf.ForOp) -> bool:
-        slots = 0
-        for op in loop.body.block.ops:
-            if isinstance(op, stream.PopOp | stream.PushOp | scf.YieldOp):
-                continue
-            if is_fp_work(op):
-                slots += issue_slots(op)
-            elif op.regions or not op.results or not _is_dead(op):
-                return False
-        return slots <= self.schedule.machine.frep_depth
+        """Positions are ignored: if one is used, then by an op that is no FP work."""
+        ops = [op for op in loop.body.block.ops if not _is_transfer_or_position(op)]
+        fp_only = all(map(is_fp_work, ops)) and all(map(in_fp_register, loop.results))
+        return fp_only and sum(map(issue_slots, ops)) <= self.schedule.machine.frep_depth
 
     def _step(self, copies: list[Positions], carried: Carried) -> Carried:
         """Iterations of the innermost loop, side by side."""
@@ -221,13 +220,16 @@ class Emitter:
             for a in program.read
             if schedule.fetched[a].depth == depth and a not in schedule.accumulators
         }
+        roles = dict.fromkeys(due, Role.MAIN)
 
         def fetch(values: list[SSAValue]) -> None:
             for value in values:
-                a = due.pop(value)
+                a, role = due.pop(value), roles[value]
+                if role is Role.MAIN and self.transfers.streams(a, False, Role.SECOND_USER):
+                    due[value], roles[value] = a, Role.SECOND_USER
                 chains = range(schedule.chains if schedule.fetched[a].chained else 1)
                 self.values[value] = [
-                    [self._fetch(a, positions, chain, value.type) for chain in chains]
+                    [self._fetch(a, positions, chain, value.type, role) for chain in chains]
                     for positions in copies
                 ]
 
@@ -251,13 +253,17 @@ class Emitter:
         return self.build.insert(op.clone(used) if op.regions else op.clone_without_regions(used))
 
     def _fetch(
-        self, argument: int, positions: Positions, chain: int, wanted: Attribute
+        self,
+        argument: int,
+        positions: Positions,
+        chain: int,
+        wanted: Attribute,
+        role: Role = Role.MAIN,
     ) -> SSAValue:
         if self.transfers.streams(argument, False):
-            return self.transfers.pop(argument, chain, wanted)
-        return self.transfers.load(
-            argument, self.transfers.position(argument, positions, chain), wanted
-        )
+            return self.transfers.pop(argument, chain, wanted, role)
+        position = self.transfers.position(argument, positions, chain)
+        return self.transfers.load(argument, position, wanted)
 
     def _old(self, output: int, positions: Positions) -> Row:
         program = self.program
@@ -269,9 +275,8 @@ class Emitter:
     def _deliver(self, output: int, positions: Positions, row: Row) -> None:
         if not self.transfers.streams(output, True):
             for chain, value in enumerate(row):
-                self.transfers.store(
-                    output, self.transfers.position(output, positions, chain), value
-                )
+                position = self.transfers.position(output, positions, chain)
+                self.transfers.store(output, position, value)
             return
         if output in self.schedule.paired:
             pairs = zip(row[::2], row[1::2], strict=True)
@@ -280,7 +285,6 @@ class Emitter:
             self.transfers.push(output, value)
 
 
-def _is_dead(op: Operation) -> bool:
-    """Index arithmetic that nothing but such arithmetic uses."""
-    users = (use.operation for result in op.results for use in result.uses)
-    return op.name.startswith("arith.") and all(map(_is_dead, users))
+def _is_transfer_or_position(op: Operation) -> bool:
+    transfers = isinstance(op, stream.PopOp | stream.PushOp | scf.YieldOp)
+    return transfers or (is_pure(op) and op.result_types == (INDEX,))

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from isa.machine import Machine
 from lowering.dialects import stream
 from lowering.dialects.nest import Size
 from lowering.index import IndexBuilder, facts
 from lowering.kernel.space import Loop
+
+
+class Role(Enum):
+    """An operand can have a second mover, for one of two purposes."""
+
+    MAIN = auto()
+    ODD_CHAINS = auto()
+    SECOND_USER = auto()
 
 
 @dataclass(frozen=True)
@@ -22,8 +31,7 @@ class Job:
     repeat: Size
     launch_depth: int
     """How many of the nest's loops the mover cannot walk: each of their iterations launches it."""
-    first_chain: int = 0
-    """The chain whose element comes first."""
+    role: Role = Role.MAIN
 
     def configure(self, build: IndexBuilder, mover: int) -> None:
         # After an element the pointer takes one stride, that of the outermost counter to step.

@@ -205,9 +205,7 @@ class NestLowering:
         unstreamed = schedule.not_streamed or "too few elements to pay for a stream"
         self._note("streams", None if schedule.streams else unstreamed)
         if schedule.fp_only:
-            too_long = (
-                schedule.slots * schedule.chains * schedule.copies > schedule.machine.frep_depth
-            )
+            too_long = schedule.body_slots > schedule.machine.frep_depth
             reason = "the body is too long" if too_long else "no loop repeats"
         else:
             reason = schedule.not_streamed or "the body needs the integer core"

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lowering.dialects.buffers import in_tcdm, size_bytes
+from lowering.dialects.fpu import InstructionOp
 from lowering.index import IndexBuilder
 from lowering.kernel.interleaving import NO_CHAINS
-from lowering.kernel.jobs import Job, plan_job
+from lowering.kernel.jobs import Job, Role, plan_job
 from lowering.kernel.packing import revisited, word_aligned
 from lowering.kernel.placement import Place, Placement
 from lowering.kernel.program import reads_destination
@@ -25,8 +26,7 @@ LEAST_STEPS_TO_STORE = 40
 class Transfer(NamedTuple):
     argument: int
     writes: bool
-    odd_chains: bool = False
-    """The second half of an operand that two movers share."""
+    role: Role = Role.MAIN
 
 
 class Stream(NamedTuple):
@@ -56,12 +56,12 @@ class Movers:
         candidates.sort(key=lambda candidate: (-candidate.saved, not candidate.job.writes))
         if any(candidate.place.depth == depth for candidate in candidates[count:]):
             self.not_streamed = "there are more operands than streams"
-        chosen = self._with_stripes(candidates[:count])
+        chosen = self._with_second_users(self._with_stripes(candidates[:count]))
         # Mover 0 shares its port with loads and stores, so it gets the least busy stream.
         reads = [candidate for candidate in reversed(chosen) if not candidate.job.writes]
         writes = [candidate for candidate in chosen if candidate.job.writes]
         return {
-            Transfer(job.argument, job.writes, job.first_chain > 0): Stream(mover, job, place)
+            Transfer(job.argument, job.writes, job.role): Stream(mover, job, place)
             for mover, (_, job, place) in (
                 *enumerate(reads),
                 *enumerate(writes, count - len(writes)),
@@ -143,12 +143,34 @@ class Movers:
         saved, whole, place = busy[0]
         pairs = placement.chain_loop.blocks(self.build, 2)
         halves: list[_Candidate] = []
-        for first in (0, 1):
+        for first, role in enumerate((Role.MAIN, Role.ODD_CHAINS)):
             chains = replace(pairs, bound=(placement.chains + 1 - first) // 2)
             if (half := self._job(Transfer(whole.argument, False), place, chains)) is None:
                 return chosen
-            halves.append(_Candidate(saved, replace(half, first_chain=first), place))
+            halves.append(_Candidate(saved, replace(half, role=role), place))
         return [*halves, *others]
+
+    def _with_second_users(self, chosen: list[_Candidate]) -> list[_Candidate]:
+        """A spare mover fetches a word again for its second user, which saves moving it."""
+        placement, program = self.placement, self.program
+        spare = self.target.machine.streams - len(chosen)
+        if len(self.payload.outputs) > 1 and placement.accumulators != list(self.payload.outputs):
+            return chosen  # One result could overwrite the word before it is fetched for another.
+        again: list[_Candidate] = []
+        for saved, job, place in chosen:
+            users = program.users[program.block.args[job.argument]]
+            direct = all(
+                isinstance(user, InstructionOp) and placement.places[user] == place
+                for user in users
+            )
+            if (
+                len(users) == 2
+                and direct
+                and not job.writes
+                and job.argument not in placement.accumulators
+            ):
+                again.append(_Candidate(saved, replace(job, role=Role.SECOND_USER), place))
+        return [*chosen, *again[:spare]]
 
     def _stores_are_cheap(self) -> bool:
         """A result that its last step cannot push takes a move, for which a store can stand in."""

@@ -21,7 +21,7 @@ from lowering.kernel.space import Space, nominal_trips
 from lowering.target import target_of
 
 _DROPPING_NAN = {arith.MaximumfOp: arith.MaxnumfOp, arith.MinimumfOp: arith.MinnumfOp}
-_LEAST_STEPS = 3
+_LEAST_STEPS = 2
 
 
 def _passes_nan(op: Operation) -> bool:

@@ -22,8 +22,9 @@ from lowering.kernel.payload import Payload
 from lowering.kernel.space import Space, nominal_trips
 from lowering.target import Target
 
-LEAST_WORDS_TO_REDUCE = 3
-"""In a shorter reduction, combining the lanes costs more than packing saves."""
+LEAST_WORDS_TO_SUM, LEAST_WORDS_TO_REDUCE = 2, 5
+"""In a shorter reduction, combining the lanes costs more than packing saves. Only a sum in f32 has
+an instruction for that."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,9 @@ def _pack(payload: Payload, space: Space, index: int, lanes: int) -> Packing | s
     if not loop.parallel:
         if not can_reorder(payload, space):
             return "the reduction cannot be reordered"
-        if not loop.pack and nominal_trips(space.ordered) < LEAST_WORDS_TO_REDUCE * lanes:
+        sums = all(r.is_sum and r.term.type == f32 for r in payload.reductions.values())
+        least = LEAST_WORDS_TO_SUM if sums else LEAST_WORDS_TO_REDUCE
+        if nominal_trips(space.ordered) < least * lanes:
             return "the reduction is too short"
     shared = [a for a in payload.arguments if a not in whole and a not in payload.outputs]
     inside = [other for other in space.loops if other is not loop or loop.bound != lanes]

@@ -115,10 +115,17 @@ class Payload:
         """It has effects of its own or may read what the nest writes: nothing can be moved."""
         reached = reached_arguments(block, self.ops)
         yielded = dict(zip(self.outputs, nest.yielded, strict=True))
+        accesses = dict(enumerate(nest.accesses, nest.rank))
         self.unordered = frozenset(
-            a for a, new in yielded.items() if a in self.read and a not in reached.get(new, ())
+            argument
+            for output, new in yielded.items()
+            for a in self.read - reached.get(new, frozenset())
+            if accesses.get(a) == accesses[output]
+            and a not in self.watches
+            and output not in self.watches
+            for argument in (a, output)
         )
-        """Outputs whose old value is read although the new one does not wait for it."""
+        """Operands of an element that is read, and overwritten by a value that does not wait."""
         found = {a: Reduction.find(block.args[a], new) for a, new in yielded.items()}
         self.reductions = {a: reduction for a, reduction in found.items() if reduction is not None}
 

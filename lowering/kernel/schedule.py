@@ -7,6 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from lowering.index import IndexBuilder
 from lowering.kernel.interleaving import Width, choose_copies
+from lowering.kernel.jobs import Role
 from lowering.kernel.movers import Movers, Transfer
 from lowering.kernel.packing import can_reorder
 from lowering.kernel.placement import Placement
@@ -60,6 +61,7 @@ class Schedule(Placement):
         self.levels = self._levels(build)
         self.slots, self.fp_only = self._step()
         self.copies = self._copies()
+        self.body_slots = self.slots * self.chains * self.copies
 
     def _levels(self, build: IndexBuilder) -> list[Level]:
         """Loops that only the movers tell apart are one loop of the code."""
@@ -91,7 +93,8 @@ class Schedule(Placement):
                 continue
             value = self.program.results[a] if transfer.writes else self.program.block.args[a]
             fp_only &= transfer in self.streams
-            slots += transfer not in self.streams or self._needs_move(value, transfer.writes)
+            if Transfer(a, transfer.writes, Role.SECOND_USER) not in self.streams:
+                slots += transfer not in self.streams or self._needs_move(value, transfer.writes)
         return max(1, slots), fp_only
 
     def _needs_move(self, value: SSAValue, pushed: bool) -> bool:

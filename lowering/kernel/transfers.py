@@ -10,6 +10,7 @@ from lowering.dialects import cluster, fpu, stream
 from lowering.dialects.buffers import buffer_type, size_bytes
 from lowering.dialects.nest import Size
 from lowering.index import IndexBuilder
+from lowering.kernel.jobs import Role
 from lowering.kernel.movers import Transfer
 from lowering.kernel.schedule import Schedule
 
@@ -46,7 +47,10 @@ class Transfers:
         """All addresses first, so that the launches follow each other without a gap."""
         due = [(mover, job) for mover, job in self.jobs.values() if job.launch_depth == depth]
         addresses = [
-            self._address(job.argument, self.position(job.argument, positions, job.first_chain))
+            self._address(
+                job.argument,
+                self.position(job.argument, positions, int(job.role is Role.ODD_CHAINS)),
+            )
             for _, job in due
         ]
         for (mover, job), address in zip(due, addresses, strict=True):
@@ -62,12 +66,13 @@ class Transfers:
     def _retyped(self, value: SSAValue, wanted: Attribute) -> SSAValue:
         return value if value.type == wanted else self.build.emit(fpu.RetypeOp(value, wanted))
 
-    def streams(self, argument: int, writes: bool) -> bool:
-        return Transfer(argument, writes) in self.jobs
+    def streams(self, argument: int, writes: bool, role: Role = Role.MAIN) -> bool:
+        return Transfer(argument, writes, role) in self.jobs
 
-    def pop(self, argument: int, chain: int, wanted: Attribute) -> SSAValue:
-        whole = self.jobs[Transfer(argument, False)]
-        mover, _ = self.jobs.get(Transfer(argument, False, chain % 2 == 1), whole)
+    def pop(self, argument: int, chain: int, wanted: Attribute, role: Role) -> SSAValue:
+        if chain % 2 and self.streams(argument, False, Role.ODD_CHAINS):
+            role = Role.ODD_CHAINS
+        mover, _ = self.jobs[Transfer(argument, False, role)]
         return self.build.emit(stream.PopOp(mover, wanted))
 
     def push(self, argument: int, value: SSAValue) -> None:

@@ -62,3 +62,25 @@ func.func @scalar_code(%p: index, %dram: memref<?xf64>, %tcdm: memref<?xf64, "tc
   }
   func.return
 }
+
+// A release waits for a mover to take a setting, and for the FPU only if the latest nest did not
+// launch that mover.
+// CHECK-LABEL: func.func @handovers
+// CHECK-NEXT:  cluster.barrier
+// CHECK-NEXT:  register = 24
+// CHECK-NOT:   fence
+// CHECK-COUNT-3: <{mover = 31 : i64, register = 10 : i64}>
+// CHECK-NEXT:  cluster.barrier
+// CHECK-NEXT:  cluster.barrier
+// CHECK-NEXT:  <{mover = 1 : i64, register = 24 : i64}>
+// CHECK-NEXT:  snitch_stream.fpu_fence
+// CHECK-NEXT:  cluster.barrier
+func.func @handovers(%p: index) {
+  "cluster.handover"() : () -> ()
+  "snitch_stream.configure"(%p) <{mover = 0, register = 24}> : (index) -> ()
+  "cluster.handover"() <{release}> : () -> ()
+  "cluster.handover"() : () -> ()
+  "snitch_stream.configure"(%p) <{mover = 1, register = 24}> : (index) -> ()
+  "cluster.handover"() <{release}> : () -> ()
+  func.return
+}

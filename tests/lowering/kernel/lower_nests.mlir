@@ -47,3 +47,37 @@ func.func @wider_fill(%w: memref<?xf64>, %y: memref<?xf64>) {
   }) : (memref<?xf64>, memref<?xf64>) -> ()
   func.return
 }
+
+// Over tiles that are handed over, the accumulators stay in registers. That frees a mover, which
+// takes every other chain of the weights.
+// CHECK-LABEL: func.func @swept
+// CHECK-NOT:   memref.
+// CHECK:       scf.for {{.*}} iter_args
+// CHECK:       "cluster.handover"()
+// CHECK:       "snitch_stream.pop"() <{mover = 0 : i64}>
+// CHECK:       "snitch_stream.pop"() <{mover = 2 : i64}>
+// CHECK-NEXT:  "snitch_stream.pop"() <{mover = 1 : i64}>
+// CHECK:       } {frep}
+// CHECK-NOT:   memref.
+// CHECK:       "cluster.handover"() <{release}>
+// CHECK-NEXT:  scf.yield
+// CHECK:       memref.store
+func.func @swept(%x: memref<?xf64, "tcdm">, %w: memref<?xf64, "tcdm">, %y: memref<?xf64, "tcdm">, %n: index) {
+  %zero = arith.constant 0.0 : f64
+  %one = arith.constant 1 : index
+  "memref_stream.nest"(%y) <{static_sizes = array<i64: 4, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0, 0>}> ({
+  ^bb0(%row: index, %old: f64):
+    "memref_stream.nest_yield"(%zero) : (f64) -> ()
+  }) : (memref<?xf64, "tcdm">) -> ()
+  scf.for %tile = %one to %n step %one {
+    "cluster.handover"() : () -> ()
+    "memref_stream.nest"(%x, %w, %y) <{static_sizes = array<i64: 4, 20, 0, 0, 1, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 2, 1, 0, 0>}> ({
+    ^bb0(%row: index, %k: index, %a: f64, %b: f64, %old: f64):
+      %p = arith.mulf %a, %b : f64
+      %s = arith.addf %old, %p : f64
+      "memref_stream.nest_yield"(%s) : (f64) -> ()
+    }) : (memref<?xf64, "tcdm">, memref<?xf64, "tcdm">, memref<?xf64, "tcdm">) -> ()
+    "cluster.handover"() <{release}> : () -> ()
+  }
+  func.return
+}

@@ -1,4 +1,4 @@
-"""Random chains of nests and scalar accesses on shared buffers, under the emulator's race checks."""
+"""Random chains of nests and scalar accesses on shared buffers, under the emulator's checks."""
 
 import random
 

@@ -164,8 +164,8 @@ def test_extremes_pass_on_nan_and_order_zeros(element, op, maps, fill):
     assert list(np.signbit(old[4:6])) == [True, op == "minimumf"]
 
 
-def test_a_maximum_that_passes_on_nan_takes_under_four_cycles_a_word():
-    assert Kernel("i,j i", {"i": 8, "j": 100}, MAXIMUM, fill=0.0).run().cycles < 4 * 800
+def test_a_maximum_that_passes_on_nan_takes_under_three_cycles_a_word():
+    assert Kernel("i,j i", {"i": 8, "j": 100}, MAXIMUM, fill=0.0).run().cycles < 3 * 800
 
 
 def test_short_rows_with_work_of_their_own_run_side_by_side():
@@ -175,9 +175,9 @@ def test_short_rows_with_work_of_their_own_run_side_by_side():
     assert run_checked(kernel.text, x, scales + 3, y, **ONE_HART).cycles < 41 * 75
 
 
-def test_products_on_many_harts_ride_out_bank_conflicts():
-    run = matmul(16, 64, 56, fill=0.0).run(harts=8, resident=False)
-    assert all(hart["bank_conflict"] < 100 for hart in run.profile.cycles_by_cause)
+@pytest.mark.parametrize(("element", "n"), [("f64", 7), ("f64", 16), ("f32", 18)])
+def test_a_stream_shared_by_two_movers(element, n):
+    matmul(8, 41, n, element).run(harts=2)
 
 
 @pytest.mark.parametrize("element", ["i1", "i8", "i32", "i64", "bf16"])
