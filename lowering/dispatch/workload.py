@@ -59,6 +59,11 @@ class Member:
     uses: tuple[Use, ...]
 
 
+def _importance(member: Member) -> float:
+    """A contraction takes several times as long if the layout does not suit it."""
+    return member.nest.work_cycles * (8 if member.nest.is_contraction else 1)
+
+
 class Workload:
     """Loops are numbered: first the shared ones, then those of each nest in turn.
 
@@ -78,7 +83,7 @@ class Workload:
         self._footprints: dict[object, tuple[Operand, list[int], NestSummary]] = {}
         for nest, shared in nests:
             self._add(nest, shared)
-        self.main = max(self.members, key=lambda member: member.nest.work_cycles)
+        self.main = max(self.members, key=_importance)
         self.pinned |= set(range(self.shared, len(self.bounds))) - set(self.main.loops)
         ordered = [d for d in self.main.loops if not self.parallel[d]]
         for earlier, later in pairwise(ordered):  # Cutting a later one would change their order.

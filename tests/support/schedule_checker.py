@@ -221,3 +221,9 @@ def check_schedule(module, sizes=()):
     (used,) = records(module, "scratch")
     for epoch, touches in enumerate(epochs):
         check_epoch(epoch, touches, SCRATCH + used["bytes"])
+
+
+def schedule_checked(stage, module):
+    """An observer of the pipeline, for functions without dynamic sizes."""
+    if stage == "cluster":
+        check_schedule(module)

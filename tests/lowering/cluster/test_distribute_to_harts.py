@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+from xdsl.dialects import scf
+
+from lowering.dialects import cluster
+from lowering.dialects.nest import NestOp
+from lowering.target import records
+from snitch_backend import CompileError, SnitchError
+from tests.support.networks import Network, matrix_product
+from tests.support.running import compiled, lowered, run_checked
+from tests.support.schedule_checker import ScheduleError, check_schedule, schedule_checked
+
+DYNAMIC_PRODUCT = """
+func.func @main(%a: memref<?x?xf64>, %b: memref<?x?xf64>, %c: memref<?x?xf64>) {
+  %zero = arith.constant 0.0 : f64
+  linalg.fill ins(%zero : f64) outs(%c : memref<?x?xf64>)
+  linalg.matmul ins(%a, %b : memref<?x?xf64>, memref<?x?xf64>) outs(%c : memref<?x?xf64>)
+  return
+}"""
+
+
+def two_layers():
+    net = Network()
+    x = net.tensor(1, 200)
+    for k, n in (200, 240), (240, 161):
+        y = net.product(x, net.tensor(n, k, constant=True), transposed=True)
+        x = net.biased(y, net.tensor(n, constant=True))
+    return net.text(x), net.arguments
+
+
+def ops(module, kind):
+    return [op for op in module.walk() if isinstance(op, kind)]
+
+
+@pytest.mark.parametrize("harts", [1, 3, 8])
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 1201), (7, 161, 7), (1, 1201, 7), (1, 161, 161)])
+def test_ragged_products_are_right(m, k, n, harts):
+    text, arguments = matrix_product(m, k, n, transposed=True)
+    run_checked(text, *arguments, harts=harts, observer=schedule_checked)
+
+
+def test_one_program_serves_every_size_on_the_tuned_path():
+    program, random = compiled(DYNAMIC_PRODUCT), np.random.default_rng(0)
+    module = lowered(DYNAMIC_PRODUCT, "cluster")
+    for m, k, n in (0, 5, 3), (4, 0, 3), (1, 1, 1), (37, 300, 5), (96, 96, 96):
+        a, b = random.random((m, k)), random.random((k, n))
+        run = program.run(a, b, np.ones((m, n)))
+        np.testing.assert_allclose(run.memrefs[2], a @ b, rtol=1e-12)
+        check_schedule(module, [m, k, k, n, m, n])
+    assert run.fpu_utilization > 0.85
+
+
+def test_a_long_sum_is_shared_among_the_harts():
+    net = Network()
+    x = net.tensor(20_003)
+    body = ["%m = arith.mulf %x0, %x0", "%r = arith.addf %x1, %m"]
+    total = net.generic("+i", [(x, "i")], (net.zeros(()), ""), body)
+    run = run_checked(net.text(total), *net.arguments, observer=schedule_checked)
+    assert run.cycles < 20_003 / 4
+
+
+def test_activations_stay_in_the_tcdm_and_weights_are_fetched_ahead():
+    text, arguments = two_layers()
+    run = run_checked(text, *arguments, observer=schedule_checked)
+    weights_bytes = 8 * (200 * 240 + 240 * 168)
+    assert run.profile.dma_bytes == weights_bytes + 8 * (200 + 240 + 168 + 161)
+    assert run.cycles < weights_bytes / 64 * 1.2
+
+
+@pytest.mark.parametrize("tiles", [[1, 1, 50], [5, 9, 7], [0, 16, 0], [24, 0, 1]])
+def test_any_tiles_that_fit_are_right(tiles):
+    text, arguments = matrix_product(24, 50, 19, "f32", constant=True)
+    options = {"tiles": {"dispatch_0_product_24x19x50": tiles}}
+    (dispatch,) = records(lowered(text, "cluster", **options), "dispatch")
+    assert dispatch["tiles"] == [
+        size or whole for size, whole in zip(tiles, (24, 19, 50), strict=True)
+    ]
+    run_checked(text, *arguments, observer=schedule_checked, **options)
+
+
+@pytest.mark.parametrize(
+    ("tiles", "message"),
+    [
+        ({"dispatch_0_product_200x200x200": [0, 0, 0]}, "do not fit"),
+        ({"dispatch_0_product_200x200x200": [8, 8]}, "one size for each loop"),
+        ({"first": [8, 8, 8]}, "the dispatches are: dispatch_0_product_200x200x200"),
+    ],
+)
+def test_other_tiles_are_refused(tiles, message):
+    with pytest.raises(CompileError, match=message):
+        compiled(matrix_product(200, 200, 200)[0], tiles=tiles)
+
+
+def test_one_hart_on_resident_operands_needs_no_barrier():
+    text = DYNAMIC_PRODUCT.replace("?", "8")
+    module = lowered(text, "cluster", harts=1, resident=True)
+    assert ops(module, NestOp)
+    assert not ops(module, cluster.BarrierOp | cluster.DmaStartOp)
+
+
+def test_a_check_in_a_payload_ends_the_run_with_its_message():
+    program = compiled("""
+    func.func @main(%x: memref<100xi32>) {
+      %limit = arith.constant 7 : i32
+      linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+          outs(%x : memref<100xi32>) {
+      ^bb0(%v: i32):
+        %small = arith.cmpi slt, %v, %limit : i32
+        cf.assert %small, "too large"
+        %r = arith.addi %v, %v : i32
+        linalg.yield %r : i32
+      }
+      return
+    }""")
+    x = np.ones(100, np.int32)
+    assert (program.run(x).memrefs[0] == 2).all()
+    x[93] = 7
+    with pytest.raises(SnitchError, match="too large"):
+        program.run(x)
+
+
+@pytest.mark.parametrize("kind", [cluster.DmaWaitOp, cluster.BarrierOp, scf.WhileOp])
+def test_the_checker_misses_no_dropped_wait(kind):
+    module = lowered(two_layers()[0], "cluster")
+    check_schedule(module)
+    for op in ops(module, kind):
+        op.detach()
+    with pytest.raises(ScheduleError):
+        check_schedule(module)
