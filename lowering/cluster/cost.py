@@ -93,7 +93,8 @@ def least_cycles(workload: Workload, scheme: Scheme, machine: Machine) -> float:
         for member in workload.members
     )
     split = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
-    return cycles * (1 + _collisions(workload, scheme, workload.sizes, machine)) + split
+    cycles *= 1 + _collisions(workload, scheme, workload.sizes, machine)
+    return cycles + split + _reduction_cycles(workload, scheme, shares, [1] * len(shares))
 
 
 def _compute_cycles(plan: Plan) -> float:
@@ -114,16 +115,25 @@ def _compute_cycles(plan: Plan) -> float:
         far = sum(o not in staged and not in_tcdm(o.buffer) for o in operands)
         cycles += prod(shares[d] for d in member.loops) * (each + far * _UNCACHED_ACCESS_CYCLES)
         cycles += _start_cycles(plan, member, each, ragged)
-    if workload.main.nest.is_contraction:
-        # Each pass over part of the reduction fetches the sums, and adds up their lanes.
-        loops = workload.main.loops
-        passes = (
-            1 if scheme.flowing else prod(plan.counts[d] for d in loops if not workload.parallel[d])
-        )
-        sums = passes * prod(shares[d] for d in loops if workload.parallel[d])
-        across = scheme.packed is not None and not workload.parallel[scheme.packed]
-        cycles += sums * (4 if across else ((passes > 1) + 2 / scheme.interleave) / scheme.lanes)
-    return cycles
+    return cycles + _reduction_cycles(workload, scheme, shares, plan.counts)
+
+
+def _reduction_cycles(
+    workload: Workload, scheme: Scheme, shares: Sequence[float], counts: Sequence[int]
+) -> float:
+    """What the main nest spends on each result: in each pass over a part of the reduction it is
+    fetched and, if the reduction is packed, put together from its lanes and a scalar tail."""
+    reduced = [d for d in workload.main.loops if not workload.parallel[d]]
+    if not reduced:
+        return 0
+    results = prod(shares[d] for d in workload.main.loops if d not in reduced)
+    passes = 1 if scheme.flowing else prod(counts[d] for d in reduced)
+    if scheme.packed not in reduced:
+        return results * passes * ((passes > 1) + 2 / max(4, scheme.interleave)) / scheme.lanes
+    tail = prod(
+        workload.sizes[d] % scheme.lanes if d == scheme.packed else shares[d] for d in reduced
+    )
+    return results * (2 * scheme.lanes * passes + tail * workload.main.nest.unpacked_cycles)
 
 
 def _start_cycles(plan: Plan, member: Member, iteration_cycles: float, ragged: bool) -> float:

@@ -9,7 +9,9 @@ from lowering.cluster.forms import Roles
 from lowering.cluster.layout import BEAT_WORDS
 from lowering.cluster.scheme import Scheme
 from lowering.dialects.buffers import in_tcdm
+from lowering.dispatch.workload import Workload
 from lowering.index import facts
+from lowering.kernel.packing import LEAST_WORDS_TO_REDUCE, LEAST_WORDS_TO_SUM
 
 _MOST_SPLIT_LOOPS = 2
 
@@ -118,9 +120,20 @@ def _can_flow(roles: Roles, scheme: Scheme) -> bool:
     )
 
 
+def _can_pack(workload: Workload, loop: int) -> bool:
+    nest = workload.main.nest
+    if nest.lanes == 1 or workload.sizes[loop] < nest.lanes:
+        return False
+    if workload.parallel[loop]:
+        return not nest.widens
+    steps = prod(workload.sizes[d] for d in workload.main.loops if not workload.parallel[d])
+    summed = nest.is_contraction and nest.lanes == 2
+    return steps >= nest.lanes * (LEAST_WORDS_TO_SUM if summed else LEAST_WORDS_TO_REDUCE)
+
+
 def schemes(roles: Roles, harts: int, machine: Machine) -> Iterator[Scheme]:
     workload, main = roles.workload, roles.workload.main
-    packings = [(None, 1)] + [(d, main.nest.lanes) for d in main.loops if main.nest.lanes > 1]
+    packings = [(None, 1)] + [(d, main.nest.lanes) for d in main.loops if _can_pack(workload, d)]
     reusing = [
         d
         for position, d in enumerate(main.loops[: workload.shared])

@@ -4,13 +4,16 @@ from functools import cached_property
 from math import prod
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import Float64Type
+from xdsl.dialects.builtin import Float64Type, f16
 
+from lowering.dialects.buffers import WORD_BYTES, size_bytes
 from lowering.dialects.nest import Access, NestOp
 from lowering.dispatch.aliasing import Effects, effects
 from lowering.dispatch.sizes import nominal
 from lowering.expand import can_pack, estimated_cycles, packed_lanes
 from lowering.index import facts
+from lowering.kernel.packing import widened_operands
+from lowering.kernel.payload import Payload
 from lowering.target import Target
 
 SCALAR_ELEMENTS = 16
@@ -87,8 +90,16 @@ class NestSummary:
         return position >= self.input_count and any(facts(n).least < 1 for n in unspanned)
 
     @cached_property
+    def widens(self) -> bool:
+        """Whether it sums f16 into f32, which packs only along the sum."""
+        halves = any(access.element == f16 for access in self.accesses)
+        return halves and bool(widened_operands(Payload(self.op)))
+
+    @cached_property
     def lanes(self) -> int:
         """Elements that one instruction can take, if the operands' layout allows."""
+        if self.widens:
+            return WORD_BYTES // size_bytes(f16)
         lanes = packed_lanes(self.op.payload)
         return lanes if lanes > 1 and can_pack(self.op.payload, lanes, self.target) else 1
 
@@ -111,13 +122,17 @@ class NestSummary:
         return sum(not reduces or self.is_reduced_over(access) for access in self.accesses)
 
     def _cycles(self, lanes: int, accesses: float) -> float:
-        issue = max(1 / lanes, estimated_cycles(self.op.payload, lanes, self.target))
-        return issue + accesses * _UNSTREAMED_ACCESS_CYCLES
+        return max(1 / lanes, self._issue_cycles(lanes)) + accesses * _UNSTREAMED_ACCESS_CYCLES
+
+    def _issue_cycles(self, lanes: int) -> float:
+        if self.widens and lanes > 1:
+            return 1 / lanes
+        return estimated_cycles(self.op.payload, lanes, self.target)
 
     @property
     def issue_cycles(self) -> float:
         """The least that the FPU needs for one iteration. Only moving an element needs nothing."""
-        return estimated_cycles(self.op.payload, self.lanes, self.target)
+        return self._issue_cycles(self.lanes)
 
     @property
     def work_cycles(self) -> float:

@@ -56,7 +56,7 @@ def _word_starts(space: Space, argument: int, packed: int | None) -> list[Size]:
     return [space.offsets[argument], *(loop.stride(argument) for loop in others)]
 
 
-def _widened_operands(payload: Payload) -> tuple[int, ...]:
+def widened_operands(payload: Payload) -> tuple[int, ...]:
     def narrow(value: SSAValue) -> int | None:
         op = value.owner
         if not isinstance(op, arith.ExtFOp) or not isinstance(op.input, BlockArgument):
@@ -172,7 +172,7 @@ def choose_packing(payload: Payload, space: Space, target: Target) -> PackedLoop
         return None
     if payload.opaque:
         return "the payload has effects of its own"
-    widened = _widened_operands(payload)
+    widened = widened_operands(payload)
     lanes = LANES[f16] if widened else packed_lanes(payload.block)
     if verbatim:
         lanes = WORD_BYTES // size_bytes(payload.element(payload.outputs[0]))
