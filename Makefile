@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 KERNELS ?= 5000
 GRAPHS ?= 2000
+TILINGS ?= 300
 SEED ?= 0
 BIN := $(VENV)/bin
 
@@ -24,6 +25,7 @@ lint: $(VENV)/.dev
 fuzz: $(VENV)/.dev emulator
 	$(BIN)/python -m tests.fuzz --count $(KERNELS) --seed $(SEED)
 	$(BIN)/python -m tests.fuzz --count $(GRAPHS) --seed $(SEED) --graphs
+	$(BIN)/python -m tests.fuzz.tilings $(SEED) $(TILINGS)
 
 bench: $(VENV)/.dev emulator
 	$(BIN)/pytest bench

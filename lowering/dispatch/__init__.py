@@ -4,6 +4,7 @@ from lowering.dispatch.defer_checks import DeferChecksPass
 from lowering.dispatch.form_dispatches import FormDispatchesPass
 from lowering.dispatch.keep_in_tcdm import KeepInTcdmPass
 from lowering.dispatch.merge_loops import MergeLoopsPass
+from lowering.dispatch.name_dispatches import NameDispatchesPass
 from lowering.dispatch.split_reductions import SplitReductionsPass
 from lowering.memory.place_buffers import PlaceBuffersPass
 
@@ -11,6 +12,7 @@ PASSES = (
     SplitReductionsPass(),
     FormDispatchesPass(),
     MergeLoopsPass(),
+    NameDispatchesPass(),
     DeferChecksPass(),
     KeepInTcdmPass(),
     PlaceBuffersPass(),

@@ -96,7 +96,6 @@ class Former:
         self.target = target_of(module)
         # The rest may go to buffers that stay in the TCDM between dispatches.
         self.tile_bytes = available_bytes(module) * 3 // 5
-        self.count = 0
 
     def join(self, first: Group, second: Group) -> Group | None:
         if len(first.nests) + len(second.nests) > _MOST_NESTS:
@@ -179,14 +178,9 @@ class Former:
         if all(nest.is_scalar for nest in nests):
             return
         workload = Workload(group.nests)
-        main, entangled = workload.main.nest, workload.entangled()
+        entangled = workload.entangled()
         in_place = list(dict.fromkeys(o.buffer for o in workload.operands if o in entangled))
-        kind = "product" if main.is_contraction else "map" if all(main.parallel) else "reduce"
-        shape = "x".join(str(n) if isinstance(n, int) else "D" for n in main.bounds) or "1"
-        label = f"dispatch_{self.count}_{kind}_{shape}"
-        self.count += 1
-        dispatch = DispatchOp(label, group.shared, Block(), in_place)
-        dispatch.location = main.op.location
+        dispatch = DispatchOp("", group.shared, Block(), in_place)
         Rewriter.insert_op(dispatch, InsertPoint.after(last))
         for nest, shared in group.nests:
             loops = kept_loops(nest.op)

@@ -1,4 +1,4 @@
-// RUN: snitchc opt %s -p read-stage,flatten-stage,form-dispatches --split-input-file | filecheck %s
+// RUN: snitchc opt %s -p read-stage,flatten-stage,form-dispatches,name-dispatches --split-input-file | filecheck %s
 
 // A fill, a product and its epilogue share the two parallel loops. The next product reads whole
 // rows, and takes its own fill along, however early that came.

@@ -1,0 +1,26 @@
+"""The names by which reports list dispatches, and by which users give them tile sizes."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.passes import ModulePass
+
+from lowering.dialects.cluster import DispatchOp
+from lowering.dispatch.workload import Workload
+
+
+@dataclass(frozen=True)
+class NameDispatchesPass(ModulePass):
+    """Name each dispatch by its number, and by the kind and the loops of its main nest."""
+
+    name = "name-dispatches"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        dispatches = (inner for inner in op.walk() if isinstance(inner, DispatchOp))
+        for number, dispatch in enumerate(dispatches):
+            main = Workload.of(dispatch).main.nest
+            kind = "product" if main.is_contraction else "map" if all(main.parallel) else "reduce"
+            shape = "x".join(str(n) if isinstance(n, int) else "D" for n in main.bounds) or "1"
+            dispatch.label = StringAttr(f"dispatch_{number}_{kind}_{shape}")
+            dispatch.location = main.op.location
