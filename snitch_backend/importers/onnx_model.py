@@ -102,7 +102,7 @@ def _is_defined_by_others(operator: str) -> bool:
 def _linalg(model: onnx.ModelProto, path: Path) -> str:
     """The standard defines many operators by simpler ones, which helps where IREE lacks one."""
     nodes = _number_nodes(model.graph)
-    expanded: set[str] = set()
+    expanded = {"MeanVarianceNormalization"}  # IREE lowers it, but ignores its epsilon
     blamed: CompileError | None = None
     while True:
         try:
