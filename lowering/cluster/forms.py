@@ -11,9 +11,9 @@ from lowering.cluster.scheme import Scheme
 from lowering.dialects.buffers import WORD_BYTES, element_type, in_tcdm
 from lowering.dialects.cluster import DispatchOp
 from lowering.dialects.nest import Size
-from lowering.dispatch.sizes import Term, monomial
 from lowering.dispatch.workload import Operand, Workload
 from lowering.index import INDEX, facts
+from lowering.sizes import Term, monomial
 
 
 class Axis(NamedTuple):

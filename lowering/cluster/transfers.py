@@ -16,8 +16,8 @@ from lowering.cluster.plan import Tile
 from lowering.cluster.steps import Position, Steps
 from lowering.dialects import cluster
 from lowering.dialects.nest import Size
-from lowering.dispatch.sizes import nominal, polynomial
 from lowering.index import IndexBuilder, facts
+from lowering.sizes import nominal, polynomial
 
 _BURST_BEATS = 4
 

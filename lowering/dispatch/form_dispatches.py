@@ -19,9 +19,9 @@ from lowering.dialects.nest import NestOp
 from lowering.dispatch.aliasing import Effects, effects
 from lowering.dispatch.reindex import kept_loops, reindex
 from lowering.dispatch.scratch import available_bytes
-from lowering.dispatch.sizes import nominal, polynomial
 from lowering.dispatch.summary import NestSummary
 from lowering.dispatch.workload import Workload
+from lowering.sizes import nominal, polynomial
 from lowering.target import Target, target_of
 
 _DISPATCH_CYCLES = 300

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from lowering.dialects.cluster import DispatchOp
 from lowering.dialects.nest import NestOp
 from lowering.dispatch.reindex import builder_before, kept_loops, reindex
-from lowering.dispatch.sizes import polynomial
+from lowering.sizes import polynomial
 
 
 def _continues(nest: NestOp, outer: int, inner: int) -> bool:

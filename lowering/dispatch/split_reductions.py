@@ -20,9 +20,9 @@ from lowering.dispatch.reindex import (
     reindexed_accesses,
     reindexed_payload,
 )
-from lowering.dispatch.sizes import nominal
 from lowering.dispatch.summary import NestSummary
 from lowering.index import INDEX
+from lowering.sizes import nominal
 from lowering.target import target_of
 
 _LEAST_CYCLES = 2000

@@ -9,11 +9,11 @@ from xdsl.dialects.builtin import Float64Type, f16
 from lowering.dialects.buffers import WORD_BYTES, size_bytes
 from lowering.dialects.nest import Access, NestOp
 from lowering.dispatch.aliasing import Effects, effects
-from lowering.dispatch.sizes import nominal
 from lowering.expand import can_pack, estimated_cycles, packed_lanes
 from lowering.index import facts
 from lowering.kernel.packing import widened_operands
 from lowering.kernel.payload import Payload
+from lowering.sizes import nominal
 from lowering.target import Target
 
 SCALAR_ELEMENTS = 16

@@ -14,9 +14,9 @@ from lowering.dialects.buffers import element_type, size_bytes
 from lowering.dialects.cluster import DispatchOp
 from lowering.dialects.nest import NestOp, Size
 from lowering.dispatch.aliasing import Effects, roots
-from lowering.dispatch.sizes import NOMINAL_SIZE, Polynomial, nominal, polynomial
 from lowering.dispatch.summary import NestSummary
 from lowering.index import facts
+from lowering.sizes import NOMINAL_SIZE, Polynomial, nominal, polynomial
 from lowering.target import target_of
 
 _SHARED_ROW_BYTES = 2048

@@ -7,10 +7,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import Pure
 
 from lowering.dialects.nest import NestOp
-from lowering.dispatch.sizes import polynomial
 from lowering.index import IndexBuilder
 from lowering.kernel.payload import Payload, has_effects
 from lowering.kernel.space import Space
+from lowering.sizes import polynomial
 
 
 def _filled_value(nest: NestOp) -> SSAValue | None:

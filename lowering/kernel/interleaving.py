@@ -13,17 +13,19 @@ from dataclasses import dataclass, replace
 from isa.machine import Machine
 from lowering.dialects.buffers import in_tcdm
 from lowering.dialects.nest import Size
-from lowering.dispatch.sizes import nominal
 from lowering.index import IndexBuilder, facts
 from lowering.kernel.packing import accumulated, can_reorder
-from lowering.kernel.program import Program, in_fp_register, issue_slots
+from lowering.kernel.pressure import in_fp_register
+from lowering.kernel.program import Program, issue_slots
 from lowering.kernel.space import Loop, Space, nominal_trips
+from lowering.sizes import nominal
 
 FP_REGISTERS = 29
 """Those that are not streams."""
+PEAK_FP_VALUES = 48
 INTEGER_REGISTERS = 14
 """Roughly those that pointers and counters leave."""
-MOST_BODY_SLOTS = 1200
+MOST_BODY_SLOTS = 2400
 """A longer loop body would crowd the shared instruction cache, and take long to compile."""
 SEGMENT_CYCLES = 25
 """To change the number of chains: a fence, new stream jobs and cold code."""
@@ -40,7 +42,7 @@ class Width:
     enough: int
     """Hide the latency."""
     most: int
-    """Fit the registers."""
+    """Fit the registers, or nearly."""
     roomy: int
     """Fit the registers together with the program's constants."""
 
@@ -50,9 +52,9 @@ class Width:
             return Width(1, 1, 1)
         varying = frozenset((*space.loops[-1].strides, *program.payload.outputs))
         fp, integer = (max(1, count) for count in program.registers(varying))
-        most = min(
-            (FP_REGISTERS - min(program.constants, 3)) // fp, MOST_BODY_SLOTS // (program.slots + 1)
-        )
+        # The peak is brief, and a few spills there cost less than a stall at every instruction.
+        spilling = min(machine.latency("fma") - 1, PEAK_FP_VALUES // fp)
+        most = min(max(FP_REGISTERS // fp, spilling), MOST_BODY_SLOTS // (program.slots + 1))
         if any(not in_fp_register(value) for value in program.users):
             most = min(most, INTEGER_REGISTERS // integer)
         most = max(1, most)

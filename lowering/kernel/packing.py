@@ -14,12 +14,12 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from lowering.dialects.buffers import WORD_BYTES, in_tcdm, size_bytes
 from lowering.dialects.nest import Size
-from lowering.dispatch.sizes import nominal
 from lowering.expand import packed_lanes, why_not_packed
 from lowering.index import Condition, IndexBuilder, facts, known
 from lowering.kernel.lanes import LANES
 from lowering.kernel.payload import Payload
 from lowering.kernel.space import Space, nominal_trips
+from lowering.sizes import nominal
 from lowering.target import Target
 
 LEAST_WORDS_TO_SUM, LEAST_WORDS_TO_REDUCE = 2, 5

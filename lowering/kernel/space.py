@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from lowering.dialects.nest import NestOp, Size
-from lowering.dispatch.sizes import nominal, polynomial
 from lowering.index import IndexBuilder, known
+from lowering.sizes import nominal, polynomial
 
 
 @dataclass(frozen=True)
