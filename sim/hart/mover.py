@@ -5,7 +5,7 @@ from typing import Annotated
 from sim.errors import Misuse, Unsupported
 from sim.handshake import NEVER, Arbiter
 from sim.hart.job import BOUND_MASK, REPEAT_MASK, Job
-from sim.native import inline, load, u32, u64
+from sim.native import inline, load, prefetch, u32, u64
 from sim.shared.memory import Memory
 from sim.shared.races import Agent, origin_of
 
@@ -116,7 +116,6 @@ class Mover:
             value: u64 = load(self._memory.host(self.address), 8)
             self._append(value, self.job.order, self.address, now)
             self._reads_held += 1
-            self._memory.races.expect(self.address)
 
     def _store(self, now: u64) -> None:
         first: u32 = self._first
@@ -239,7 +238,10 @@ class Mover:
 
     @inline
     def _buffer_address(self, address: u32) -> None:
-        self._addresses[self._address_count] = self._wrap(address)
+        address = self._wrap(address)
+        prefetch(self._memory.host(address))
+        self._memory.races.expect(address)
+        self._addresses[self._address_count] = address
         self._address_count += 1
 
     @inline

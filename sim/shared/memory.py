@@ -5,13 +5,14 @@ from enum import IntEnum, auto
 from typing import Annotated
 
 from isa.machine import Machine
-from sim.native import address_of, i32, inline, load, pointer, store, u32, u64
+from sim.native import address_of, i32, inline, load, pointer, prefetch, store, u32, u64
 from sim.op import Action
 from sim.shared.races import BEAT_WORDS, Races
 
 PAGE_BYTES = 1 << 20
 PAGES = (1 << 32) // PAGE_BYTES
 ZERO_MEMORY_BYTES = 1 << 16
+READ_AHEAD_BYTES = 256  # a hint for the host's cache
 CLINT_BASE = 0xFFFF_0000
 
 
@@ -141,12 +142,14 @@ class Memory:
         if self.strict:
             self.races.read_beat(address, order, origin, now)
         source: pointer = self.host(address)
+        prefetch(source + READ_AHEAD_BYTES)
         word: u32
         for word in range(BEAT_WORDS):
             store(to + 8 * word, 8, load(source + 8 * word, 8))
 
     def write_beat(self, address: u32, source: pointer, order: u64, origin: u64, now: u64) -> None:
         target: pointer = self.host(address)
+        prefetch(target + READ_AHEAD_BYTES)
         changed: u32 = 0
         word: u32
         for word in range(BEAT_WORDS):

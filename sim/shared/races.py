@@ -33,6 +33,7 @@ TAG_SHIFT = 44
 DRAM_RECORDS = 1 << 10
 BARRIERS_KEPT = 256
 BEAT_WORDS = 8
+RECORDS_AHEAD = 32  # a hint for the host's cache
 
 
 class Agent(IntEnum):
@@ -138,6 +139,7 @@ class Races:
             elif load(record + READ_ORDER, 8) < order:
                 store(record + READ_ORDER, 8, order)
                 store(record + READ_NOTE, 8, note)
+            prefetch(record + RECORDS_AHEAD * RECORD_BYTES)
             record += RECORD_BYTES
 
     def write_beat(self, address: u32, words: u32, order: u64, origin: u64, now: u64) -> None:
@@ -150,6 +152,7 @@ class Races:
                 if max(load(record + READ_ORDER, 8), load(record + WRITE_ORDER, 8)) > order:
                     self._check_write(record, address + 8 * word, order, note)
                 _record_write(record, order, note, now)
+            prefetch(record + RECORDS_AHEAD * RECORD_BYTES)
             record += RECORD_BYTES
 
     def _check_write(self, record: pointer, address: u32, order: u64, note: u64) -> None:
