@@ -18,7 +18,8 @@ from lowering.kernel.accumulators import Accumulator, Row, product_for
 from lowering.kernel.control import Carried, counted_loop, possible_values, switch
 from lowering.kernel.jobs import Role
 from lowering.kernel.nan_watch import apply_watches, watch_of
-from lowering.kernel.program import in_fp_register, is_fp_work, issue_slots
+from lowering.kernel.pressure import in_fp_register
+from lowering.kernel.program import is_fp_work, issue_slots
 from lowering.kernel.schedule import Schedule
 from lowering.kernel.scopes import is_pure
 from lowering.kernel.sweeps import Sweep

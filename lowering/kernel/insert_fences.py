@@ -21,7 +21,7 @@ from isa.machine import Machine
 from lowering.dialects import cluster, stream
 from lowering.dialects.buffers import in_tcdm
 from lowering.index import IndexBuilder
-from lowering.kernel.program import in_fp_register
+from lowering.kernel.pressure import in_fp_register
 
 
 class Activity(NamedTuple):

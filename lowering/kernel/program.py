@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Collection
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import AnyFloat, VectorType, f16, f64, i1, i64
+from xdsl.dialects.builtin import f16, f64, i1
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -18,14 +19,11 @@ from lowering.index import IndexBuilder, known
 from lowering.kernel.lanes import PAIR, broadcast, word_type
 from lowering.kernel.packing import Packing
 from lowering.kernel.payload import Payload, live_ops, reached_arguments, sources
+from lowering.kernel.pressure import in_fp_register, registers_held
 from lowering.target import Target
 
 _COMMUTATIVE = ("vfadd", "vfmul", "vfmac", "vfmre", "vfmin", "vfmax")
 _FREE = (fpu.RetypeOp, fpu.BitsOp, arith.ConstantOp)
-
-
-def in_fp_register(value: SSAValue) -> bool:
-    return isinstance(value.type, AnyFloat | VectorType)
 
 
 def is_fp_work(op: Operation) -> bool:
@@ -134,34 +132,13 @@ class Program:
             _use_lane_zero(expansion.body, expansion.body.args[argument])
         return expansion.body
 
-    def registers(self, varying: frozenset[int]) -> tuple[int, int]:
+    def registers(self, varying: Collection[int]) -> tuple[int, int]:
         """The most FP and integer registers that one chain holds, of what `varying` feeds."""
-        live = {
-            value for value in self.results.values() if self.reached.get(value, set()) & varying
-        }
-        held = Counter(kind for value in live for kind in _registers_of(value))
-        most = held.copy()
-        for op in reversed(self.ops):
-            for value in live.intersection(op.results):
-                live.remove(value)
-                held.subtract(_registers_of(value))
-            for value in self.sources[op]:
-                direct = value.owner is self.block and len(self.users[value]) == 1
-                if value not in live and not direct and self.reached.get(value, set()) & varying:
-                    live.add(value)
-                    held.update(_registers_of(value))
-            most |= held
-            # An input is fetched just before its first user, and its only user reads the stream.
-            for value in self.sources[op]:
-                if value in live and value.owner is self.block and self.users[value][0] is op:
-                    live.remove(value)
-                    held.subtract(_registers_of(value))
-        return most["fp"], most["integer"]
+        # The only user of an operand reads it from its stream.
+        direct = {a for a in self.block.args if len(self.users[a]) == 1}
+        fed = {value for value, reached in self.reached.items() if not reached.isdisjoint(varying)}
+        return registers_held(self.ops, self.sources, self.results.values(), fed - direct)
 
     def release(self) -> None:
         """Drop the uses that the detached block makes of values in the module."""
         self.block.drop_all_references()
-
-
-def _registers_of(value: SSAValue) -> tuple[str, ...]:
-    return ("fp",) if in_fp_register(value) else ("integer",) * (1 + (value.type == i64))
