@@ -50,15 +50,15 @@ class Allocation:
     """Values that live in the frame."""
 
 
-def allocate(function: Function, excluded: Collection[Value]) -> Allocation:
+def allocate(function: Function, liveness: Liveness, excluded: Collection[Value]) -> Allocation:
     """Gives new code, which names none of the `excluded` registers unless `function` does."""
-    return _Allocator(function, excluded).run()
+    return _Allocator(function, liveness, excluded).run()
 
 
 class _Allocator:
-    def __init__(self, function: Function, excluded: Collection[Value]) -> None:
+    def __init__(self, function: Function, liveness: Liveness, excluded: Collection[Value]) -> None:
         self._function = function
-        self._live = Liveness(function)
+        self._live = liveness
         self._file = RegisterFile(self._live, excluded)
         self._loops: dict[Loop, Loop] = {}
         self._carried_in_slots = 0

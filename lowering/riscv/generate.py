@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from isa.machine import Machine
 from lowering.riscv.allocate import Allocation, allocate
-from lowering.riscv.code import STREAMS, Function, Instruction, Loop, Value, walk
+from lowering.riscv.code import FIRST_FLOAT, STREAMS, Function, Instruction, Loop, Value, walk
 from lowering.riscv.copy_accumulators import copy_accumulators
 from lowering.riscv.dead_code import remove_dead_code
 from lowering.riscv.fill_waits import fill_waits
@@ -12,6 +12,7 @@ from lowering.riscv.fold_streams import fold_streams
 from lowering.riscv.frame import FAR_BASE, FAR_SCRATCH, Frame
 from lowering.riscv.frep import avoid_full_buffer, make_plain, why_not_frep
 from lowering.riscv.layout import lay_out
+from lowering.riscv.liveness import Liveness
 from lowering.riscv.order_stores import order_stores
 from lowering.riscv.schedule import schedule_reloads, schedule_values
 from lowering.riscv.split_returns import split_returns
@@ -46,27 +47,34 @@ class Generator:
         fill_waits(function.body)
         copy_accumulators(function)
         schedule_values(function, self.machine)
-        allocation = self._allocate(function, STREAMS)
-        frame = Frame(allocation.body, self.budget_bytes)
-        if not frame.is_large:
-            # Scheduling changes which slots are in use together.
-            schedule_reloads(allocation.body, self.machine)
-            frame = Frame(allocation.body, self.budget_bytes)
-        if frame.is_large:
-            allocation = self._allocate(function, (*STREAMS, FAR_BASE, FAR_SCRATCH))
-            frame = Frame(allocation.body, self.budget_bytes)
+        allocation, frame = self._allocate_with_frame(function)
         frame.finish(self.far_symbol)
         self.spills = allocation.spills
         self.stack_bytes, self.far_bytes = frame.stack_bytes, frame.far_bytes
         avoid_full_buffer(allocation.body, self.machine.frep_depth)
         return lay_out(allocation.body, f".L{self.number}_")
 
-    def _allocate(self, function: Function, excluded: tuple[Value, ...]) -> Allocation:
+    def _allocate_with_frame(self, function: Function) -> tuple[Allocation, Frame]:
+        """A large frame needs registers of its own, so try without unless it is sure to be one."""
+        liveness = Liveness(function)
+        integers, floats = (max(live - FIRST_FLOAT, 0) for live in liveness.pressure)
+        if 4 * integers + 8 * floats <= self.budget_bytes:
+            allocation, liveness = self._allocate(function, liveness, STREAMS)
+            schedule_reloads(allocation.body, self.machine)
+            if not (frame := Frame(allocation.body, self.budget_bytes)).is_large:
+                return allocation, frame
+        allocation, _ = self._allocate(function, liveness, (*STREAMS, FAR_BASE, FAR_SCRATCH))
+        return allocation, Frame(allocation.body, self.budget_bytes)
+
+    def _allocate(
+        self, function: Function, liveness: Liveness, excluded: tuple[Value, ...]
+    ) -> tuple[Allocation, Liveness]:
         """Moves and spills can spoil an FREP, and the plain loop in its place needs a register."""
-        allocation = allocate(function, excluded)
+        allocation = allocate(function, liveness, excluded)
         while self._give_up_freps(allocation.loops):
-            allocation = allocate(function, excluded)
-        return allocation
+            liveness = Liveness(function)
+            allocation = allocate(function, liveness, excluded)
+        return allocation, liveness
 
     def _give_up_freps(self, forms: dict[Loop, Loop]) -> bool:
         """Make a plain loop of each FREP whose form breaks a rule."""

@@ -155,7 +155,7 @@ class Integers(Words):
         return self._divide_unsigned(a, divisor).within(least // divisor, most // divisor, multiple)
 
     def _divider(self, mnemonic: str, a: Word, b: Word, signed: bool, by_one: Word) -> Value:
-        """The signed divider is wrong for -1 by 1 (docs/hardware.md), so that case avoids it."""
+        """The signed divider gets -1 / 1 wrong (docs/hardware.md#instructions)."""
         result = self._binary(mnemonic if signed else mnemonic + "u", a, b)
         if not signed or not a.least <= -1 <= a.most:
             return result

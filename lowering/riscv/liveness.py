@@ -36,7 +36,8 @@ class Liveness:
         self.after: dict[Node, set[Value]] = {}
         self._clock = 0
         self._number(function.body, LoopFacts(0))
-        self._scan(function.body, (set(), set()))
+        self.pressure = self._scan(function.body, (set(), set()))
+        """The most integers and floats that are live at once."""
 
     def _use(self, at: Node | Block, values: Sequence[Value], loop: LoopFacts) -> None:
         self._clock += 1

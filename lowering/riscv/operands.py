@@ -25,8 +25,11 @@ class Operands(dict[SSAValue, Operand]):
         self._integers = integers
         self._pairs = pairs
         self.deferred: dict[SSAValue, Callable[[], Value]] = {}
-        """Float constants. Made at each use, they are shared and hoisted like any pure work, but
-        hold no register before their first use, nor on paths that have none."""
+        """Float constants, and floats that arrive in integer registers.
+
+        Made at each use, they are shared and hoisted like any pure work, but hold no register
+        before their first use, nor on paths that have none.
+        """
 
     def __missing__(self, value: SSAValue) -> Operand:
         return self.deferred[value]()

@@ -1,6 +1,7 @@
 """Instruction selection: walks a function and handles its control flow, memory and calls."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import IntegerType
@@ -310,7 +311,8 @@ class Selector:
             if first.is_float:
                 self._operands[value] = first
             elif in_float_register(value.type):
-                self._operands[value] = self._floats.from_words(parts, bit_width(value.type))
+                make = partial(self._floats.from_words, parts, bit_width(value.type))
+                self._operands.deferred[value] = make
             else:
                 self._operands.bind([value], parts)
 
