@@ -15,7 +15,7 @@ from lowering.kernel.movers import LEAST_STEPS_TO_STORE
 _NEST_CYCLES = 30
 """Configuring and draining the streams of one nest."""
 _HANDOVER_CYCLES = 4
-"""Going from one tile of a flow to the next."""
+"""Between the FREPs of a flow, unless the sequencer has room for a plain step to fill the gap."""
 _RAGGED_CYCLES = 25
 """What a nest loses when its bounds are not whole granules."""
 _SPLIT_CYCLES = 40
@@ -23,7 +23,7 @@ _SPLIT_CYCLES = 40
 _SYNC_CYCLES = 30
 """From one transfer's end to the next one's first beat: poll, barrier, launch and start-up."""
 _LAUNCH_CYCLES = 10
-_ROW_IN_CYCLES, _ROW_OUT_CYCLES = 1.5, 3.0
+_ROW_CYCLES = 1.5
 _UNCACHED_ACCESS_CYCLES = 9
 """A hart's load or store in DRAM."""
 
@@ -140,8 +140,12 @@ def _start_cycles(plan: Plan, member: Member, iteration_cycles: float, ragged: b
     """What all runs of the nest lose at their ends. A long payload also has constants to fetch."""
     starts = prod(plan.counts[d] for d in member.loops)
     if plan.scheme.flowing:
-        main = member is plan.workload.main
-        return starts * _HANDOVER_CYCLES + plan.counts[0] * _NEST_CYCLES if main else _NEST_CYCLES
+        if member is not plan.workload.main:
+            return _NEST_CYCLES
+        hidden = 3 * plan.scheme.interleave < plan.machine.frep_depth
+        return (
+            starts * (1 if hidden else _HANDOVER_CYCLES) + plan.counts[0] * plan.scheme.interleave
+        )
     return starts * (
         _NEST_CYCLES + ragged * _RAGGED_CYCLES + 2 * iteration_cycles * plan.scheme.lanes
     )
@@ -172,9 +176,12 @@ def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
     row_beats = (row_bytes + (0 if aligned else slack)) / machine.dma_beat_bytes
     rows = prod(counts)
     launching = rows / max(counts, default=1) * _LAUNCH_CYCLES
+    # DRAM has two bursts in flight each way, so a short row costs half a round trip.
+    trips = (0, 0) if near else (machine.dram_latency_cycles - 1, machine.dram_latency_cycles + 2)
     load, store = (
-        max(launching, rows * max(row_beats * beat_cycles, least)) + _LAUNCH_CYCLES / 2
-        for least in (_ROW_IN_CYCLES, _ROW_IN_CYCLES if near else _ROW_OUT_CYCLES)
+        max(launching, rows * max(row_beats * beat_cycles, _ROW_CYCLES, trip / 2))
+        + _LAUNCH_CYCLES / 2
+        for trip in trips
     )
     return load * form.is_loaded, store * form.is_stored, rows * row_beats
 

@@ -44,9 +44,7 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
-def lay_out(
-    form: Form, roles: Roles, scheme: Scheme, extents: Sequence[int], machine: Machine
-) -> Layout:
+def lay_out(form: Form, roles: Roles, scheme: Scheme, extents: Sequence[int]) -> Layout:
     """For a tile with room for `extents` iterations of each loop."""
     if form.busy and scheme.woven_words:
         return _woven(form, scheme, extents)
@@ -55,7 +53,7 @@ def lay_out(
     pitch_bytes = WORD_BYTES if form.spread else size
     for position, axis in enumerate(reversed(form.axes)):
         if position > 0:
-            pitch_bytes = _pitch(form, roles, scheme, position, pitch_bytes, machine)
+            pitch_bytes = _pitch(form, roles, scheme, position, pitch_bytes)
         count = 1
         for d, step in axis.steps.items():
             count += abs(step) * (extents[d] - 1)
@@ -67,13 +65,11 @@ def lay_out(
     return layout
 
 
-def _pitch(
-    form: Form, roles: Roles, scheme: Scheme, position: int, least_bytes: int, machine: Machine
-) -> int:
+def _pitch(form: Form, roles: Roles, scheme: Scheme, position: int, least_bytes: int) -> int:
     """Bytes between neighbours along the axis that is `position` from the innermost."""
     if scheme.lanes == 1 and least_bytes % WORD_BYTES:
         return least_bytes
-    words, banks = -(-least_bytes // WORD_BYTES), machine.tcdm_banks
+    words = -(-least_bytes // WORD_BYTES)
     steps = form.axes[-1 - position].steps
     if form.busy and roles.loop_of(form.operand, scheme.interleaved) in steps:
         # An odd number of beats keeps the DMA's rows aligned; where it hardly runs, of words.

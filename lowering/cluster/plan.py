@@ -49,7 +49,7 @@ class Plan:
         self.counts = [-(-n // size) for n, size in zip(workload.sizes, sizes, strict=True)]
         """Tiles along each loop, at the sizes that the workload is planned for."""
         extents = [scheme.room(d, size) for d, size in enumerate(sizes)]
-        layouts = [lay_out(form, roles, scheme, extents, machine) for form in forms]
+        layouts = [lay_out(form, roles, scheme, extents) for form in forms]
         self.order = self._order(forms, layouts)
         """The loops with more than one tile, outermost first."""
         self.tiles = [self._tile(*pair, extents) for pair in zip(forms, layouts, strict=True)]
@@ -91,7 +91,7 @@ class Plan:
             (limit - 1) // size * size + self.scheme.room(d, size)
             for d, (limit, size) in enumerate(zip(self.roles.limits, self.sizes, strict=True))
         ]
-        layout = lay_out(form, self.roles, self.scheme, room, self.machine)
+        layout = lay_out(form, self.roles, self.scheme, room)
         return Tile(form, layout, room, -1, whole=True)
 
     def is_needed_last(self, tile: Tile) -> bool:
