@@ -1,4 +1,4 @@
-"""Makes a whole program of a hand-written function, by adding a caller and placing its arguments."""
+"""Makes a whole program of a hand-written function: adds a caller and places its arguments."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
