@@ -33,6 +33,7 @@ bench: $(VENV)/.dev emulator
 docs: $(VENV)/.dev emulator build/corpus/cases.json
 	$(BIN)/python -m scripts.measure_math
 	$(BIN)/python -m bench.xdsl_comparison build/corpus --page docs/comparison.md
+	$(BIN)/python -m bench.performance
 	$(BIN)/python -m scripts.write_support_page build/corpus docs/support.md
 	$(BIN)/python -m tests.support.manual
 

@@ -27,16 +27,25 @@ def cases(folder, *patterns):
     return {k: v for k, v in listed.items() if any(fnmatch(k, p) for p in patterns or ["*"])}
 
 
-def run_case(folder, name, case, model="model.mlir", **options):
-    """Calls the model with each data file and checks its answers. Gives the program and runs."""
+def compile_case(folder, name, case, model="model.mlir", **options):
     parser = argparse.ArgumentParser()
     add_compiler_flags(parser)
     flags = parser.parse_args(case.get("flags", []))
-    path = Path(folder) / name
-    program = compiled(path / model, **{"entry": flags.entry} | target_flags(flags) | options)
-    calls = [read_call(p, program._manifest.signature) for p in sorted(path.glob("data*.npz"))]
+    options = {"entry": flags.entry} | target_flags(flags) | options
+    return compiled(Path(folder) / name / model, **options)
+
+
+def calls_and_checker(folder, name, case, program):
+    files = sorted((Path(folder) / name).glob("data*.npz"))
+    calls = [read_call(file, program._manifest.signature) for file in files]
     assert calls and all(call.answers for call in calls)
-    checker = Checker(None, calls, Tolerance(case["rtol"], case["atol"]))
+    return calls, Checker(None, calls, Tolerance(case["rtol"], case["atol"]))
+
+
+def run_case(folder, name, case, model="model.mlir", **options):
+    """Calls the model with each data file and checks its answers. Gives the program and runs."""
+    program = compile_case(folder, name, case, model, **options)
+    calls, checker = calls_and_checker(folder, name, case, program)
     runs = []
     for number, call in enumerate(calls):
         runs.append(program.run(*call.arguments, max_cycles=50_000_000))
