@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from lowering.graph.builder import Builder
 from lowering.graph.operations import (
     VIEWS,
     element_count,
     is_tensor,
-    under_views,
     used_values,
 )
 from lowering.graph.polynomial import product
@@ -36,6 +35,8 @@ class _Folder:
         self.positions: dict[Operation, int] = {}
         """The ops that can be evaluated, in program order."""
         self.arrays: dict[SSAValue, Array] = {}
+        self.stored: dict[Operation | Block, int] = {}
+        """For each of those ops, the elements of the constants behind it, up to its own size."""
         self.counter = itertools.count()
 
     def admit(self, op: Operation) -> bool:
@@ -49,6 +50,9 @@ class _Folder:
         ):
             return False
         self.positions[op] = next(self.counter)
+        own = max((element_count(v) or 0 for v in op.results if is_tensor(v)), default=0)
+        behind = sum(self.stored[value.owner] for value in used_values(op))
+        self.stored[op] = own if isinstance(op, arith.ConstantOp) else min(own, behind)
         return True
 
     def _is_affordable(self, op: Operation) -> bool:
@@ -76,23 +80,22 @@ class _Folder:
         return [self.arrays[result] for result in op.results]
 
 
-def _stored_elements(op: Operation) -> int:
-    """The elements of the constants that `op` reads."""
-    sources = {under_views(value) for value in used_values(op) if is_tensor(value)}
-    return sum(element_count(v) or 0 for v in sources if isinstance(v.owner, arith.ConstantOp))
-
-
-def _is_worth_storing(op: Operation, shapes: Shapes) -> bool:
+def _is_worth_storing(op: Operation, shapes: Shapes, stored: int) -> bool:
+    """`stored` counts the elements of the constants that `op` depends on."""
     if isinstance(op, (arith.ConstantOp, tensor.EmptyOp, *VIEWS)):
         return False
     count = max(element_count(result) or 0 for result in op.results)
     if (generic := Structured.of(shapes, op)) is None:
-        stored = _stored_elements(op)
-        return count <= FREE_ELEMENTS or (stored > 0 and count <= 16 * stored)
+        # The first parts of a concatenation wait to see whether the rest is constant too.
+        unfinished = all(
+            isinstance(use.operation, tensor.InsertSliceOp) and use.index == 1
+            for use in op.results[0].uses
+        )
+        return not unfinished and count <= max(FREE_ELEMENTS, 2 * stored)
     if generic.only_moves:
-        return count <= _stored_elements(op)
+        return count <= stored
     counts_only = generic.cost <= 2 and generic.is_elementwise and not generic.read_inputs
-    return not counts_only and count <= max(FREE_ELEMENTS, _stored_elements(op))
+    return not counts_only and count <= max(FREE_ELEMENTS, stored)
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ class FoldConstantsPass(TensorPass):
     def rewrite(self, function: func.FuncOp, shapes: Shapes) -> None:
         folder = _Folder(shapes)
         for op in shapes.walk(function):
-            if not folder.admit(op) or not _is_worth_storing(op, shapes):
+            if not folder.admit(op) or not _is_worth_storing(op, shapes, folder.stored[op]):
                 continue
             try:
                 arrays = folder.evaluate(op)

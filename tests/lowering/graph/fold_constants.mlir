@@ -42,3 +42,19 @@ func.func @failing_check_stays() -> tensor<2xi1> {
   } -> tensor<2xi1>
   return %r : tensor<2xi1>
 }
+
+// -----
+
+// Storing the half-filled tensor would only make a larger copy of it.
+// CHECK-LABEL: @concatenations
+// CHECK:       %first = tensor.insert_slice
+// CHECK:       %mixed = tensor.insert_slice %x into %first
+// CHECK:       arith.constant dense<[1, 2, 1, 2]>
+func.func @concatenations(%x: tensor<2xi32>) -> (tensor<4xi32>, tensor<4xi32>) {
+  %c = arith.constant dense<[1, 2]> : tensor<2xi32>
+  %e = tensor.empty() : tensor<4xi32>
+  %first = tensor.insert_slice %c into %e[0] [2] [1] : tensor<2xi32> into tensor<4xi32>
+  %mixed = tensor.insert_slice %x into %first[2] [2] [1] : tensor<2xi32> into tensor<4xi32>
+  %both = tensor.insert_slice %c into %first[2] [2] [1] : tensor<2xi32> into tensor<4xi32>
+  return %mixed, %both : tensor<4xi32>, tensor<4xi32>
+}
