@@ -16,6 +16,8 @@ _NEST_CYCLES = 30
 """Configuring and draining the streams of one nest."""
 _HANDOVER_CYCLES = 4
 """Between the FREPs of a flow, unless the sequencer has room for a plain step to fill the gap."""
+_LEAST_STEP_CYCLES = 150
+"""A shorter step of a flow does not cover the cores' part in handing over its tile."""
 _RAGGED_CYCLES = 25
 """What a nest loses when its bounds are not whole granules."""
 _SPLIT_CYCLES = 40
@@ -217,6 +219,8 @@ def estimate(plan: Plan) -> Estimate:
         beats += tile_beats * max(0, moves - 1)
         data_bytes += tile.layout.size_bytes * moves
     compute += beats * _stall_per_beat(plan)
+    if plan.scheme.flowing:
+        compute = max(compute, steps * _LEAST_STEP_CYCLES)
     step = compute / steps
     pauses = 0 if plan.scheme.flowing else (steps - 1) * sync
     overlapped = max(compute - step, moving - first - last + pauses)

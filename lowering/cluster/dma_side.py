@@ -104,7 +104,7 @@ class DmaSide:
             coming.start(program)
         self._wait_for_count(program.add(before, steady))
         hand_over()
-        self.load_first([tile for tile in self.plan.tiles if self.plan.is_needed_last(tile)])
+        self.load_first([t for t in self.plan.tiles if t.form.is_loaded and t not in self.loaded])
         program.insert(cluster.DmaWaitOp())
         hand_over()
 

@@ -29,25 +29,33 @@ class Placement:
 
     def __init__(self, plan: Plan, area: range) -> None:
         self.plan = plan
-        self.slots: dict[Tile, Slots] = {}
+        self._slots: dict[Tile, Slots] = {}
         end, beat = area.stop, Machine.dma_beat_bytes
-        tiles = sorted(plan.tiles, key=lambda tile: tile.slots * tile.layout.size_bytes)
+        housed = (tile for tile in plan.tiles if tile not in plan.lodgers)
+        tiles = sorted(housed, key=lambda tile: tile.slots * tile.layout.size_bytes)
         for tile in tiles[:-1]:
             end -= tile.layout.size_bytes * tile.slots
-            self.slots[tile] = Slots(end, tile.layout.size_bytes, tile.slots)
+            self._slots[tile] = Slots(end, tile.layout.size_bytes, tile.slots)
         for tile in tiles[-1:]:
             stride = (end - area.start - tile.layout.size_bytes) // max(1, tile.slots - 1)
-            self.slots[tile] = Slots(area.start, stride // beat * beat, tile.slots)
+            self._slots[tile] = Slots(area.start, stride // beat * beat, tile.slots)
+
+    def slots(self, tile: Tile) -> Slots:
+        if tile not in self.plan.lodgers:
+            return self._slots[tile]
+        (ring,) = (slots for host, slots in self._slots.items() if host.form.busy)
+        step, offset = self.plan.lodgers[tile]
+        return Slots(ring.offset(step) + offset, 0, 1)
 
     def extent(self, tile: Tile, epoch: int) -> range:
-        offset = self.slots[tile].offset(epoch)
+        offset = self.slots(tile).offset(epoch)
         return range(offset, offset + tile.layout.size_bytes)
 
     def busy_at_end(self) -> list[range]:
         """What the harts and the DMA may still use during the last step."""
         static = all(isinstance(bound, int) for bound in self.plan.workload.bounds)
         busy: list[range] = []
-        for tile in self.slots:
+        for tile in self.plan.tiles:
             last = [self.plan.epochs(tile) - 1]
             epochs = last if static and not tile.form.operand.written else range(tile.slots)
             busy += (self.extent(tile, epoch) for epoch in epochs)
@@ -60,7 +68,7 @@ class Placement:
             for phase in range(tile.slots):
                 mine = self.extent(tile, phase)
                 if all(mine.stop <= other.start or other.stop <= mine.start for other in busy):
-                    self.slots[tile] = self.slots[tile]._replace(phase=phase)
+                    self._slots[tile] = self._slots[tile]._replace(phase=phase)
                     early.append(tile)
                     break
         return early

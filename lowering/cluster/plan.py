@@ -53,7 +53,11 @@ class Plan:
         self.order = self._order(forms, layouts)
         """The loops with more than one tile, outermost first."""
         self.tiles = [self._tile(*pair, extents) for pair in zip(forms, layouts, strict=True)]
-        self.tcdm_bytes = sum(tile.slots * tile.layout.size_bytes for tile in self.tiles)
+        self.lodgers = self._lodgers() if scheme.flowing else {}
+        """The epilogues' tiles that move into buffers of the ring once those have fallen free: for
+        each, the step that was last in that buffer and the offset in it."""
+        housed = (tile for tile in self.tiles if tile not in self.lodgers)
+        self.tcdm_bytes = sum(tile.slots * tile.layout.size_bytes for tile in housed)
 
     def _order(self, forms: Sequence[Form], layouts: Sequence[Layout]) -> list[int]:
         """Of the shared loops, the one that leaves most data in place goes innermost."""
@@ -95,13 +99,24 @@ class Plan:
         return Tile(form, layout, room, -1, whole=True)
 
     def is_needed_last(self, tile: Tile) -> bool:
-        """Whether the tile is loaded only for the nests that run once everything has flowed by."""
+        """Whether the tile is only for the nests that run once everything has flowed by."""
         if not self.scheme.flowing:
             return False
         members = self.workload.members
         early = members[: members.index(self.workload.main) + 1]
-        used = (use.operand for member in early for use in member.uses)
-        return tile.form.is_loaded and tile.form.operand not in used
+        return all(use.operand is not tile.form.operand for m in early for use in m.uses)
+
+    def _lodgers(self) -> dict[Tile, tuple[int, int]]:
+        """Inputs arrive during the last two steps. The buffer between is for the next dispatch."""
+        room_bytes = max(tile.layout.size_bytes for tile in self.tiles if tile.form.busy)
+        taken = {self.steps - RING_SLOTS: 0, self.steps - 1: 0}
+        lodgers: dict[Tile, tuple[int, int]] = {}
+        for tile in filter(self.is_needed_last, self.tiles):
+            step = min(taken) if tile.form.is_loaded else max(taken)
+            if taken[step] + tile.layout.size_bytes <= room_bytes:
+                lodgers[tile] = step, taken[step]
+                taken[step] += tile.layout.size_bytes
+        return lodgers
 
     def last_share(self, loop: int) -> int:
         """The first hart's part of the short tile at the end of `loop`; 0 if there is none."""

@@ -115,7 +115,7 @@ class Sequencer:
             self._storing = any(tile.level >= 0 for tile in side.stored)
         ComputeSide(Steps(self.compute, placement), self.scratch, self.hart, barriers).emit()
         self._running = Running(number, effects(dispatch), placement, side)
-        for tile in plan.tiles:
+        for tile in (tile for tile in plan.tiles if tile not in plan.lodgers):
             role = "output" if tile.form.operand.written else "input"
             name = f"{role} {plan.workload.operands.index(tile.form.operand)}"
             for extent in (placement.extent(tile, epoch) for epoch in range(tile.slots)):

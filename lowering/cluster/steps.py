@@ -66,7 +66,7 @@ class Steps:
 
     def slot_offset(self, tile: Tile, position: Position) -> Size:
         """Bytes from the scratch space's start to the buffer that holds `tile` there."""
-        program, slots = self.program, self.placement.slots[tile]
+        program, slots = self.program, self.placement.slots(tile)
         epoch: Size = 0
         for d in self.plan.order[: tile.level + 1]:
             epoch = program.add(program.mul(epoch, self.counts[d]), position[d])

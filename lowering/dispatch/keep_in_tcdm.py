@@ -1,10 +1,12 @@
 """Keep temporaries out of DRAM."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 
 from xdsl.context import Context
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -20,11 +22,22 @@ from lowering.target import record, target_of
 
 _KEPT_FRACTION = 3
 """Buffers may take one part in so many of the scratch space; the rest is for tiles."""
+_STREAMING_BYTES = 50 << 10
+"""What tiles get first if an operand is larger than the TCDM: short tiles lose more than a trip to
+DRAM does."""
 
 
-def _bytes(alloc: memref.AllocOp) -> int:
+def _bytes(buffer: SSAValue) -> int:
     """0 if only the run will tell."""
-    return (static_length(alloc.memref) or 0) * size_bytes(element_type(alloc.memref))
+    return (static_length(buffer) or 0) * size_bytes(element_type(buffer))
+
+
+def _budget_bytes(module: ModuleOp) -> int:
+    available = available_bytes(module)
+    nests = (op for op in module.walk() if isinstance(op, NestOp))
+    largest = max((_bytes(buffer) for nest in nests for buffer in nest.input_buffers), default=0)
+    spare = available - _STREAMING_BYTES if largest > available else available
+    return max(0, min(spare, available // _KEPT_FRACTION))
 
 
 def _localize(dispatch: DispatchOp, free_bytes: int) -> None:
@@ -42,14 +55,14 @@ def _localize(dispatch: DispatchOp, free_bytes: int) -> None:
         ):
             alloc.detach()
             Rewriter.insert_op(alloc, InsertPoint.at_start(dispatch.body.block))
-            record(dispatch, "temporary_bytes", bytes=_bytes(alloc))
+            record(dispatch, "temporary_bytes", bytes=_bytes(alloc.memref))
 
 
 def _can_move(alloc: memref.AllocOp) -> bool:
     """Its type changes with its memory, so it may not be passed on."""
     users = (use.operation for use in alloc.memref.uses)
     return (
-        _bytes(alloc) > 0
+        _bytes(alloc.memref) > 0
         and not isinstance(alloc.parent_op(), DispatchOp)
         and all(
             isinstance(op, NestOp | DispatchOp | memref.LoadOp | memref.StoreOp) for op in users
@@ -60,8 +73,8 @@ def _can_move(alloc: memref.AllocOp) -> bool:
 def _keep(function: func.FuncOp, budget_bytes: int) -> None:
     """The smallest first: they save as much waiting as the largest."""
     live = lifetimes(function)
-    sizes = {op: _bytes(op) for op in sorted(live, key=_bytes) if _can_move(op)}
-    wanted = {op: (live[op], size) for op, size in sizes.items()}
+    sizes = {op: _bytes(op.memref) for op in live if _can_move(op)}
+    wanted = {op: (live[op], size) for op, size in sorted(sizes.items(), key=itemgetter(1))}
     offsets, peak = assign_offsets(wanted, Machine.dma_beat_bytes, budget_bytes)
     record(function, "temporary_bytes", bytes=peak)
     for number, (alloc, offset) in enumerate(offsets.items()):
@@ -86,7 +99,7 @@ class KeepInTcdmPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if target_of(op).trace:
             return
-        budget_bytes = available_bytes(op) // _KEPT_FRACTION
+        budget_bytes = _budget_bytes(op)
         tile_bytes = available_bytes(op) - budget_bytes - target_of(op).machine.bank_period_bytes
         for function in [inner for inner in op.ops if isinstance(inner, func.FuncOp)]:
             for dispatch in [inner for inner in function.walk() if isinstance(inner, DispatchOp)]:
