@@ -1,7 +1,8 @@
 """A nest of `scf.for` as statements: runs of scalar code, each inside some of the loops.
 
 A value that a loop carries is treated as an element of a buffer with one element for each iteration
-of the loops around it. Then all that statements share is memory, and `check_independence` decides from
+of the loops around it. Then all that statements share is memory, and `check_independence` decides
+    from
 their accesses whether each statement may run through all of its iterations before the next starts.
 """
 
@@ -288,7 +289,7 @@ class LoopNest:
         return found
 
     def check_independence(self) -> None:
-        """A written buffer must tie no iteration to another, but those of one of its own elements."""
+        """The only iterations that may depend on each other are those that update one element."""
         written = {access.root for statement in self.statements for access in statement.writes}
         touching = {
             statement: [

@@ -1,6 +1,6 @@
 """Named structured ops to `linalg.generic`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import cast
@@ -237,7 +237,7 @@ def _softmax(b: Builder, op: Operation) -> Values:
     return tensors_only([softmax(b, source, out, integer(op, "dimension"))])
 
 
-_LOWERINGS: dict[str, Lowering] = (
+_LOWERINGS: Mapping[str, Lowering] = (
     dict.fromkeys((*REDUCTIONS, "linalg.contract"), _reduction)
     | dict.fromkeys(ELEMENTWISE, _elementwise)
     | {

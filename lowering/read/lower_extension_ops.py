@@ -1,4 +1,4 @@
-"""The structured ops of torch-mlir's `tm_tensor` and IREE's `iree_linalg_ext` to generics and loops."""
+"""The ops of torch-mlir's `tm_tensor` and IREE's `iree_linalg_ext` to generics and loops."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

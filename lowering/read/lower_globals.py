@@ -118,4 +118,5 @@ class LowerGlobalsPass(ModulePass):
             b.insert(GlobalStoreOp(name, value))
             return []
 
-        lower(op, dict.fromkeys(_LOADS, load) | dict.fromkeys(_STORES, store))
+        lower(op, dict.fromkeys(_LOADS, load))
+        lower(op, dict.fromkeys(_STORES, store))

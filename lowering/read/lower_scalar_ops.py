@@ -1,5 +1,6 @@
 """The `index` dialect, the rarer ops of `arith` and `math`, and any of them on tensors."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf
 
@@ -99,7 +100,7 @@ def _same_type(b: Builder, op: Operation) -> Values | None:
     return op.operands if op.operand_types == op.result_types else None
 
 
-_LOWERINGS: dict[str, Lowering] = {f"index.{name}": _index_binary for name in INDEX_BINARY} | {
+_LOWERINGS: Mapping[str, Lowering] = {f"index.{name}": _index_binary for name in INDEX_BINARY} | {
     "arith.bitcast": _same_type,
     "arith.constant": _constant,
     "arith.convertf": lambda b, op: [b.convert(op.operands[0], op.results[0].type)],
@@ -121,7 +122,7 @@ _LOWERINGS: dict[str, Lowering] = {f"index.{name}": _index_binary for name in IN
 
 @dataclass(frozen=True)
 class LowerScalarOpsPass(ModulePass):
-    """Leave scalar ops of `arith` and `math` only, and only those that the others cannot express."""
+    """Leave only ops on scalars, and none that a few of the others can express."""
 
     name = "lower-scalar-ops"
 

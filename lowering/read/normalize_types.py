@@ -28,7 +28,7 @@ from xdsl.rewriter import Rewriter
 
 from lowering.errors import CompileError
 from lowering.read import limits
-from lowering.read.diagnostics import brief
+from lowering.read.diagnostics import blaming, brief
 from lowering.read.source_op import has, integer_array, integers
 from lowering.read.syntax.attributes import SUPPORTED_TYPES
 from lowering.reference.arrays import dtype_of, element_of, is_supported
@@ -138,7 +138,8 @@ class NormalizeTypesPass(ModulePass):
 
         for each in op.walk():
             try:
-                _normalize(each, normal)
+                with blaming(each):
+                    _normalize(each, normal)
             except _Unsupported as error:
                 raise CompileError.at(each, str(error)) from None
 

@@ -73,8 +73,9 @@ def _generic(op: Operation) -> None:
     require(list(op.result_types) == results, "a result of the type of each tensor output")
 
 
-def check_shapes(op: linalg.GenericOp) -> None:
+def _shapes(op: Operation) -> None:
     """The operands must agree on the size of each loop, and hold every element that is indexed."""
+    assert isinstance(op, linalg.GenericOp)
     loops, maps = len(op.iterator_types), indexing_maps(op)
     require(len(maps) == len(op.operands), "an indexing map for each operand")
     for number, (operand, each) in enumerate(zip(op.operands, maps, strict=True)):
@@ -182,7 +183,7 @@ def _dim(op: Operation) -> None:
 
 
 def _element(op: Operation) -> None:
-    shaped, *indices = op.operands[op.name == "tensor.insert" :]
+    shaped, *indices = op.operands[op.name in ("memref.store", "tensor.insert") :]
     require(len(indices) == rank_of(shaped), f"{rank_of(shaped)} indices")
 
 
@@ -246,6 +247,11 @@ def _get_global(op: Operation) -> None:
     require(is_global, f"{op.name_} to be a memref.global of type {op.memref.type}")
 
 
+FIRST_RULES: dict[str, Callable[[Operation], None]] = {"linalg.generic": _shapes} | dict.fromkeys(
+    ("memref.load", "memref.store", "tensor.extract", "tensor.insert"), _element
+)
+"""These come before xDSL's own check, whose messages for the same faults say less."""
+
 RULES: dict[str, Callable[[Operation], None]] = {
     name: rule
     for rule, names in {
@@ -254,7 +260,6 @@ RULES: dict[str, Callable[[Operation], None]] = {
         _compare: "arith.cmpf arith.cmpi",
         _constant: "arith.constant",
         _dim: "memref.dim tensor.dim",
-        _element: "tensor.extract tensor.insert",
         _empty: "tensor.empty",
         _for: "scf.for",
         _from_elements: "tensor.from_elements",

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
     IntegerAttr,
+    IntegerType,
     StringAttr,
     SymbolRefAttr,
     UnregisteredAttr,
@@ -73,7 +74,7 @@ def as_integers(value: Attribute) -> list[int]:
     if isinstance(value, ArrayAttr):
         return [n for entry in cast(ArrayAttr[Attribute], value) for n in as_integers(entry)]
     require(isinstance(value, DenseArrayBase | DenseIntOrFPElementsAttr), f"integers, not {value}")
-    return [int(n) for n in cast(DenseArrayBase, value).get_values()]
+    return [int(n) for n in cast(DenseArrayBase[IntegerType], value).get_values()]
 
 
 def integers(op: Operation, name: str) -> list[int]:

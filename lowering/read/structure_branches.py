@@ -141,7 +141,9 @@ class _Structurer:
 
     def run_block(self, block: Block, state: State) -> None:
         b, terminator = self.b, self.terminators[block]
-        passed = dict(zip(block.args, self.get(state, self.arguments([block])), strict=True))
+        passed = dict[SSAValue, SSAValue](
+            zip(block.args, self.get(state, self.arguments([block])), strict=True)
+        )
         for op in block.walk():
             for position, operand in enumerate(op.operands):
                 if operand in passed:

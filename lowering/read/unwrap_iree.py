@@ -1,5 +1,6 @@
 """IREE's calling convention and its tensor ops to plain tensors."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -45,7 +46,7 @@ def _result_sizes(op: Operation) -> list[Size]:
     return [next(given) if size == DYNAMIC_INDEX else size for size in shape]
 
 
-def _reinterpret(b: Builder, source: SSAValue, to: Attribute, sizes: list[Size]) -> SSAValue:
+def _reinterpret(b: Builder, source: SSAValue, to: Attribute, sizes: Sequence[Size]) -> SSAValue:
     """The same bits, with another element type of the same width or another shape."""
     if element_of(source.type) != element_of(to):
         between = TensorType(element_of(to), cast(TensorType, source.type).get_shape())
@@ -122,7 +123,7 @@ def _pass_through(b: Builder, op: Operation) -> Values:
     return op.operands[: len(op.results)]
 
 
-_LOWERINGS: dict[str, Lowering] = {
+_LOWERINGS: Mapping[str, Lowering] = {
     "flow.tensor.bitcast": _reshape,
     "flow.tensor.constant": _constant,
     "flow.tensor.empty": _empty,

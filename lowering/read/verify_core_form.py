@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from lowering.errors import CompileError
 from lowering.read.builder import SCALAR_OPS
 from lowering.read.diagnostics import blaming, unsupported_op
-from lowering.read.op_rules import RULES, check_shapes
+from lowering.read.op_rules import FIRST_RULES, RULES
 from lowering.read.source_op import require
 
 _BY_DIALECT = {
@@ -52,8 +51,8 @@ def _verify(op: Operation, defined: set[SSAValue]) -> None:
         defined.difference_update(block.args, *(inner.results for inner in block.ops))
     with blaming(op):
         require(not op.successors, "no successors")
-        if isinstance(op, GenericOp):
-            check_shapes(op)  # First, since it says more than xDSL's check.
+        if (rule := FIRST_RULES.get(op.name)) is not None:
+            rule(op)
         op.verify_()
         if (rule := RULES.get(op.name)) is not None:
             rule(op)

@@ -63,7 +63,7 @@ class Evaluator:
         return buffer
 
     def call(self, *arguments: ArrayLike) -> list[Array]:
-        """Run the function. The array of a memref argument holds its logical contents, and is updated.
+        """Run the function. A memref's array holds its logical contents, and is updated.
 
         One array given for several memrefs is one buffer. An `index` comes back as `int64`.
         """

@@ -76,7 +76,7 @@ def round_to_odd(rounded: Array, error: Array) -> Array:
 
 
 def round_to(values: Array, dtype: DType) -> Array:
-    """Convert floats with one rounding. ml_dtypes would take an f64 through f32, and round twice."""
+    """Convert floats with one rounding. ml_dtypes rounds an f64 twice, through f32."""
     with np.errstate(all="ignore"):
         if dtype == BFLOAT16 and values.dtype == np.float64:
             single = np.asarray(values, np.float32)

@@ -66,7 +66,7 @@ def _overlap(a: _Operand, b: _Operand) -> bool:
 
 
 def _blocks(bounds: Sequence[int], stepped: set[int], most: int) -> Iterator[Selection]:
-    """Stepped loops one by one, in order; the others in slices of up to `most` iterations in all."""
+    """Stepped loops one by one, in order; the others in blocks of up to `most` iterations."""
     choices: list[Sequence[slice | int]] = []
     for loop in reversed(range(len(bounds))):
         step = min(bounds[loop], most)

@@ -8,7 +8,14 @@ from math import prod
 from typing import cast
 
 import numpy as np
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, DenseArrayBase, IntegerAttr, ShapedType
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DenseArrayBase,
+    IntegerAttr,
+    IntegerType,
+    ShapedType,
+)
 from xdsl.ir import Attribute, Operation
 
 from lowering.errors import source_position
@@ -74,7 +81,7 @@ def filled_in(static: Iterable[int], dynamic: Iterable[Array]) -> tuple[int, ...
 
 
 def static_sizes(op: Operation, name: str) -> tuple[int, ...]:
-    return tuple(map(int, cast(DenseArrayBase, op.properties[name]).get_values()))
+    return cast(DenseArrayBase[IntegerType], op.properties[name]).get_values()
 
 
 def slice_of(op: Operation, dynamic: Sequence[Array]) -> list[tuple[int, ...]]:

@@ -46,7 +46,8 @@ def main():
         if ran % 100 == 0:
             print(f"{ran} {kind}s, {failed} failed", flush=True)
     print(
-        f"{ran} {kind}s, {failed} failed, {longest} right in a row, {time.process_time():.0f} CPU seconds"
+        f"{ran} {kind}s, {failed} failed, {longest} right in a row,"
+        f" {time.process_time():.0f} CPU seconds"
     )
     return int(failed > 0)
 

@@ -116,7 +116,7 @@ class Case:
         return outputs([result[0] for result in results], memrefs)
 
     def first_wrong_stage(self):
-        """Of the stages that the reference can evaluate, the first whose IR gives a wrong result."""
+        """The first stage whose IR the reference evaluates to a wrong result."""
         want, module = self.expected(), read_source(source_of(self.text), None, self.target)
         signature = Evaluator(module).function.function_type
         wrong = []

@@ -36,7 +36,10 @@ class Generic:
         return self.inputs + self.outputs
 
     def map(self, operand):
-        return f"affine_map<({listed(f'd{n}' for n in range(len(self.loops)))}) -> ({listed(operand.indices)})>"
+        return (
+            f"affine_map<({listed(f'd{n}' for n in range(len(self.loops)))})"
+            f" -> ({listed(operand.indices)})>"
+        )
 
     def text(self):
         kinds = [
@@ -196,6 +199,16 @@ class GenericMaker:
             value = p.select(inside, value, p.constant(table.element))
         p.values.append(value)
 
+    def effect(self, p):
+        """A check that holds, or a store to a place that depends on the data."""
+        at = p.op("arith.remui", p.get("index"), p.constant("index", 5))
+        if self.c.chance(50):
+            holds = p.compare("ult", at, p.constant("index", 5))
+            p.lines.append(f'cf.assert {holds}, "a remainder is below its divisor"')
+            return
+        table = self.function.initialized("i32", [Extent(5)], writable=True)
+        p.lines.append(f"memref.store {p.get('i32')}, {table}[{at}] : {table.type}")
+
     def reduce(self, p, old, count):
         """The new value of an output that is updated `count` times."""
         c, of = self.c, old.type
@@ -220,14 +233,11 @@ class GenericMaker:
             term = p.compute(of, ops)
             term = term if firm(term.known) else p.get(of)
         pair = (term, old) if c.chance(40) else (old, term)
-        if term.known.exact and addable(old.known) and not c.chance(25):
-            if (total := old.known + term.known.summed(count)).fits(of):
-                subtracts = c.chance(8)
-                return p.op(
-                    "arith.subf" if subtracts else "arith.addf",
-                    *((old, term) if subtracts else pair),
-                    known=total,
-                )
+        total = old.known + term.known.summed(count) if term.known.exact else ANY
+        if addable(total) and total.fits(of) and not c.chance(25):
+            if c.chance(8):
+                return p.op("arith.subf", old, term, known=total)
+            return p.op("arith.addf", *pair, known=total)
         name = c.pick(["maximumf", "minimumf", "maxnumf", "minnumf"])
         known = old.known | term.known
         return p.op(
@@ -274,6 +284,8 @@ class GenericMaker:
             p.values.append(function.scalar(c.pick(self.kernel.types)))
         if c.chance(7):
             self.gather(p)
+        if c.chance(4) and prod(extent.size for extent in op.loops) <= 1200:
+            self.effect(p)
         count = repeats * prod(e.size for n, e in enumerate(op.loops) if n not in op.parallel)
         op.yielded = self.arg_extreme(p, *olds[:2]) if ranks else []
         for operand, old, is_reduced in list(zip(op.outputs, olds, reduced, strict=True))[

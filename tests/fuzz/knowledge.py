@@ -15,7 +15,8 @@ from lowering.reference.arrays import BFLOAT16, round_to
 PRECISION = {"f64": 53, "f32": 24, "f16": 11, "bf16": 8}
 WIDTH = {"i32": 32, "i64": 64, "i8": 8, "i16": 16, "index": 32, "i1": 1}
 DTYPE = {"f64": np.float64, "f32": np.float32, "f16": np.float16, "bf16": BFLOAT16} | {
-    "i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64, "index": np.int64,
+    "i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32,
+    "i64": np.int64, "index": np.int64,
 }  # fmt: skip
 BYTES = {name: np.dtype(dtype).itemsize for name, dtype in DTYPE.items()} | {"index": 4}
 
@@ -128,4 +129,7 @@ def mismatch(got, want, known):
     if not wrong.any():
         return None
     first = int(np.argmax(wrong))
-    return f"has {wrong.sum()} of {got.size} wrong; element {first} is {got[first]!r}, not {want[first]!r}"
+    return (
+        f"has {wrong.sum()} of {got.size} wrong; element {first} is"
+        f" {got[first]!r}, not {want[first]!r}"
+    )

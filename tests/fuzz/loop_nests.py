@@ -44,7 +44,10 @@ class _Nest:
         counter, carried, result = (function.name() for _ in range(3))
         stop = c.pick([5, 6, 3, 1, 0])
         bound = function.index(stop, dynamic=True) if c.chance(25) else stop
-        head = f"affine.for {counter} = {c.weighted({0: 5, 1: 1})} to {bound} step {c.weighted({1: 5, 2: 1})}"
+        head = (
+            f"affine.for {counter} = {c.weighted({0: 5, 1: 1})} to {bound} step"
+            f" {c.weighted({1: 5, 2: 1})}"
+        )
         carries = c.chance(40)
         function.lines.append(
             f"{result} = {head} iter_args({carried} = {values[-1]}) -> i32 {{"

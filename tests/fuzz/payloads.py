@@ -122,6 +122,11 @@ class Payload:
             if self.tame and not x.known.fits(to):
                 return self.constant(to)
             name = "extf" if BYTES[to] > BYTES[x.type] else "truncf"
+            if name == "truncf" and self.c.chance(15):
+                mode = self.c.pick(["downward", "upward", "toward_zero", "to_nearest_away"])
+                return self.emit(
+                    f"arith.truncf {x} {mode} : {x.type} to {to}", to, x.known.rounded(to)
+                )
             return self.cast(name, x, to, x.known.rounded(to))
         if "index" in (x.type, to):
             other = to if x.type == "index" else x.type
@@ -155,6 +160,11 @@ class Payload:
         x, y = self.get(of, addable), self.get(of, addable)
         known = (x.known + y.known).rounded(of)
         name = self.c.pick(["arith.addf", "arith.subf"])
+        if known.exact and self.c.chance(5):
+            name = self.c.pick([name, "arith.maximumf"])
+            return self.emit(
+                f"{name} {x}, {y} fastmath<fast> : {of}", of, replace(known, signed_zero=False)
+            )
         return self.op(name, x, y, known=known) if known.exact or not self.tame else x
 
     def multiply(self, of):
@@ -328,7 +338,10 @@ class Payload:
             Value(f"%v{next(self.names)}", of),
         )
         lines, last = self.nested(of, [counter, carried] if of in WIDTH else [counter])
-        head = f"scf.for {counter} = {zero} to {trips} step {one} iter_args({carried} = {first}) -> ({of}) {{"
+        head = (
+            f"scf.for {counter} = {zero} to {trips} step {one}"
+            f" iter_args({carried} = {first}) -> ({of}) {{"
+        )
         return self.emit(
             "\n".join([head, *lines, f"scf.yield {last} : {of}", "}"]), of, first.known | last.known
         )

@@ -141,7 +141,8 @@ def as_scalar_loops(function, op):
             function.lines.append(f"{argument} = {dialect}.load {place(operand)}")
         else:
             function.lines.append(
-                f"{argument} = scf.execute_region -> {argument.type} {{ scf.yield {typed([operand.value])} }}"
+                f"{argument} = scf.execute_region -> {argument.type}"
+                f" {{ scf.yield {typed([operand.value])} }}"
             )
     function.lines += op.lines
     for operand, value in zip(op.outputs, op.yielded, strict=True):

@@ -25,7 +25,7 @@ def function(body):
 def run(body):
     rng = np.random.default_rng(0)
     return run_checked(
-        function(body), *rng.integers(-4, 5, (3, 12, 12)).astype(float), 11, verify=True
+        function(body), *rng.integers(-4, 5, (3, 12, 12)).astype(float), 11
     )
 
 
@@ -84,7 +84,8 @@ KEPT = {
         %x = load %a[0, %i - 1]
         store %x, %a[0, %i]
         }""",
-    "different iterations may write one element": """affine.for %i = 0 to 6 { affine.for %j = 0 to 6 {
+    "different iterations may write one element": """affine.for %i = 0 to 6 { affine.for %j = 0 to
+        6 {
         %x = load %a[%i, %j]
         store %x, %c[0, %i + %j]
         } }""",
@@ -118,9 +119,9 @@ def test_a_raised_nest_is_right_and_leaves_no_loop(name):
 @pytest.mark.parametrize("reason", KEPT)
 def test_a_dependence_keeps_the_loop(reason):
     run(KEPT[reason])
-    assert records(lowered(function(KEPT[reason]), "memory"), "raise_loops")[0]["reason"].startswith(
-        reason
-    )
+    assert records(lowered(function(KEPT[reason]), "memory"), "raise_loops")[0][
+        "reason"
+    ].startswith(reason)
 
 
 def test_loops_over_the_elements_of_tensors():

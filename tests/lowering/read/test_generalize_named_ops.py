@@ -19,8 +19,10 @@ def program(head, *arrays, tail=None):
     ]
     names = [f"%a{n}" for n in range(len(arrays))]
     tail = f"-> {types[-1]}" if tail is None else tail
-    return f"""func.func @f({", ".join(map(": ".join, zip(names, types, strict=True)))}) -> {types[-1]} {{
-      %r = {head} ins({", ".join(names[:-1])} : {", ".join(types[:-1])}) outs({names[-1]} : {types[-1]}) {tail}
+    return f"""func.func @f({", ".join(map(": ".join, zip(names, types, strict=True)))})
+        -> {types[-1]} {{
+      %r = {head} ins({", ".join(names[:-1])} : {", ".join(types[:-1])}) outs({names[-1]}
+          : {types[-1]}) {tail}
       return %r : {types[-1]}
     }}"""
 
@@ -115,7 +117,10 @@ def test_each_family_runs(name):
     check(text, (arrays, evaluated(text, *arrays)))
 
 
-MAPS = "indexing_maps = [affine_map<(m,n,k)->(k,m)>, affine_map<(m,n,k)->(n,k)>, affine_map<(m,n,k)->(m,n)>]"
+MAPS = (
+    "indexing_maps = [affine_map<(m,n,k)->(k,m)>, affine_map<(m,n,k)->(n,k)>,"
+    " affine_map<(m,n,k)->(m,n)>]"
+)
 X, Y, OUT, ROW = ramp(5, 3), ramp(7, 5), ramp(3, 7), ramp(3)
 BYTES = ramp(3, 7, dtype=np.int8)
 BODY = "(%x: f32, %y: f32) { %d = arith.subf %x, %y : f32\n linalg.yield %d : f32 }"
@@ -126,19 +131,39 @@ BODY = "(%x: f32, %y: f32) { %d = arith.subf %x, %y : f32\n linalg.yield %d : f3
     [
         (f"linalg.matmul {MAPS}", None, [X, Y, OUT], OUT + X.T @ Y.T),
         (f"linalg.contract {MAPS}", None, [X, Y, OUT], OUT + X.T @ Y.T),
-        ("linalg.copy {cast = #linalg.type_fn<cast_unsigned>}", None, [BYTES, OUT], BYTES.view(np.uint8)),
+        (
+            "linalg.copy {cast = #linalg.type_fn<cast_unsigned>}",
+            None,
+            [BYTES, OUT],
+            BYTES.view(np.uint8),
+        ),
         ("linalg.fill", None, [np.float32(2.5), OUT], np.full((3, 7), 2.5)),
-        ("linalg.transpose", "permutation = [1, 2, 0]", [ramp(2, 3, 4), ramp(3, 4, 2)], ramp(2, 3, 4).transpose(1, 2, 0)),
+        (
+            "linalg.transpose",
+            "permutation = [1, 2, 0]",
+            [ramp(2, 3, 4), ramp(3, 4, 2)],
+            ramp(2, 3, 4).transpose(1, 2, 0),
+        ),
         ("linalg.broadcast", "dimensions = [1]", [ROW, OUT], ROW[:, None] + 0 * OUT),
         ("linalg.map { arith.subf }", "", [OUT, OUT * 3, OUT], -2 * OUT),
         ("linalg.reduce { arith.addf }", "dimensions = [1]", [OUT, ROW], ROW + OUT.sum(1)),
-        ("linalg.reduce", f"dimensions = [1] {BODY.replace('%x, %y', '%y, %x')}", [OUT, ROW], ROW - OUT.sum(1)),
         (
-            "linalg.elementwise <add> indexing_maps = [affine_map<(m,n)->(m)>, affine_map<(m,n)->(m,n)>, affine_map<(m,n)->(m,n)>]",
-            None, [ROW, OUT, OUT], ROW[:, None] + OUT,
+            "linalg.reduce",
+            f"dimensions = [1] {BODY.replace('%x, %y', '%y, %x')}",
+            [OUT, ROW],
+            ROW - OUT.sum(1),
+        ),
+        (
+            (
+                "linalg.elementwise <add> indexing_maps = [affine_map<(m,n)->(m)>,"
+                " affine_map<(m,n)->(m,n)>, affine_map<(m,n)->(m,n)>]"
+            ),
+            None,
+            [ROW, OUT, OUT],
+            ROW[:, None] + OUT,
         ),
     ],
-)  # fmt: skip
+)
 def test_ops_with_settings(head, tail, arrays, want):
     check(program(head, *arrays, tail=tail), (arrays, [want]))
 
@@ -171,9 +196,9 @@ def test_softmax_is_within_four_ulp_and_passes_nan_on():
 
 def test_shapes_that_disagree_are_refused():
     message = refusal(program("linalg.matmul", X, Y, OUT))
-    assert message.startswith("m.mlir:2:") and "tensor<7x5xf32>" in message and "size 3" in message
+    assert message.startswith("m.mlir:3:") and "tensor<7x5xf32>" in message and "size 3" in message
 
 
 def test_a_window_past_the_image_is_refused():
     message = refusal(program("linalg.conv_1d", ramp(6), ramp(3), ramp(5)))
-    assert message.startswith("m.mlir:2:") and "6" in message
+    assert message.startswith("m.mlir:3:") and "6" in message

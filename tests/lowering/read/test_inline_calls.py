@@ -11,7 +11,10 @@ def doubling(levels):
         }}"""
         for n in range(levels)
     ]
-    last = f"func.func private @f{levels}(%x: i32) -> i32 {{ %y = arith.addi %x, %x : i32\n return %y : i32 }}"
+    last = (
+        f"func.func private @f{levels}(%x: i32) -> i32 {{ %y = arith.addi %x, %x"
+        f" : i32\n return %y : i32 }}"
+    )
     return "\n".join([*functions, last]).replace("private @f0", "@f0")
 
 

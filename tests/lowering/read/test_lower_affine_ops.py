@@ -22,7 +22,8 @@ def test_division_rounds_as_affine_maps_do():
 def test_loops_and_branches():
     text = """func.func @f(%x: memref<9x9xi32>, %n: index) -> (i32, i32) {
       %zero = arith.constant 0 : i32
-      %sum = affine.for %i = max affine_map<()[n] -> (n - 7, 0)>()[%n] to %n step 2 iter_args(%t = %zero) -> i32 {
+      %sum = affine.for %i = max affine_map<()[n] -> (n - 7, 0)>()[%n] to %n step 2
+          iter_args(%t = %zero) -> i32 {
         %v = affine.if affine_set<(i) : (i - 2 >= 0, i mod 3 == 0)>(%i) -> i32 {
           %e = affine.load %x[%i, symbol(%n) - %i] : memref<9x9xi32>
           affine.yield %e : i32
@@ -32,7 +33,8 @@ def test_loops_and_branches():
         %s = arith.addi %t, %v : i32
         affine.yield %s : i32
       }
-      %least = affine.parallel (%i, %j) = (0, 1) to (min(symbol(%n), 5), 9) step (1, 3) reduce ("mins") -> i32 {
+      %least = affine.parallel (%i, %j) = (0, 1) to (min(symbol(%n), 5), 9) step (1,
+          3) reduce ("mins") -> i32 {
         %e = affine.load %x[%i, %j] : memref<9x9xi32>
         affine.yield %e : i32
       }

@@ -5,11 +5,13 @@ from tests.support.reading import check, ramp
 
 def test_forall_with_shared_outputs():
     text = """func.func @f(%x: tensor<4x6xf32>, %step: index) -> tensor<4x6xf32> {
-      %r = scf.forall (%i, %j) = (0, 0) to (4, 6) step (%step, 3) shared_outs(%o = %x) -> tensor<4x6xf32> {
+      %r = scf.forall (%i, %j) = (0, 0) to (4, 6) step (%step, 3) shared_outs(%o = %x)
+          -> tensor<4x6xf32> {
         %s = tensor.extract_slice %o[%i, %j] [1, 3] [1, 1] : tensor<4x6xf32> to tensor<3xf32>
         %n = arith.mulf %s, %s : tensor<3xf32>
         scf.forall.in_parallel {
-          tensor.parallel_insert_slice %n into %o[%i, %j] [1, 3] [1, 1] : tensor<3xf32> into tensor<4x6xf32>
+          tensor.parallel_insert_slice %n into %o[%i, %j] [1, 3] [1, 1] : tensor<3xf32>
+              into tensor<4x6xf32>
         }
       }
       return %r : tensor<4x6xf32>
@@ -23,7 +25,8 @@ def test_parallel_with_reductions():
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
       %c3 = arith.constant 3 : index
-      %r:2 = scf.parallel (%i, %j) = (%c0, %c1) to (%c3, %c3) step (%c1, %c1) init (%zero, %zero) -> (i32, i32) {
+      %r:2 = scf.parallel (%i, %j) = (%c0, %c1) to (%c3, %c3) step (%c1, %c1) init (%zero, %zero)
+          -> (i32, i32) {
         %v = memref.load %x[%i, %j] : memref<3x4xi32>
         scf.reduce(%v, %v : i32, i32) {
         ^bb0(%a: i32, %b: i32):

@@ -14,9 +14,11 @@ def body(dialect, op, result="f32"):
     ("dialect", "inclusive"), [("tm_tensor", "true"), ("iree_linalg_ext", "false")]
 )
 def test_scan(dialect, inclusive):
-    text = f"""func.func @f(%x: tensor<9x5xf32>, %first: tensor<5xf32>) -> (tensor<9x5xf32>, tensor<5xf32>) {{
+    text = f"""func.func @f(%x: tensor<9x5xf32>, %first: tensor<5xf32>) -> (tensor<9x5xf32>,
+        tensor<5xf32>) {{
       %r:2 = {dialect}.scan dimension(0) inclusive({inclusive}) ins(%x : tensor<9x5xf32>)
-        outs(%x, %first : tensor<9x5xf32>, tensor<5xf32>) {body(dialect, "arith.addf")} -> tensor<9x5xf32>, tensor<5xf32>
+        outs(%x, %first : tensor<9x5xf32>, tensor<5xf32>) {body(dialect, "arith.addf")}
+            -> tensor<9x5xf32>, tensor<5xf32>
       return %r#0, %r#1 : tensor<9x5xf32>, tensor<5xf32>
     }}"""
     x, first = ramp(9, 5), ramp(5)
@@ -29,8 +31,10 @@ def test_scan(dialect, inclusive):
     [("tm_tensor", "<dimension_map = [0]>"), ("iree_linalg_ext", "dimension_map = [0]")],
 )
 def test_scatter_adds_at_repeated_indices(dialect, setting):
-    text = f"""func.func @f(%u: tensor<3x2xf32>, %at: tensor<3x1xi32>, %x: tensor<4x2xf32>) -> tensor<4x2xf32> {{
-      %r = {dialect}.scatter {setting} unique_indices(false) ins(%u, %at : tensor<3x2xf32>, tensor<3x1xi32>)
+    text = f"""func.func @f(%u: tensor<3x2xf32>, %at: tensor<3x1xi32>, %x: tensor<4x2xf32>)
+        -> tensor<4x2xf32> {{
+      %r = {dialect}.scatter {setting} unique_indices(false) ins(%u, %at : tensor<3x2xf32>,
+          tensor<3x1xi32>)
         outs(%x : tensor<4x2xf32>) {body(dialect, "arith.addf")} -> tensor<4x2xf32>
       return %r : tensor<4x2xf32>
     }}"""
@@ -50,7 +54,8 @@ def test_gather_without_a_dimension_for_the_coordinate():
 
 
 def test_sort_is_stable():
-    text = """func.func @f(%x: tensor<2x9xf32>, %i: tensor<2x9xi32>) -> (tensor<2x9xf32>, tensor<2x9xi32>) {
+    text = """func.func @f(%x: tensor<2x9xf32>, %i: tensor<2x9xi32>) -> (tensor<2x9xf32>,
+        tensor<2x9xi32>) {
       %r:2 = tm_tensor.sort dimension(1) outs(%x, %i : tensor<2x9xf32>, tensor<2x9xi32>) {
       ^bb0(%a: f32, %b: f32, %p: i32, %q: i32):
         %c = arith.cmpf ole, %a, %b : f32
@@ -65,7 +70,8 @@ def test_sort_is_stable():
 def test_sort_into_another_tensor():
     text = f"""func.func @f(%x: tensor<7xf32>) -> tensor<7xf32> {{
       %e = tensor.empty() : tensor<7xf32>
-      %r = iree_linalg_ext.sort dimension(0) is_stable(true) ins(%x : tensor<7xf32>) outs(%e : tensor<7xf32>)
+      %r = iree_linalg_ext.sort dimension(0) is_stable(true) ins(%x : tensor<7xf32>) outs(%e
+          : tensor<7xf32>)
         {body("iree_linalg_ext", "arith.cmpf ogt,", "i1")} -> tensor<7xf32>
       return %r : tensor<7xf32>
     }}"""
@@ -76,7 +82,8 @@ def test_topk():
     text = f"""func.func @f(%x: tensor<11xf32>) -> (tensor<4xf32>, tensor<4xi32>) {{
       %least = arith.constant dense<0xFF800000> : tensor<4xf32>
       %none = arith.constant dense<2147483647> : tensor<4xi32>
-      %r:2 = iree_linalg_ext.topk dimension(0) ins(%x : tensor<11xf32>) outs(%least, %none : tensor<4xf32>, tensor<4xi32>)
+      %r:2 = iree_linalg_ext.topk dimension(0) ins(%x : tensor<11xf32>) outs(%least, %none
+          : tensor<4xf32>, tensor<4xi32>)
         {body("iree_linalg_ext", "arith.cmpf ogt,", "i1")} -> tensor<4xf32>, tensor<4xi32>
       return %r#0, %r#1 : tensor<4xf32>, tensor<4xi32>
     }}"""
@@ -92,12 +99,15 @@ def test_attention(dialect):
         for each in ("b,m,d", "b,k,d", "b,k,n", "", "b,m,k", "b,m,n")
     )
     own = dialect == "iree_linalg_ext"
-    text = f"""func.func @f(%q: tensor<2x3x4xf32>, %k: tensor<2x5x4xf32>, %v: tensor<2x5x6xf32>, %mask: tensor<2x3x5xi1>) -> tensor<2x3x6xf32> {{
+    text = f"""func.func @f(%q: tensor<2x3x4xf32>, %k: tensor<2x5x4xf32>, %v: tensor<2x5x6xf32>,
+        %mask: tensor<2x3x5xi1>) -> tensor<2x3x6xf32> {{
       %half = arith.constant 0.5 : f32
       %e = tensor.empty() : tensor<2x3x6xf32>
       %r = {dialect}.attention {f"<indexing_maps = [{maps}]>" * own}
-        ins(%q, %k, %v, {"%half, " * own}%mask : tensor<2x3x4xf32>, tensor<2x5x4xf32>, tensor<2x5x6xf32>, {"f32, " * own}tensor<2x3x5xi1>)
-        outs(%e : tensor<2x3x6xf32>) {"{ ^bb0(%s: f32): iree_linalg_ext.yield %s : f32 }" * own} -> tensor<2x3x6xf32>
+        ins(%q, %k, %v, {"%half, " * own}%mask : tensor<2x3x4xf32>, tensor<2x5x4xf32>,
+            tensor<2x5x6xf32>, {"f32, " * own}tensor<2x3x5xi1>)
+        outs(%e : tensor<2x3x6xf32>) {"{ ^bb0(%s: f32): iree_linalg_ext.yield %s : f32 }" * own}
+            -> tensor<2x3x6xf32>
       return %r : tensor<2x3x6xf32>
     }}"""
     q, k, v, mask = (

@@ -18,7 +18,8 @@ def test_util_globals_persist():
 
 
 def test_ml_program_globals_persist():
-    text = """ml_program.global private mutable @state(dense<[1, 2]> : tensor<2xi64>) : tensor<2xi64>
+    text = """ml_program.global private mutable @state(dense<[1, 2]> : tensor<2xi64>)
+        : tensor<2xi64>
     ml_program.global private @factor(dense<3> : tensor<2xi64>) : tensor<2xi64>
     func.func @f() -> tensor<2xi64> {
       %old = ml_program.global_load @state : tensor<2xi64>
@@ -47,11 +48,20 @@ def test_memref_globals_persist():
 @pytest.mark.parametrize(
     ("declaration", "use"),
     [
-        ('util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<2xf32>', "util.global.load @w : tensor<2xf32>"),
-        ("ml_program.global private mutable @w(#ml_program.extern<tensor<2xf32>>) : tensor<2xf32>", "ml_program.global_load @w : tensor<2xf32>"),
+        (
+            'util.global private @w = #flow.parameter.named<"model"::"w"> : tensor<2xf32>',
+            "util.global.load @w : tensor<2xf32>",
+        ),
+        (
+            (
+                "ml_program.global private mutable @w(#ml_program.extern<tensor<2xf32>>)"
+                " : tensor<2xf32>"
+            ),
+            "ml_program.global_load @w : tensor<2xf32>",
+        ),
         ('memref.global "private" @w : memref<2xf32>', "memref.get_global @w : memref<2xf32>"),
     ],
-)  # fmt: skip
+)
 def test_weights_kept_elsewhere_are_not_made_up(declaration, use):
     message = refusal(f"{declaration}\nfunc.func @f() {{ %w = {use}\n return }}")
     assert message.startswith("m.mlir:1: the value of @w is not in the file")

@@ -7,7 +7,8 @@ def test_transpose_reshape_and_copy():
     text = """func.func @f(%x: memref<12xf32>, %shape: memref<2xi32>, %out: memref<?x3xf32>) {
       %a = memref.assume_alignment %x, 4 : memref<12xf32>
       %m = memref.reshape %a(%shape) : (memref<12xf32>, memref<2xi32>) -> memref<3x?xf32>
-      %t = memref.transpose %m (i, j) -> (j, i) : memref<3x?xf32> to memref<?x3xf32, strided<[1, ?]>>
+      %t = memref.transpose %m (i, j) -> (j, i) : memref<3x?xf32> to memref<?x3xf32, strided<[1,
+          ?]>>
       memref.copy %t, %out : memref<?x3xf32, strided<[1, ?]>> to memref<?x3xf32>
       return
     }"""

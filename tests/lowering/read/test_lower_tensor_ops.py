@@ -35,9 +35,12 @@ def test_padding_that_depends_on_the_position():
 
 
 def test_gather_and_scatter():
-    text = """func.func @f(%x: tensor<4x5x3xf32>, %at: tensor<2x2xi32>) -> (tensor<2x5xf32>, tensor<4x5x3xf32>) {
-      %g = tensor.gather %x[%at] gather_dims([0, 2]) : (tensor<4x5x3xf32>, tensor<2x2xi32>) -> tensor<2x5xf32>
-      %k = tensor.gather %x[%at] gather_dims([0, 2]) unique : (tensor<4x5x3xf32>, tensor<2x2xi32>) -> tensor<2x1x5x1xf32>
+    text = """func.func @f(%x: tensor<4x5x3xf32>, %at: tensor<2x2xi32>) -> (tensor<2x5xf32>,
+        tensor<4x5x3xf32>) {
+      %g = tensor.gather %x[%at] gather_dims([0, 2]) : (tensor<4x5x3xf32>, tensor<2x2xi32>)
+          -> tensor<2x5xf32>
+      %k = tensor.gather %x[%at] gather_dims([0, 2]) unique : (tensor<4x5x3xf32>, tensor<2x2xi32>)
+          -> tensor<2x1x5x1xf32>
       %n = arith.negf %k : tensor<2x1x5x1xf32>
       %s = tensor.scatter %n into %x[%at] scatter_dims([0, 2]) unique
         : (tensor<2x1x5x1xf32>, tensor<4x5x3xf32>, tensor<2x2xi32>) -> tensor<4x5x3xf32>
@@ -50,7 +53,8 @@ def test_gather_and_scatter():
 
 
 def test_pack_and_unpack():
-    text = """func.func @f(%x: tensor<5x6xf32>, %pad: f32) -> (tensor<2x3x3x2xf32>, tensor<5x6xf32>) {
+    text = """func.func @f(%x: tensor<5x6xf32>, %pad: f32) -> (tensor<2x3x3x2xf32>,
+        tensor<5x6xf32>) {
       %e = tensor.empty() : tensor<2x3x3x2xf32>
       %p = linalg.pack %x padding_value(%pad : f32) outer_dims_perm = [1, 0] inner_dims_pos = [1, 0]
         inner_tiles = [3, 2] into %e : tensor<5x6xf32> -> tensor<2x3x3x2xf32>

@@ -12,10 +12,13 @@ from tests.support.running import compiled
     [
         ("memref<2x3xsi8, 1>", "memref<2x3xi8>"),
         ("memref<2x3xf32, affine_map<(i, j) -> (i, j)>>", "memref<2x3xf32>"),
-        ("memref<2x3xf32, affine_map<(i, j)[o, s] -> (i * s + o + j * 2)>>", "memref<2x3xf32, strided<[?, 2], offset: ?>>"),
+        (
+            "memref<2x3xf32, affine_map<(i, j)[o, s] -> (i * s + o + j * 2)>>",
+            "memref<2x3xf32, strided<[?, 2], offset: ?>>",
+        ),
         ("memref<f32, #hal.descriptor_type<storage_buffer>>", "memref<f32>"),
     ],
-)  # fmt: skip
+)
 def test_types(written, normal):
     function = Evaluator(read(f"func.func @f(%x: {written}) {{ return }}")).function
     assert [str(of) for of in function.function_type.inputs] == [normal]
@@ -24,7 +27,8 @@ def test_types(written, normal):
 def test_an_unsigned_result_stays_unsigned_for_the_caller():
     program = compiled("""func.func @f(%x: tensor<2xui8>) -> tensor<2xui8> {
       %k = arith.constant dense<[200, 1]> : tensor<2xui8>
-      %a, %b = builtin.unrealized_conversion_cast %x, %k : tensor<2xui8>, tensor<2xui8> to tensor<2xi8>, tensor<2xi8>
+      %a, %b = builtin.unrealized_conversion_cast %x, %k : tensor<2xui8>, tensor<2xui8> to
+          tensor<2xi8>, tensor<2xi8>
       %s = arith.addi %a, %b : tensor<2xi8>
       %r = tensor.bitcast %s : tensor<2xi8> to tensor<2xui8>
       return %r : tensor<2xui8>

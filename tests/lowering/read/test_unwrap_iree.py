@@ -6,7 +6,8 @@ from tests.support.reading import check, ramp
 
 
 def test_buffer_views_with_dynamic_sizes_and_unsigned_elements():
-    text = """util.func public @main(%view: !hal.buffer_view) -> !hal.buffer_view attributes {iree.abi.stub} {
+    text = """util.func public @main(%view: !hal.buffer_view) -> !hal.buffer_view attributes
+        {iree.abi.stub} {
       %n = hal.buffer_view.dim<%view : !hal.buffer_view>[0] : index
       %x = hal.tensor.import %view "input0" : !hal.buffer_view -> tensor<?xui8> as tensor<?xi8>{%n}
       %y = arith.addi %x, %x : tensor<?xi8>
@@ -19,13 +20,15 @@ def test_buffer_views_with_dynamic_sizes_and_unsigned_elements():
 
 
 def test_flow_tensor_ops():
-    text = """util.func public @main(%x: tensor<?x4xf32>, %n: index, %v: f32) -> (tensor<?xf32>, f32) {
+    text = """util.func public @main(%x: tensor<?x4xf32>, %n: index, %v: f32) -> (tensor<?xf32>,
+        f32) {
       %c0 = arith.constant 0 : index
       %c1 = arith.constant 1 : index
       %c4 = arith.constant 4 : index
       %row = flow.tensor.slice %x[%c1, %c0 for %c1, %c4] : tensor<?x4xf32>{%n} -> tensor<1x4xf32>
       %all = flow.tensor.splat %v : tensor<?x4xf32>{%n}
-      %set = flow.tensor.update %row, %all[%c0, %c0] : tensor<1x4xf32> -> %all as tensor<?x4xf32>{%n}
+      %set = flow.tensor.update %row, %all[%c0, %c0] : tensor<1x4xf32>
+          -> %all as tensor<?x4xf32>{%n}
       %e = flow.tensor.load %x[%c0, %c1] : tensor<?x4xf32>{%n}
       %one = flow.tensor.store %e, %set[%c1, %c1] : tensor<?x4xf32>{%n}
       %kept = util.optimization_barrier %one : tensor<?x4xf32>

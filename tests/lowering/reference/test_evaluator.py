@@ -43,7 +43,8 @@ def test_contractions_small_and_large(m, k, n):
 
 def test_a_reduction_in_several_blocks():
     text = """func.func @f(%x: tensor<3x700001xi32>, %o: tensor<3xi32>) -> tensor<3xi32> {
-      %r = linalg.reduce { arith.xori } ins(%x : tensor<3x700001xi32>) outs(%o : tensor<3xi32>) dimensions = [1]
+      %r = linalg.reduce { arith.xori } ins(%x : tensor<3x700001xi32>) outs(%o
+          : tensor<3xi32>) dimensions = [1]
       return %r : tensor<3xi32>
     }"""
     x = ramp(3, 700001, dtype=np.int32)

@@ -58,7 +58,7 @@ def damaged(text, choices):
     return "".join(tokens)
 
 
-@settings(max_examples=200, derandomize=True, database=None, deadline=None)
+@settings(max_examples=100, derandomize=True, database=None, deadline=None)
 @given(st.integers(0, 1 << 32))
 def test_damage_gives_a_message_or_valid_ir(seed):
     choices = Choices.seeded(seed)

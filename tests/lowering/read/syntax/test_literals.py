@@ -5,11 +5,17 @@ from tests.support.reading import evaluated, refusal
 
 
 def returning(value, of, trailer=""):
-    return f"func.func @f() -> {of} {{\n %c = arith.constant {value} : {of}\n return %c : {of} }}\n{trailer}"
+    return (
+        f"func.func @f() -> {of} {{\n %c = arith.constant {value}"
+        f" : {of}\n return %c : {of} }}\n{trailer}"
+    )
 
 
 def resources(digits):
-    return f'{{-#\n dialect_resources: {{ builtin: {{ other: "0x0400000000", "a b": "0x04000000{digits}" }} }}\n#-}}'
+    return (
+        f'{{-#\n dialect_resources: {{ builtin: {{ other: "0x0400000000",'
+        f' "a b": "0x04000000{digits}" }} }}\n#-}}'
+    )
 
 
 @pytest.mark.parametrize(

@@ -44,22 +44,31 @@ def in_function(*lines):
         (in_function("%y = arith.addf %x %x : f32"), "2: syntax error at `%x`"),
         (in_function("%y = arith.addf %x, %z : f32"), "2: %z is not defined"),
         (in_function("%y = arith.addf %x, %x : f64"), "2: operand is used with type f64"),
-        (in_function("%y = arith.frobnicate %x : f32"), "2: unsupported op arith.frobnicate; write it"),
+        (
+            in_function("%y = arith.frobnicate %x : f32"),
+            "2: unsupported op arith.frobnicate; write it",
+        ),
         (in_function("%y = stablehlo.tanh %x : f32"), "2: stablehlo.tanh must be imported"),
         (in_function("%y, %z = arith.negf %x : f32"), "2: arith.negf has 1 results, not 2"),
         (in_function("%y = arith.cmpf bigger, %x, %x : f32"), "2: `bigger` is no predicate"),
         (in_function("\u201cquoted\u201d"), "2: unexpected character"),
         (in_function('cf.assert %c, "' + "a" * 100), "2: a string is not closed"),
         (in_function("%y = arith.negf %x : f32")[:-12], "2: the file ends too early"),
-        (in_function("%e = tensor.empty() : tensor<65536x65536xf32>"), "2: tensor<65536x65536xf32> takes 17179869184 bytes"),
-        (in_function(f"%e = tensor.empty() : tensor<{'1x' * 17}f32>"), "2: rank 17 is over the limit"),
+        (
+            in_function("%e = tensor.empty() : tensor<65536x65536xf32>"),
+            "2: tensor<65536x65536xf32> takes 17179869184 bytes",
+        ),
+        (
+            in_function(f"%e = tensor.empty() : tensor<{'1x' * 17}f32>"),
+            "2: rank 17 is over the limit",
+        ),
         (in_function("scf.if %c {" * 1000), "2: regions are nested over 48 deep"),
         (f"#a = {'[' * 5000}", "1: a type or an attribute is nested too deeply"),
         (f"#a = affine_map<(i) -> ({'i + ' * 5000} i)>", "1: an affine map has over 256 operators"),
         ("#a = affine_map<(i) -> (i mod 0)>", "1: `mod` needs a positive divisor"),
     ],
     ids=range(17),
-)  # fmt: skip
+)
 def test_messages(text, message):
     assert refusal(text).startswith(f"m.mlir:{message}")
 
