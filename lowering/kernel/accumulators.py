@@ -6,9 +6,9 @@ from math import copysign
 from xdsl.ir import SSAValue
 
 from lowering.dialects import fpu
+from lowering.expand import constant_float
 from lowering.index import IndexBuilder
 from lowering.kernel import lanes
-from lowering.kernel.payload import constant_value
 from lowering.kernel.program import reads_destination
 from lowering.kernel.schedule import Schedule
 
@@ -72,7 +72,7 @@ class Accumulator:
         return self._old
 
     def _word_of(self, scalar: SSAValue) -> SSAValue:
-        if (number := constant_value(scalar)) is not None:
+        if (number := constant_float(scalar)) is not None:
             return lanes.constant(self.build, number, self.type)
         return lanes.broadcast(self.build, scalar, self.type)
 
@@ -84,7 +84,7 @@ class Accumulator:
             old = self._old_values()
             words = {v: self._word_of(v) if self.across else v for v in dict.fromkeys(old)}
             return [words[value] for value in old]
-        start = None if self._start is None else constant_value(self._start)
+        start = None if self._start is None else constant_float(self._start)
         if self.reduction.is_sum and start == 0:
             number = copysign(0.0, start)  # +0 is cheaper to make than -0.
         self.identity = lanes.constant(self.build, number, self.type)

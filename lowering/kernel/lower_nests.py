@@ -129,7 +129,7 @@ class NestLowering:
         build, payload = self.build, self.payload
         space = space.without_unit_loops(bool(starts or payload.watches)).merged(build)
         space = space.ordered_for(payload.outputs[0] if payload.outputs else None)
-        packed = choose_packing(payload, space, self.target)
+        packed = choose_packing(payload, space)
         if packed is not None:
             self._note("packing", packed if isinstance(packed, str) else None)
         if not isinstance(packed, PackedLoop):

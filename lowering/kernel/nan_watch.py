@@ -13,10 +13,11 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from lowering.dialects.nest import NestOp, NestYieldOp
+from lowering.expand import constant_float
 from lowering.index import IndexBuilder
 from lowering.kernel.lanes import constant
 from lowering.kernel.packing import accumulated
-from lowering.kernel.payload import Payload, constant_value
+from lowering.kernel.payload import Payload
 from lowering.kernel.space import Space, nominal_trips
 from lowering.target import target_of
 
@@ -66,7 +67,7 @@ def _observe(build: IndexBuilder, watch: SSAValue, value: SSAValue) -> SSAValue:
 
 def watch_of(build: IndexBuilder, value: SSAValue) -> SSAValue:
     """The watch over a reduction that starts from `value`."""
-    number, clean = constant_value(value), constant(build, inf, value.type)
+    number, clean = constant_float(value), constant(build, inf, value.type)
     return clean if number is not None and not isnan(number) else _observe(build, clean, value)
 
 

@@ -20,7 +20,6 @@ from lowering.kernel.lanes import LANES
 from lowering.kernel.payload import Payload
 from lowering.kernel.space import Space, nominal_trips
 from lowering.sizes import nominal
-from lowering.target import Target
 
 LEAST_WORDS_TO_SUM, LEAST_WORDS_TO_REDUCE = 2, 5
 """In a shorter reduction, combining the lanes costs more than packing saves. Only a sum in f32 has
@@ -165,7 +164,7 @@ def can_reorder(payload: Payload, space: Space) -> bool:
     return all(a in payload.reductions for a in accumulated(payload, space))
 
 
-def choose_packing(payload: Payload, space: Space, target: Target) -> PackedLoop | str | None:
+def choose_packing(payload: Payload, space: Space) -> PackedLoop | str | None:
     """The loop to pack, or why there is none; None if no type of the nest could be packed."""
     verbatim = _moves_verbatim(payload, space)
     if not (verbatim or any(payload.element(a) in LANES for a in payload.arguments)):
@@ -201,4 +200,4 @@ def choose_packing(payload: Payload, space: Space, target: Target) -> PackedLoop
     if widened or verbatim:
         return best
     uniform = [payload.block.args[a] for a in sorted(best.packing.uniform)]
-    return why_not_packed(payload.block, lanes, target, uniform) or best
+    return why_not_packed(payload.block, lanes, uniform=uniform) or best

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, func, memref
-from xdsl.dialects.builtin import FloatAttr, f64
+from xdsl.dialects.builtin import f64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from lowering.dialects import cluster
@@ -55,13 +55,6 @@ def reached_arguments(block: Block, ops: Iterable[Operation]) -> dict[SSAValue, 
         arguments = frozenset[int]().union(*(reached.get(value, ()) for value in sources(op)))
         reached.update(dict.fromkeys(op.results, arguments))
     return reached
-
-
-def constant_value(value: SSAValue) -> float | None:
-    op = value.owner
-    if isinstance(op, arith.ConstantOp) and isinstance(op.value, FloatAttr):
-        return op.value.value.data
-    return None
 
 
 @dataclass(frozen=True)
