@@ -1,4 +1,4 @@
-"""A hart's control and status registers (docs/hardware.md#csrs)."""
+"""A hart's control and status registers (docs/hardware.md#instructions)."""
 
 from enum import IntEnum
 

@@ -10,7 +10,7 @@ import ctypes
 import mmap
 from collections.abc import Iterator
 from itertools import count
-from typing import Any
+from typing import Annotated, Any
 
 from unicorn import UC_ARCH_RISCV, UC_MODE_RISCV32, UC_PROT_ALL
 from unicorn.riscv_const import UC_RISCV_REG_PC, UC_RISCV_REG_X0
@@ -27,6 +27,7 @@ SLOT_BYTES = 16
 SPIN = 0x0000_006F
 BRANCH_DISTANCE_BITS = 0xFE00_0F80
 BRANCH_BY_8 = 0x0000_0400
+ANSWERS = 256
 
 
 def _address(c_object: Any) -> pointer:
@@ -48,9 +49,9 @@ class Engine:
         self._start: pointer = _address(uclib.uc_emu_start)
         self._x0: i32 = UC_RISCV_REG_X0
         self._pc: i32 = UC_RISCV_REG_PC
-        self._branch_pc: u32 = 0
-        self._branch_operands: u64 = 0
-        self._taken: bool = False
+        self._asked_pcs: Annotated[list[u32], ANSWERS]
+        self._asked_operands: Annotated[list[u64], ANSWERS]
+        self._answers: Annotated[list[u32], ANSWERS]
 
     def add(self, word: u32) -> u32:
         """Give `word` a slot, and return its address."""
@@ -68,20 +69,21 @@ class Engine:
         return self.add(word & ~BRANCH_DISTANCE_BITS | BRANCH_BY_8)
 
     def compute(self, op: Op, a: u32, b: u32) -> u32:
-        if op.rd == 0:
-            return 0
-        self._step(op, a, b)
-        return call_register(self._read, self._handle, self._x0 + op.rd, 0)
+        return self._result(op, a, b, self._x0 + op.rd) if op.rd else 0
 
     def branches(self, op: Op, a: u32, b: u32) -> bool:
-        """A polling loop asks the same again and again, so the last answer is kept."""
+        return self._result(op, a, b, self._pc) != op.engine_pc + 4
+
+    def _result(self, op: Op, a: u32, b: u32, register: i32) -> u32:
+        """Polling loops and harts in step ask the same again, so recent answers are kept."""
+        index: u32 = op.engine_pc // SLOT_BYTES % ANSWERS
         operands: u64 = u64(a) << 32 | b
-        if op.engine_pc != self._branch_pc or operands != self._branch_operands:
+        if self._asked_pcs[index] != op.engine_pc or self._asked_operands[index] != operands:
             self._step(op, a, b)
-            self._branch_pc = op.engine_pc
-            self._branch_operands = operands
-            self._taken = call_register(self._read, self._handle, self._pc, 0) != op.engine_pc + 4
-        return self._taken
+            self._asked_pcs[index] = op.engine_pc
+            self._asked_operands[index] = operands
+            self._answers[index] = call_register(self._read, self._handle, register, 0)
+        return self._answers[index]
 
     def _step(self, op: Op, a: u32, b: u32) -> None:
         if op.rs1:

@@ -5,7 +5,7 @@ from typing import Annotated
 from sim.errors import Misuse, Unsupported
 from sim.handshake import NEVER, Arbiter
 from sim.hart.job import BOUND_MASK, REPEAT_MASK, Job
-from sim.native import inline, load, prefetch, u32, u64
+from sim.native import inline, load, pointer, prefetch, u32, u64
 from sim.shared.memory import Memory
 from sim.shared.races import Agent, origin_of
 
@@ -34,6 +34,9 @@ class Mover:
 
     def __init__(self, memory: Memory, hart: u32, number: u32) -> None:
         self._memory: Memory = memory
+        self._tcdm_base: u32 = memory.tcdm_base
+        self._word_bits: u32 = memory.tcdm_bytes - 8
+        self._tcdm: pointer = memory.host(memory.tcdm_base)
         self._hart: u32 = hart
         self._number: u32 = number
         self._shadow: Job = Job()
@@ -41,7 +44,7 @@ class Mover:
         self.job: Job = Job()
         self.running: bool = False
         self.awake: bool = False
-        self._direct: bool = True
+        self._reading_on: bool = False  # a direct read job has addresses left
         self._repeat: u32 = 0
         self._addresses: Annotated[list[u32], ADDRESS_BUFFER]
         self._address_count: u32 = 0
@@ -75,12 +78,16 @@ class Mover:
     @inline
     def begin(self, now: u64) -> bool:
         """Whether the mover asks for the bank of `address`. To be called while it is `awake`."""
-        if (
-            self._reads_held == FIFO_DEPTH
-            and self._address_count == ADDRESS_BUFFER
-            and self._direct
-        ):
-            return False
+        if self._reading_on:
+            self.address = self._addresses[0]
+            wants: bool = self._address_count > 0 and self.count < FIFO_DEPTH
+            if self._address_count < ADDRESS_BUFFER:
+                self._buffer_address(self.job.next_address())
+                self._reading_on = not self.job.exhausted
+            return wants
+        return self._begin_any_job(now)
+
+    def _begin_any_job(self, now: u64) -> bool:
         if not self.running or (self.job.exhausted and not self._address_count):
             self._change_job()
             if not self.running:
@@ -95,6 +102,7 @@ class Mover:
             return self._begin_indirect(wants_data, now)
         if self._address_count < ADDRESS_BUFFER and not self.job.exhausted:
             self._buffer_address(self.job.next_address())
+        self._reading_on = not (self.job.writes or self.job.exhausted)
         return wants_data
 
     @inline
@@ -113,7 +121,7 @@ class Mover:
         if self.job.writes:
             self._store(now)
         else:
-            value: u64 = load(self._memory.host(self.address), 8)
+            value: u64 = load(self._tcdm + (self.address & self._word_bits), 8)
             self._append(value, self.job.order, self.address, now)
             self._reads_held += 1
 
@@ -128,10 +136,11 @@ class Mover:
     def consume(self, order: u64, pc: u32) -> u64:
         """An instruction reads the register. Returns its order, which is at least the job's."""
         order = max(order, self._orders[self._first])
-        if self._memory.strict and (
-            self.deliveries == 0 or self._repeats[self._first] != self._repeat
-        ):
-            self._check_read(order, pc)
+        if self._memory.strict:
+            if self.writing or not self._reads_held or self._repeats[self._first] != self._repeat:
+                self._refuse_read(pc)
+            if self.deliveries == 0:
+                self._check_races(order, pc)
         if self.writing:
             self._append(0, order, pc, 0)
         else:
@@ -211,7 +220,6 @@ class Mover:
             self.job = self.waiting
             self.waiting = None
             self.running = True
-            self._direct = not self.job.indirect
 
     def _begin_indirect(self, wants_data: bool, now: u64) -> bool:
         requests: u32 = DATA_PORT * wants_data + INDEX_PORT * self.job.wants_indices()
@@ -234,12 +242,12 @@ class Mover:
 
     @inline
     def _wrap(self, address: u32) -> u32:
-        return self._memory.tcdm_base | address & (self._memory.tcdm_bytes - 8)
+        return self._tcdm_base | address & self._word_bits
 
     @inline
     def _buffer_address(self, address: u32) -> None:
         address = self._wrap(address)
-        prefetch(self._memory.host(address))
+        prefetch(self._tcdm + (address & self._word_bits))
         self._memory.races.expect(address)
         self._addresses[self._address_count] = address
         self._address_count += 1
@@ -268,17 +276,19 @@ class Mover:
         else:
             self.deliveries = (self.deliveries + 1) & REPEAT_MASK
 
-    def _check_read(self, order: u64, pc: u32) -> None:
-        first: u32 = self._first
+    def _refuse_read(self, pc: u32) -> None:
         if self.writing or not self._reads_held:
             raise self._misuse("is read, but it is a write stream", pc)
-        if self._repeats[first] != self._repeat:
-            raise self._misuse(
-                f"had its repeat changed too early: an element launched with repeat"
-                f" {self._repeats[first] + 1} is delivered with repeat {self._repeat + 1};"
-                " wait for the FPU before changing it",
-                pc,
-            )
+        raise self._misuse(
+            "had its repeat changed too early: an element launched with repeat"
+            f" {self._repeats[self._first] + 1} is delivered with repeat {self._repeat + 1};"
+            " wait for the FPU before changing it",
+            pc,
+        )
+
+    @inline
+    def _check_races(self, order: u64, pc: u32) -> None:
+        first: u32 = self._first
         origin: u64 = origin_of(pc, Agent.STREAM)
         self._memory.races.read(self._sources[first], 8, order, origin, self._fetched_at[first])
 

@@ -53,6 +53,18 @@ class Pipelines:
     @inline
     def select(self, now: u64) -> None:
         """Sets `has_result` for this cycle, and picks the result that the accessors describe."""
+        if self.occupied == 1 << Unit.FMA:  # the usual case, with nothing to arbitrate
+            self._finished = self.occupied
+            self._selected = Unit.FMA
+            self._slot = self._slot_of(Unit.FMA, 0)
+            self.has_result = self._results[self._slot + DUE] <= now
+        elif self.occupied:
+            self._arbitrate(now)
+        else:
+            self.has_result = False
+        self.target = u8(self._results[self._slot + DETAILS]) if self.has_result else 0
+
+    def _arbitrate(self, now: u64) -> None:
         finished: u32 = 0
         pipeline: u32 = 0
         remaining: u32 = self.occupied
@@ -62,7 +74,6 @@ class Pipelines:
             finished |= u32(self._results[self._slot_of(pipeline, 0) + DUE] <= now) << pipeline
         self.has_result = finished != 0
         if not finished:
-            self.target = 0
             return
         self._finished = finished
         if finished != 1 << pipeline:
@@ -71,7 +82,6 @@ class Pipelines:
                 pipeline = UNITS + tree_winner(finished >> UNITS, self._format_priority)
         self._selected = pipeline
         self._slot = self._slot_of(pipeline, 0)
-        self.target = u8(self._results[self._slot + DETAILS])
 
     @inline
     def value(self) -> u64:
@@ -92,9 +102,13 @@ class Pipelines:
     def remove(self) -> None:
         """The selected result leaves."""
         pipeline: u32 = self._selected
-        self._priority = next_priority(self._finished_units(), self._priority)
-        if pipeline >= UNITS:
-            self._format_priority = next_priority(self._finished >> UNITS, self._format_priority)
+        if self._finished == 1 << Unit.FMA:
+            self._priority = Unit.FMA
+        else:
+            self._priority = next_priority(self._finished_units(), self._priority)
+            if pipeline >= UNITS:
+                formats: u32 = self._finished >> UNITS
+                self._format_priority = next_priority(formats, self._format_priority)
         self._firsts[pipeline] += 1
         self._counts[pipeline] -= 1
         if not self._counts[pipeline]:

@@ -184,15 +184,15 @@ class Dma:
         hart: u32 = transfer.order & HART_MASK
         if destination == Region.DRAM and transfer.row_bytes > SAFE_DRAM_ROW_BYTES:
             raise Misuse(
-                f"a copy from DRAM to DRAM with rows of {transfer.row_bytes} B can deadlock the"
-                f" DMA; keep rows within {SAFE_DRAM_ROW_BYTES} B, or go through the TCDM",
+                f"the DMA can deadlock when it copies DRAM to DRAM in rows of {transfer.row_bytes}"
+                f" B; keep rows within {SAFE_DRAM_ROW_BYTES} B, or go through the TCDM",
                 hart,
                 transfer.pc,
             )
         if self.backend.transfers_written < self._last_to_dram:
             raise Misuse(
-                "a transfer from DRAM, queued behind an unfinished one to DRAM (the other), can"
-                " deadlock the DMA; wait until it is not busy, or launch them in the other order",
+                "the DMA can deadlock when it is told to read DRAM while it is still writing DRAM"
+                " (the other); wait until it is not busy, or launch them in the other order",
                 hart,
                 transfer.pc,
                 (hart, self._last_to_dram_pc),

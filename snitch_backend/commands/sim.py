@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_dump,
         action="append",
         default=[],
-        help="write a symbol's bytes when the program ends; repeatable",
+        help="save the final contents of SYMBOL; may be given several times",
     )
     add = parser.add_argument_group("where the time went").add_argument
     add("--stalls", action="store_true", help="print each hart's cycles by cause")

@@ -14,8 +14,8 @@ EXPECTED = json.loads((PROBES / "expected.json").read_text())
 
 HAZARDS = {
     "barrier_missing_hart": (Deadlock, "hart 8 never reaches it", "wfi"),
-    "dma_dram_to_dram": (Misuse, "DRAM to DRAM with rows of 1152 B", "dmcpyi"),
-    "dma_out_then_in": (Misuse, "queued behind an unfinished one to DRAM", "dmcpyi"),
+    "dma_dram_to_dram": (Misuse, "DRAM to DRAM in rows of 1152 B", "dmcpyi"),
+    "dma_out_then_in": (Misuse, "read DRAM while it is still writing DRAM", "dmcpyi"),
     "dma_read_early": (Misuse, "before a DMA transfer", "lw"),
     "dma_shared_id": (Misuse, "can share an id", "lw"),
     "fdiv": (Trap, "no divider", "fdiv.d"),
