@@ -202,7 +202,12 @@ def _outline(block: Block, uniform: Collection[SSAValue]) -> Hashable:
         return places.setdefault(value, len(places)), value.type, value in uniform
 
     ops = [
-        (op.name, *op.properties.values(), *map(place, (*op.operands, *op.results)))
+        (
+            op.name,
+            *op.properties.values(),
+            *op.attributes.items(),
+            *map(place, (*op.operands, *op.results)),
+        )
         for op in block.walk()
     ]
     return *ops, *map(place, block.args)

@@ -1,7 +1,9 @@
 """What a payload expands to: which instructions, and what is kept out of the loop."""
 
 import pytest
+from xdsl.dialects.builtin import UnitAttr
 
+from lowering.exactness import EXACT_ATTRIBUTE
 from lowering.expand import estimated_cycles, expand_payload, why_not_packed
 from lowering.read import parse
 from lowering.target import Target
@@ -62,6 +64,13 @@ def test_the_work_on_a_uniform_divisor_is_not_done_for_each_element():
     assert estimated_cycles(block, 2, uniform=[block.args[1]]) == 3.5
     relaxed = payload("%r = arith.divf %x, %y fastmath<arcp> : $")
     assert estimated_cycles(relaxed, 2, uniform=[relaxed.args[1]]) == 0.5
+
+
+def test_an_estimate_does_not_depend_on_those_before_it():
+    body = "%p = arith.mulf %x, %y : $\n%r = arith.addf %acc, %p : $"
+    fusible, exact = payload(body, "f64"), payload(body, "f64")
+    exact.last_op.prev_op.attributes[EXACT_ATTRIBUTE] = UnitAttr()
+    assert [estimated_cycles(block, 1) for block in (fusible, exact)] == [1, 2]
 
 
 def test_reasons_against_packing():
