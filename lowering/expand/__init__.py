@@ -1,5 +1,6 @@
 """Instruction selection for floating point: `arith` and `math` ops become `fpu` instructions."""
 
+from lowering.expand.composites import constant_float
 from lowering.expand.expand_floats import ExpandFloatsPass
 from lowering.expand.formats import vector_type
 from lowering.expand.payload import (
@@ -15,6 +16,7 @@ __all__ = [
     "ExpandFloatsPass",
     "Expansion",
     "can_pack",
+    "constant_float",
     "estimated_cycles",
     "expand_payload",
     "packed_lanes",

@@ -40,7 +40,7 @@ def flags_of(op: Operation, fast_math: bool) -> frozenset[str]:
 
 
 def feeding_roundings(block: Block) -> set[Operation]:
-    """The arithmetic that ends in a rounding to an integer, which must stay exactly as written."""
+    """The float ops from which an integer is rounded in the end, and whose last bit so counts."""
     pending = [
         op for op in block.walk() if op.name in ROUNDINGS or EXACT_ATTRIBUTE in op.attributes
     ]
@@ -62,8 +62,9 @@ def feeding_roundings(block: Block) -> set[Operation]:
 def _producer(value: SSAValue, name: str, user: Operation) -> Operation | None:
     """The op of this name that computes the value in the user's block."""
     op = value.owner
-    matches = isinstance(op, Operation) and op.name == name and op.parent is user.parent
-    return op if matches and isinstance(op, Operation) else None
+    if isinstance(op, Operation) and op.name == name and op.parent is user.parent:
+        return op
+    return None
 
 
 def _is_integer_power(n: float | None) -> bool:

@@ -1,6 +1,6 @@
 """Reads and writes the bits of floats without leaving the FP registers.
 
-A trip through an integer register stalls both pipelines and cannot run under FREP. Instead,
+Moves to and from the integer core make it and the FPU wait, and cannot run under FREP. Instead,
 adding a large constant leaves a number as an integer in the low word of an f64, packed
 instructions move words between the halves of a register, and Xcopift reads a low word back as a
 number. The moves treat a word as an f32 and spoil it if it is a NaN, which the high word of an f64
