@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
+from isa.encoding import encode
 from isa.errors import AssemblyError
 from isa.fields import FIELDS
 from isa.instructions import BY_MNEMONIC
@@ -57,23 +58,25 @@ def located(source: str, message: object) -> AssemblyError:
     return AssemblyError(f"{source}: {message}" if source else str(message))
 
 
-def _encode_operand(name: str, operand: Operand) -> int:
+def _number(name: str, operand: Operand) -> int:
     kind = FIELDS[name]
     number = kind.names.get(operand) if isinstance(operand, str) else operand
     if number is None or isinstance(number, Ref):
         raise AssemblyError(f"expected {kind.what}, not `{operand}`")
-    return kind.encode(number)
+    return number
 
 
 def encode_op(op: Op, source: str = "") -> Data | Fixup:
     """`op` is a row of the table with all of its operands."""
     row = BY_MNEMONIC[op.mnemonic]
-    bits, pending = row.match, None
+    numbers, pending = list[int](), None
     for name, operand in zip(row.fields, op.operands, strict=True):
         if isinstance(operand, Ref) and pending is None:
             pending = operand, name
+            numbers.append(FIELDS[name].bias)  # which leaves the field's bits clear
         else:
-            bits |= _encode_operand(name, operand)
+            numbers.append(_number(name, operand))
+    bits = encode(row, numbers)
     return Fixup(*pending, bits, 4, source) if pending else Data(bits.to_bytes(4, "little"))
 
 

@@ -17,7 +17,7 @@ class Instruction(NamedTuple):
     fields: tuple[str, ...]
     """Keys of `FIELDS`, in the order of the operands in assembly."""
     unit: str
-    """Latencies live in the machine description, keyed by unit."""
+    """What `Machine.latency` takes."""
     route: str
     """Who runs it: the `core`, a unit it can `offload` to, or the FPSS, `sequenced` or `bypass`."""
     extension: str
@@ -27,7 +27,8 @@ class Instruction(NamedTuple):
     access_bytes: int
 
 
-_FPSS_UNITS = ("fma", "fcmp", "fconv", "fdot", "fdiv", "fload", "fstore", "frep")
+_FPU_UNITS = ("fma", "fcmp", "fconv", "fdot", "fdiv")
+_FPSS_UNITS = (*_FPU_UNITS, "fload", "fstore", "frep")
 _OFFLOAD_UNITS = ("mul", "div", "ssr", "dma")
 # Instructions between integer and FP registers bypass the sequencer, but for these.
 _SEQUENCED = ("fmv.x.w", "fmv.w.x", "flt.d", "fcvt.w.d", "fcvt.wu.d", "fcvt.d.w", "fcvt.d.wu")
@@ -62,7 +63,7 @@ def _row(
         route = "bypass"
     else:
         route = "sequenced"
-    arithmetic = unit in _FPSS_UNITS[:5] and not mnemonic.startswith(_MOVES)
+    arithmetic = unit in _FPU_UNITS and not mnemonic.startswith(_MOVES)
     return Instruction(
         mnemonic, match, mask, fields, unit, route, extension, reads_rd, arithmetic, access_bytes
     )

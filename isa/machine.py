@@ -102,10 +102,7 @@ class Machine:
     stream_dimensions: ClassVar[int] = 4
     stream_max_repeat: ClassVar[int] = 16
     stream_max_trips: ClassVar[int] = 1 << 17
-    stream_fifo_depth: ClassVar[int] = 4
     frep_max_trips: ClassVar[int] = 1 << 16
-    l0_icache_bytes: ClassVar[int] = 512
-    l1_icache_bytes: ClassVar[int] = 16 * KIB
     icache_line_bytes: ClassVar[int] = 64
 
     def __post_init__(self) -> None:

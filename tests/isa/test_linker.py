@@ -5,7 +5,7 @@ import random
 import pytest
 
 from isa.disassembler import disassemble_at, disassemble_image
-from isa.elf_reader import load_elf, read_elf
+from isa.elf_reader import read_elf
 from isa.elf_writer import write_executable
 from isa.errors import AssemblyError, ElfError
 from isa.image import Segment, Symbol
@@ -117,7 +117,7 @@ def test_lld_links_the_same_bytes(tool, tmp_path, through):
         )
     (tmp_path / "a.ld").write_text(SCRIPT)
     tool("ld.lld", "-T", "a.ld", "a.o", "-o", "a.elf")
-    ours, theirs = link(program), load_elf(tmp_path / "a.elf")
+    ours, theirs = link(program), read_elf((tmp_path / "a.elf").read_bytes())
     for segment in ours.segments:
         assert theirs.read(segment.address, len(segment.data)) == segment.data
     assert theirs.symbols["odd name; $0"].address == ours.symbols["odd name; $0"].address

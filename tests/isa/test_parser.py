@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from isa.disassembler import disassemble_image
-from isa.elf_reader import load_elf
+from isa.elf_reader import read_elf
 from isa.elf_writer import write_executable
 from isa.errors import AssemblyError
 from isa.linker import link
@@ -79,7 +79,8 @@ def test_a_file_as_windows_saves_it(tmp_path):
 @pytest.mark.parametrize("name", ["kernel_c_float", "kernel_xdsl_matmul", "values_simd_pack_sum"])
 def test_probes_assemble_to_what_ran_on_the_rtl(name):
     """Their data lie elsewhere, so addresses differ."""
-    ours, theirs = link(load_assembly(PROBES / f"{name}.s")), load_elf(PROBES / f"{name}.elf")
+    ours = link(load_assembly(PROBES / f"{name}.s"))
+    theirs = read_elf((PROBES / f"{name}.elf").read_bytes())
     for mine, other in zip(code(ours), code(theirs), strict=True):
         assert mine == other or mine.split()[0] in ("auipc", "addi", "fld", "flw")
         assert mine.split()[0] == other.split()[0]
@@ -97,7 +98,8 @@ def test_what_clang_writes(tool, tmp_path, model):
     tool("clang", *flags, f"-mcmodel={model}", "-S", "-g", "a.c")
     tool("clang", *flags, "-c", "a.s")
     tool("ld.lld", "a.o", "-o", "a.elf")
-    ours, theirs = link(load_assembly(tmp_path / "a.s")), load_elf(tmp_path / "a.elf")
+    ours = link(load_assembly(tmp_path / "a.s"))
+    theirs = read_elf((tmp_path / "a.elf").read_bytes())
     assert ours.symbols["f"].size == theirs.symbols["f"].size
     mnemonics = [[text.split()[0] for text in code(image)] for image in (ours, theirs)]
     assert mnemonics[0] == mnemonics[1][-len(mnemonics[0]) :]
