@@ -14,15 +14,12 @@ class Markup(str):
 Child = str | Iterable["Child"]
 
 
-def _joined(children: Iterable[Child]) -> str:
-    return "".join(
-        child
-        if isinstance(child, Markup)
-        else escape(child, quote=False)
-        if isinstance(child, str)
-        else _joined(child)
-        for child in children
-    )
+def _html(child: Child) -> str:
+    if isinstance(child, Markup):
+        return child
+    if isinstance(child, str):
+        return escape(child, quote=False)
+    return "".join(map(_html, child))
 
 
 def tag(name: str, /, *children: Child, **attributes: object) -> Markup:
@@ -33,7 +30,7 @@ def tag(name: str, /, *children: Child, **attributes: object) -> Markup:
         if value is not None
     )
     closing = "" if name in ("input", "meta") else f"</{name}>"
-    return Markup(f"<{name}{written}>{_joined(children)}{closing}")
+    return Markup(f"<{name}{written}>{_html(children)}{closing}")
 
 
 def color(index: int) -> str:

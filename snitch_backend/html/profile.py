@@ -72,7 +72,7 @@ def _timeline(execution: Execution, run: Run) -> Markup:
     return section(
         "Timeline",
         "A gap in a hart's rows is code outside FREP. Drag to zoom in; "
-        " double-click to see all of it again.",
+        "double-click to see all of it again.",
         tag("div", class_="legend"),
         tag(
             "canvas",

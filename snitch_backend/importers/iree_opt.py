@@ -12,6 +12,8 @@ TIME_LIMIT_S = 600
 LONGEST_CAUSE = 300
 
 _ERROR = re.compile(r"^(.*?)error: (.*)", re.MULTILINE)
+_LINE = re.compile(r'(?:<stdin>|-)"?:([1-9]\d*):')  # line 0 stands for no line
+_PLACE = re.compile(r'loc\([^"]*"(.*?)"')
 _ILLEGAL = re.compile(r"failed to legalize operation '([\w.]+)'")
 _OPAQUE = re.compile(r'torch\.operator"?[ (].*?"((?:onnx|torch)\.[^"]+)"')
 _CONSTANTS = ("torch.constant.", "torch.vtensor.literal", "torch.prim.ListConstruct")
@@ -33,12 +35,9 @@ class Refused(Exception):
 
     def __init__(self, cause: str, where: str = "", operator: str | None = None) -> None:
         super().__init__(cause)
-        line, place = (
-            re.search(r'(?:<stdin>|-)"?:(\d+):', where),
-            re.search(r'loc\([^"]*"(.*?)"', where),
-        )
+        line, place = _LINE.search(where), _PLACE.search(where)
         self.operator = operator
-        self.line = int(line[1]) or None if line else None
+        self.line = int(line[1]) if line else None
         self.place = place[1] if place else ""
 
     def error(self, name: str, operator: str | None = None) -> CompileError:
