@@ -55,7 +55,8 @@ class Distributor:
         self, module: ModuleOp, sequencer: Sequencer, plans: dict[cluster.DispatchOp, Plan]
     ) -> None:
         self.module, self.sequencer, self.plans = module, sequencer, plans
-        self.numbers = {dispatch: number for number, dispatch in enumerate(plans)}
+        timed = dict.fromkeys(cluster.versions_of(dispatch) or dispatch for dispatch in plans)
+        self.numbers = {op: number for number, op in enumerate(timed)}
         self.compute, self.dma = sequencer.compute, sequencer.dma
         self.programs = [self.compute] if self.dma is None else [self.compute, self.dma]
         self.posted_bytes = 0
@@ -69,12 +70,14 @@ class Distributor:
             waits = not self._pending.isdisjoint(_operands(op))
             if isinstance(op, cluster.DispatchOp):
                 self._flush()
-                self.sequencer.run(op, self.numbers[op], self.plans[op])
+                self.sequencer.run(op, self.numbers.get(op), self.plans[op])
             elif _needs_all_harts(op):
                 if waits or op.regions:
                     self._flush()
                 self.sequencer.settle()
+                self.sequencer.mark("begin", self.numbers.get(op))
                 self._replicate(op)
+                self.sequencer.mark("end", self.numbers.get(op))
             elif self.dma is None or not (waits or _needs_one_hart(op)):
                 if self.dma is None and _needs_one_hart(op):
                     self.sequencer.settle()

@@ -67,16 +67,21 @@ def _record(dispatch: DispatchOp, number: int, plan: Plan) -> None:
 def plan_dispatches(module: ModuleOp, images: Images, budget_bytes: int) -> dict[DispatchOp, Plan]:
     target = target_of(module)
     dispatches = [op for op in module.walk() if isinstance(op, DispatchOp)]
-    labels = [dispatch.label.data for dispatch in dispatches]
+    labels = dict.fromkeys(dispatch.label.data for dispatch in dispatches)
     for label in target.tiles.keys() - labels:
         cause = f"tile sizes are given for {label!r}, but the dispatches are: {', '.join(labels)}"
         raise CompileError(cause)
     plans: dict[DispatchOp, Plan] = {}
-    for number, dispatch in enumerate(dispatches):
+    planned: set[str] = set()
+    for dispatch in dispatches:
         roles = Roles(Workload.of(dispatch), images.constants)
         planner = Planner(roles, target.machine, target.compute_harts, budget_bytes)
-        wanted = target.tiles.get(dispatch.label.data)
+        # Of the versions of a dispatch, the first is the one that users see.
+        is_first = dispatch.label.data not in planned
+        wanted = target.tiles.get(dispatch.label.data) if is_first else None
         plan = planner.best() if wanted is None else _overridden(dispatch, planner, wanted)
         plans[dispatch] = plan
-        _record(dispatch, number, plan)
+        if is_first:
+            _record(dispatch, len(planned), plan)
+            planned.add(dispatch.label.data)
     return plans

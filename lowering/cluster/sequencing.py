@@ -21,7 +21,7 @@ from lowering.target import record, target_of
 class Running:
     """A dispatch whose last step the harts may still be in."""
 
-    number: int
+    number: int | None
     effects: Effects
     placement: Placement
     dma: DmaSide | None
@@ -53,6 +53,10 @@ class Sequencer:
             self.dma.insert(cluster.BarrierOp())
         self.reading = False
 
+    def mark(self, edge: str, number: int | None) -> None:
+        if number is not None:
+            self.compute.insert(cluster.MarkOp(f"__snitch_{edge}_{number}"))
+
     def _wait(self) -> None:
         if self._storing and self.dma is not None:
             self.dma.insert(cluster.DmaWaitOp())
@@ -75,7 +79,7 @@ class Sequencer:
                 self.dma.insert(cluster.DmaWaitOp())
             self.barrier()
         if running is not None:
-            self.compute.insert(cluster.MarkOp(f"__snitch_end_{running.number}"))
+            self.mark("end", running.number)
 
     def settle(self) -> None:
         """Let all work so far end, and every hart know it."""
@@ -96,7 +100,8 @@ class Sequencer:
             side.load_first(early)
         return early
 
-    def run(self, dispatch: cluster.DispatchOp, number: int, plan: Plan) -> None:
+    def run(self, dispatch: cluster.DispatchOp, number: int | None, plan: Plan) -> None:
+        """A version of a dispatch has no number: the branch around it is timed."""
         if target_of(dispatch).trace:
             self.settle()
         placement = Placement(plan, self.area)
@@ -106,7 +111,7 @@ class Sequencer:
             early = self._fetch_ahead(side)
             late = [tile for tile in side.loaded if tile not in early]
         self._finish()
-        self.compute.insert(cluster.MarkOp(f"__snitch_begin_{number}"))
+        self.mark("begin", number)
         barriers = side is not None and (self._storing or plan.uses_dma or bool(plan.order))
         if side is not None and barriers:
             self._wait()
@@ -115,7 +120,9 @@ class Sequencer:
             self._storing = any(tile.level >= 0 for tile in side.stored)
         ComputeSide(Steps(self.compute, placement), self.scratch, self.hart, barriers).emit()
         self._running = Running(number, effects(dispatch), placement, side)
-        for tile in (tile for tile in plan.tiles if tile not in plan.lodgers):
+        for tile in (
+            tile for tile in plan.tiles if tile not in plan.lodgers and number is not None
+        ):
             role = "output" if tile.form.operand.written else "input"
             name = f"{role} {plan.workload.operands.index(tile.form.operand)}"
             for extent in (placement.extent(tile, epoch) for epoch in range(tile.slots)):

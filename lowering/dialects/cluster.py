@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import (
     i1,
     i64,
 )
-from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
+from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -27,6 +27,10 @@ from xdsl.traits import NoTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 INDEX = IndexType()
+
+VERSIONS_ATTRIBUTE = "cluster.versions"
+"""A unit attribute on an `scf.if` whose sides are two ways to tile one dispatch. All the
+`cluster.dispatch` ops in it have the label of the first."""
 
 
 @irdl_op_definition
@@ -52,6 +56,12 @@ class DispatchOp(IRDLOperation):
     ) -> None:
         properties = {"label": StringAttr(label), "shared_loops": IntegerAttr(shared_loops, i64)}
         super().__init__(operands=[in_place], properties=properties, regions=[Region(nests)])
+
+
+def versions_of(dispatch: DispatchOp) -> Operation | None:
+    """The branch that chooses between this and other ways to do the same work, if there is one."""
+    parent = dispatch.parent_op()
+    return parent if parent is not None and VERSIONS_ATTRIBUTE in parent.attributes else None
 
 
 @irdl_op_definition

@@ -7,20 +7,21 @@ from dataclasses import dataclass
 from math import prod
 
 from xdsl.context import Context
-from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects import func, memref, scf
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from lowering.dialects.buffers import element_type, in_tcdm, size_bytes, static_length
-from lowering.dialects.cluster import DispatchOp
+from lowering.dialects.cluster import VERSIONS_ATTRIBUTE, DispatchOp
 from lowering.dialects.nest import NestOp
 from lowering.dispatch.aliasing import Effects, effects
 from lowering.dispatch.reindex import kept_loops, reindex
 from lowering.dispatch.scratch import available_bytes
 from lowering.dispatch.summary import NestSummary
 from lowering.dispatch.workload import Workload
+from lowering.index import IndexBuilder
 from lowering.sizes import nominal, polynomial
 from lowering.target import Target, target_of
 
@@ -31,6 +32,9 @@ _TUNED_CYCLES = 4000
 """A contraction with more work than this keeps all its parallel loops for tiles and harts."""
 
 _MOST_NESTS = 24
+
+_ROW_LIMITS = (512, 384, 256, 192, 128, 96, 64, 48, 32)
+"""Rows of dynamic length share a tile loop up to the first of these lengths that fits."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +96,10 @@ def _unions(first: Group, second: Group) -> Iterator[Group]:
 
 
 class Former:
-    def __init__(self, module: ModuleOp) -> None:
-        self.target = target_of(module)
+    def __init__(self, module: ModuleOp, open_rows: bool) -> None:
+        """With `open_rows`, nests may also join over rows whose length only the run will tell."""
+        self.module, self.target = module, target_of(module)
+        self.shortest_limit = _ROW_LIMITS[-1] if open_rows else None
         # The rest may go to buffers that stay in the TCDM between dispatches.
         self.tile_bytes = available_bytes(module) * 3 // 5
 
@@ -111,7 +117,8 @@ class Former:
         if len(tuned) > 1 or any(sum(nest.parallel) > group.shared for nest in tuned):
             return False
         workload = Workload(group.nests)
-        if workload.tile_bytes(group.harts(self.target)) > self.tile_bytes:
+        longest = self.shortest_limit if group.shared else None
+        if workload.tile_bytes(group.harts(self.target), longest) > self.tile_bytes:
             return False
         if group.shared == 0:
             return True
@@ -178,6 +185,9 @@ class Former:
         if all(nest.is_scalar for nest in nests):
             return
         workload = Workload(group.nests)
+        if workload.open_rows:
+            self._close_in_versions(group, workload)
+            return
         entangled = workload.entangled()
         in_place = list(dict.fromkeys(o.buffer for o in workload.operands if o in entangled))
         dispatch = DispatchOp("", group.shared, Block(), in_place)
@@ -189,6 +199,34 @@ class Former:
             op = nest.op if order == sorted(order) else reindex(nest.op, [loops[d] for d in order])
             op.detach()
             dispatch.body.block.add_op(op)
+
+    def _close_in_versions(self, group: Group, workload: Workload) -> None:
+        """The nests share a tile loop if their rows turn out to fit, and else run in turn."""
+        rows = group.harts(self.target)
+        limit = next(n for n in _ROW_LIMITS if workload.tile_bytes(rows, n) <= self.tile_bytes)
+        builder = IndexBuilder(InsertPoint.after(group.nests[-1][0].op))
+        lengths = dict.fromkeys(workload.bounds[d] for d in workload.open_rows)
+        fits = builder.all(*(builder.less(length, limit + 1) for length in lengths))
+        together, apart = Block(), Block()
+        branch = builder.insert(scf.IfOp(builder.flag(fits), [], Region(together), Region(apart)))
+        branch.attributes[VERSIONS_ATTRIBUTE] = UnitAttr()
+        builder.point = InsertPoint.at_end(together)
+        limited: list[tuple[NestSummary, tuple[int, ...]]] = []
+        for (nest, shared), member in zip(group.nests, workload.members, strict=True):
+            loops = [
+                loop._replace(bound=builder.assume(loop.bound, most=limit))
+                if d in workload.open_rows
+                else loop
+                for d, loop in zip(member.loops, kept_loops(nest.op), strict=True)
+            ]
+            copy = reindex(builder.insert(nest.op.clone()), loops)
+            limited.append((NestSummary(copy, self.target), shared))
+            nest.op.detach()
+            apart.add_op(nest.op)
+        together.add_op(scf.YieldOp())
+        apart.add_op(scf.YieldOp())
+        self._close(Group(tuple(limited)))
+        Former(self.module, open_rows=False).form(apart)
 
 
 def _is_fill(nest: NestOp) -> bool:
@@ -229,7 +267,7 @@ class FormDispatchesPass(ModulePass):
         for nest in [inner for inner in op.walk() if isinstance(inner, NestOp)]:
             if any(isinstance(bound, int) and bound <= 0 for bound in nest.bounds):
                 Rewriter.erase_op(nest)
-        former = Former(op)
+        former = Former(op, open_rows=not target_of(op).trace)
         for function in op.ops:
             if isinstance(function, func.FuncOp):
                 former.form(function.body.block)

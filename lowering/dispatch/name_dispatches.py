@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from lowering.dialects.cluster import DispatchOp
+from lowering.dialects.cluster import DispatchOp, versions_of
 from lowering.dispatch.workload import Workload
 
 
@@ -17,10 +18,11 @@ class NameDispatchesPass(ModulePass):
     name = "name-dispatches"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        dispatches = (inner for inner in op.walk() if isinstance(inner, DispatchOp))
-        for number, dispatch in enumerate(dispatches):
+        labels: dict[Operation, str] = {}
+        for dispatch in (inner for inner in op.walk() if isinstance(inner, DispatchOp)):
             main = Workload.of(dispatch).main.nest
             kind = "product" if main.is_contraction else "map" if all(main.parallel) else "reduce"
             shape = "x".join(str(n) if isinstance(n, int) else "D" for n in main.bounds) or "1"
-            dispatch.label = StringAttr(f"dispatch_{number}_{kind}_{shape}")
+            label = f"dispatch_{len(labels)}_{kind}_{shape}"
+            dispatch.label = StringAttr(labels.setdefault(versions_of(dispatch) or dispatch, label))
             dispatch.location = main.op.location

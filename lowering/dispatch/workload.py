@@ -226,11 +226,20 @@ class Workload:
                 return False
         return True
 
-    def tile_bytes(self, rows: int) -> int:
-        """The most TCDM that `rows` iterations of the shared loops need, double-buffered."""
-        extents = (
-            prod(facts(self.bounds[d]).most for d in operand.strides if d in self.pinned)
-            * operand.element_bytes
-            for operand in self.operands
-        )
+    @property
+    def open_rows(self) -> list[int]:
+        """If a pinned loop has no limit, all loops without one, other than the shared ones."""
+        own = range(self.shared, len(self.bounds))
+        unlimited = [d for d in own if facts(self.bounds[d]).most > Machine.stream_max_trips]
+        dynamic = [d for d in unlimited if not isinstance(self.bounds[d], int)]
+        return [] if self.pinned.isdisjoint(dynamic) else dynamic
+
+    def tile_bytes(self, rows: int, longest: int | None = None) -> int:
+        """The most TCDM that `rows` iterations of the shared loops need, double-buffered.
+
+        `longest` is taken as the limit of the `open_rows`.
+        """
+        most = {d: facts(self.bounds[d]).most for d in self.pinned}
+        most |= {} if longest is None else dict.fromkeys(self.open_rows, longest)
+        extents = (prod(most.get(d, 1) for d in o.strides) * o.element_bytes for o in self.operands)
         return sum(2 * (rows * extent + Machine.dma_beat_bytes) for extent in extents)

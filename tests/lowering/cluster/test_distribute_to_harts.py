@@ -127,3 +127,22 @@ def test_the_checker_misses_no_dropped_wait(kind):
         op.detach()
     with pytest.raises(ScheduleError):
         check_schedule(module)
+
+
+def test_rows_of_dynamic_length_are_one_dispatch_however_long():
+    program = compiled(
+        """
+    func.func @main(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
+      %y = linalg.softmax dimension(1) ins(%x : tensor<?x?xf32>) outs(%x : tensor<?x?xf32>)
+          -> tensor<?x?xf32>
+      return %y : tensor<?x?xf32>
+    }""",
+        verify=True,
+    )
+    for shape in (19, 7), (3, 256), (9, 257), (2, 3000), (0, 4):
+        x = np.random.default_rng(0).uniform(-4, 4, shape).astype(np.float32)
+        run = program.run(x)
+        np.testing.assert_allclose(
+            run.results[0], np.exp(x) / np.exp(x).sum(1, keepdims=True), 1e-5
+        )
+        assert [dispatch.runs for dispatch in run.dispatches] == [1]
