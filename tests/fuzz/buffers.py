@@ -90,6 +90,8 @@ class Function:
     def __post_init__(self):
         self.rng = np.random.default_rng(self.choices.below(1 << 16))
         self.sizes = {}
+        self.scalars = []
+        """Elements that scalar code has loaded."""
         self.views = []
         """Every memref that `initialized` or `temporary` gave."""
 

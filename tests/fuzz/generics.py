@@ -282,6 +282,7 @@ class GenericMaker:
             p.values[:0] = op.positions
         if c.chance(8):
             p.values.append(function.scalar(c.pick(self.kernel.types)))
+        p.values += function.scalars[-1:]
         if c.chance(7):
             self.gather(p)
         if c.chance(4) and prod(extent.size for extent in op.loops) <= 1200:

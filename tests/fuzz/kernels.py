@@ -9,7 +9,7 @@ from tests.fuzz.cases import Case
 from tests.fuzz.generics import GenericMaker, typed
 from tests.fuzz.knowledge import PRECISION, WIDTH
 from tests.fuzz.loop_nests import scalar_loops
-from tests.fuzz.payloads import Payload
+from tests.fuzz.payloads import Payload, Value
 
 SIZES = {
     2: 8,
@@ -103,12 +103,28 @@ class _Kernel:
                 scalar_loops: 4,
             }
         )
+        if self.written and c.chance(15):
+            self.scalar_code()
         if way is not None:
             return self.wrote(*way(self))
         op = GenericMaker(self, *self.loops()).make(surroundings.REPEATS)
         surroundings.write(self.function, op)
         for operand, value in zip(op.outputs, op.yielded, strict=True):
             self.wrote(operand.value, value.known)
+
+    def scalar_code(self):
+        """Between two ops, read an element that one wrote, and store it or keep it for the next."""
+        c, function = self.choices, self.function
+        source = c.pick(self.written)
+        if not all(extent.size for extent in source.extents):
+            return
+        first, second = (
+            listed(function.index(c.below(e.size)) for e in source.extents) for _ in range(2)
+        )
+        name = function.emit(f"memref.load {source}[{first}] : {source.type}")
+        if c.chance(50):
+            function.lines.append(f"memref.store {name}, {source}[{second}] : {source.type}")
+        function.scalars.append(Value(name, source.element, source.known))
 
     def scalar_results(self):
         """An element that the kernel wrote, and scalar code on it."""

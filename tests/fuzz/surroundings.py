@@ -5,6 +5,8 @@ from math import prod
 
 from tests.fuzz.buffers import Memref, listed
 from tests.fuzz.generics import Operand, may_repeat, plain, typed
+from tests.fuzz.knowledge import PRECISION
+from tests.fuzz.payloads import Payload, firm
 
 REPEATS = 3
 
@@ -13,8 +15,27 @@ def as_it_is(function, op):
     function.lines += op.text()
 
 
+def _flag(function):
+    """An argument, or a test of an element that an earlier op may have written."""
+    c = function.choices
+    usable = [
+        v for v in function.views if v.known and firm(v.known) and all(e.size for e in v.extents)
+    ]
+    if not usable or not c.chance(65):
+        return function.scalar("i1")
+    source = c.pick(usable)
+    at = listed(function.index(c.below(extent.size)) for extent in source.extents)
+    p = Payload(
+        c, [], [source.element], tame=function.tame, names=function.names, lines=function.lines
+    )
+    element = p.emit(f"memref.load {source}[{at}] : {source.type}", source.element)
+    return p.compare(
+        "ogt" if source.element in PRECISION else "sgt", element, p.constant(source.element, 0)
+    )
+
+
 def in_branch(function, op):
-    flag, way = function.scalar("i1"), function.choices.below(4)
+    flag, way = _flag(function), function.choices.below(4)
     label = function.name()[1:]
     before, after = [
         ([f"scf.if {flag} {{"], ["}"]),
@@ -38,6 +59,8 @@ def repeated(function, op):
     c = function.choices
     trips = function.index(c.pick([2, 1, 0, REPEATS]), dynamic=c.chance(50))
     zero, one = function.index(0), function.index(1)
+    if c.chance(30):
+        trips = function.emit(f"arith.select {_flag(function)}, {trips}, {one} : index")
     i, j, more, following = (function.name() for _ in range(4))
     if c.chance(30):
         function.lines += [
@@ -50,13 +73,15 @@ def repeated(function, op):
             f"scf.yield {following} : index\n}}",
         ]
     else:
-        function.lines += [f"scf.for {i} = {zero} to {trips} step {one} {{", *op.text(), "}"]
+        function.lines.append(f"scf.for {i} = {zero} to {trips} step {one} {{")
+        body = [f"scf.if {_flag(function)} {{", *op.text(), "}"] if c.chance(35) else op.text()
+        function.lines += [*body, "}"]
 
 
 def in_callee(function, op):
     """Whatever the op uses is passed under the same name."""
     words = set(" ".join(op.text()).translate(str.maketrans("(),[]", "     ")).split())
-    known = [value for value, _ in function.arguments] + function.views
+    known = [value for value, _ in function.arguments] + function.views + function.scalars
     passed = list({value.name: value for value in known if value.name in words}.values())
     callee, types = f"@f{function.name()[2:]}", listed(value.type for value in passed)
     function.preamble += [
@@ -154,7 +179,7 @@ def write(function, op):
     """Append the op in one of its forms."""
     ways = {as_it_is: 70, in_callee: 4}
     if all(operand.value.known is not None for operand in op.outputs):
-        ways |= {in_branch: 6} | ({repeated: 6} if may_repeat(op) else {})
+        ways |= {in_branch: 9} | ({repeated: 9} if may_repeat(op) else {})
     simple = {index for operand in op.operands for index in operand.indices} <= {
         *plain(range(len(op.loops)))
     }

@@ -24,9 +24,7 @@ def function(body):
 
 def run(body):
     rng = np.random.default_rng(0)
-    return run_checked(
-        function(body), *rng.integers(-4, 5, (3, 12, 12)).astype(float), 11
-    )
+    return run_checked(function(body), *rng.integers(-4, 5, (3, 12, 12)).astype(float), 11)
 
 
 RAISED = {
