@@ -29,7 +29,7 @@ def _empty(op: Operation, *sizes: Array) -> Array:
 
 
 def _extract(op: Operation, source: Array, *indices: Array) -> Array:
-    """Out of range it gives some element: front ends read past the end and discard the result."""
+    """Indices are clamped, since exporters index out of bounds and then select another value."""
     if source.size == 0:
         return garbage(source.dtype)
     return source[tuple(np.clip(i, 0, n - 1) for i, n in zip(indices, source.shape, strict=True))]
