@@ -24,7 +24,7 @@ _DEFAULTS = {
 
 
 class Tolerance(NamedTuple):
-    """A float is right when |got - want| <= atol + rtol * |want|.
+    """A float may be off by `atol`, plus `rtol` times the expected magnitude.
 
     The default `atol` grows with the largest expected value: the error of a sum in another order
     follows the size of its terms, even where they cancel.

@@ -73,7 +73,7 @@ def compile(
         model: A `str` is taken as text if it has a line break or a brace, and else as a path.
         entry: The function to compile. By default the only public one, else `main`.
         harts: Compute harts to use. By default all of them.
-        resident: The operands are already in the TCDM, as for a micro-kernel.
+        resident: Compile a micro-kernel, whose operands start and end in the TCDM.
         fast_math: Assume that there is no NaN, infinity or signed zero.
         machine: The path of a TOML machine description.
         tiles: Tile sizes by the name of a dispatch, or the path of a TOML file that holds them.

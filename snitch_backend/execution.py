@@ -71,7 +71,7 @@ class Execution:
     def _dispatch_events(self) -> dict[int, list[tuple[int, bool]]]:
         """For each marked address, the dispatches that begin (True) or end there, in order."""
         events: dict[int, list[tuple[int, bool]]] = {}
-        for number in (entry["number"] for entry in self.manifest.recorded("dispatch")):
+        for number in self.manifest.dispatch_names:
             for word in "begin", "end":
                 if (symbol := self.image.symbols.get(f"__snitch_{word}_{number}")) is not None:
                     events.setdefault(symbol.address, []).append((number, word == "begin"))
@@ -141,7 +141,7 @@ class Execution:
     @property
     def timeline(self) -> list[Span]:
         """The emulator's spans, if it kept them, and a track of dispatches."""
-        names = {entry["number"]: entry["name"] for entry in self.manifest.recorded("dispatch")}
+        names = self.manifest.dispatch_names
         spans = (
             Span("dispatches", names[s.number], s.start_cycle, s.end_cycle) for s in self.spans
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Dispatch:
-    """A loop nest, or several fused ones, that the compute harts ran as a unit."""
+    """One tiled step of the compute harts, into which loop nests were fused."""
 
     name: str
     line: int | None

@@ -62,14 +62,17 @@ def _model_files(paths: Iterable[StrPath]) -> list[Path]:
 
 def _measured(row: SupportRow, execution: Execution) -> SupportRow:
     manifest, harts = execution.manifest, execution.counters.harts
-    refusals = (entry for entry in manifest.records if entry.get("applied") is False)
+    refusals: dict[str, dict[str, None]] = {}
+    for entry in manifest.records:
+        if entry.get("applied") is False:
+            refusals.setdefault(str(entry.get("reason")), {})[entry["topic"]] = None
     return replace(
         row,
         streams=any(hart.stream_jobs for hart in harts),
         frep=any(hart.frep_loops for hart in harts),
         harts=sum(hart.fp_arithmetic > 0 for hart in harts[:-1]) or manifest.harts,
         spills=sum(entry["spills"] for entry in manifest.recorded("registers")),
-        notes=tuple(dict.fromkeys(f"no {e['topic']}: {e.get('reason')}" for e in refusals)),
+        notes=tuple(f"no {' or '.join(topics)}: {reason}" for reason, topics in refusals.items()),
     )
 
 

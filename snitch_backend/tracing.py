@@ -65,8 +65,7 @@ class Tracer:
             self._dispatches = {op.label.data: op for op in found}
 
     def at_mark(self, execution: Execution, number: int, begins: bool) -> None:
-        entries = execution.manifest.recorded("dispatch")
-        name = next(entry["name"] for entry in entries if entry["number"] == number)
+        name = execution.manifest.dispatch_names[number]
         operands, memory = operands_of(self._dispatches[name]), execution.emulator.read
         words = iter(np.frombuffer(memory(TABLE), "<i4").tolist())
         arrays = [(operand.written, _read(operand, words, memory)) for operand in operands]

@@ -142,11 +142,11 @@ def _in_range(state: State, index: Size, size: Size) -> bool:
     if isinstance(index, BlockArgument) and isinstance(loop := index.block.parent_op(), scf.ForOp):
         return known(loop.ub) == size or most < facts(size).least
     bound = None if isinstance(index, int) else state.loop_bounds.get(index)
-    return bound == size or most < facts(size).least
+    return bound == state.canonical(size) or most < facts(size).least
 
 
 def _load(state: State, view: View, indices: Sequence[Size]) -> SSAValue:
-    """Front ends read past the end and discard the result, so indices are clamped."""
+    """Indices are clamped: exported models load beyond a buffer, then select another value."""
     if 0 in view.sizes:
         element = view.element
         if isinstance(element, IntegerType | IndexType):

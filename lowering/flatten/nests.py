@@ -60,38 +60,30 @@ def flatten_generic(
     _build_nest(state, rank, operands[:split], operands[split:], body, flatten_block)
 
 
-def _bounds(
-    state: State, rank: int, operands: Sequence[_Operand]
-) -> tuple[list[Size], dict[Size, Size]]:
-    """Each loop's bound, and for each size that was checked to equal a bound, that bound."""
+def _bounds(state: State, rank: int, operands: Sequence[_Operand]) -> list[Size]:
+    """Check that the operands agree. A size that bounded an earlier nest bounds this one too."""
     sizes: list[list[Size]] = [[] for _ in range(rank)]
     for operand in operands:
         for index, size in zip(operand.indices, operand.view.sizes, strict=True):
             if isinstance(index, AffineDimExpr):
                 sizes[index.position].append(size)
-    bounds: list[Size] = []
-    equal: dict[Size, Size] = {}
     for loop, candidates in enumerate(sizes):
-        bounds.append(next((n for n in candidates if isinstance(n, int)), candidates[0]))
+        first = next((n for n in candidates if state.canonical(n) in state.bounds), candidates[0])
         for size in candidates:
-            state.check_equal(size, bounds[-1], f"the operands' sizes differ along loop d{loop}")
-            if not isinstance(size, int):
-                equal[size] = bounds[-1]
-    return bounds, equal
+            state.check_equal(size, first, f"the operands' sizes differ along loop d{loop}")
+    bounds = [state.canonical(candidates[0]) for candidates in sizes]
+    state.bounds.update(bounds)
+    return bounds
 
 
 def _access(
-    state: State,
-    operand: _Operand,
-    bounds: Sequence[Size],
-    loops: Sequence[int],
-    equal: dict[Size, Size],
+    state: State, operand: _Operand, bounds: Sequence[Size], loops: Sequence[int]
 ) -> Access | None:
     forms = [form for index in operand.indices if (form := linear(index, bounds)) is not None]
     if len(forms) < len(operand.indices):
         return None
     view = operand.view
-    strides = [equal.get(stride, stride) for stride in view.strides]
+    strides = [state.canonical(stride) for stride in view.strides]
     return Access(
         view.buffer,
         view.position(state, [form.constant for form in forms]),
@@ -152,7 +144,7 @@ def _build_nest(
     body: Block,
     flatten_block: Callable[[Block], None],
 ) -> None:
-    bounds, equal = _bounds(state, rank, [*outputs, *inputs])
+    bounds = _bounds(state, rank, [*outputs, *inputs])
     if 0 in bounds:
         return
     old_indices, bounds = split_loops([i for o in (*inputs, *outputs) for i in o.indices], bounds)
@@ -162,7 +154,7 @@ def _build_nest(
         operand.indices = tuple(
             i.replace_dims_and_symbols(old_indices, ()) for i in operand.indices
         )
-        operand.access = _access(state, operand, bounds, loops, equal)
+        operand.access = _access(state, operand, bounds, loops)
     inputs = _distinct_inputs(inputs, outputs)
 
     # The payload is built in an op that is already in place, so that it can find the module.

@@ -31,8 +31,11 @@ class State(IndexBuilder):
         """The first use of each global, which stands for it in `choices`."""
         self.loop_bounds: dict[SSAValue, Size] = {}
         """For the index of a nest, the bound of its loop."""
+        self.bounds: set[Size] = set()
+        """Of the nests so far."""
         self._checks = 0
-        self._equal: set[frozenset[Size]] = set()
+        self._equal: dict[Size | frozenset[Size], Size] = {}
+        """What stands for a size that was checked, or for the product of two."""
 
     def insert(self, op: OpT) -> OpT:
         op.location = self.source.location
@@ -53,7 +56,7 @@ class State(IndexBuilder):
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Around a nested block, whose checks say nothing about the code after it."""
-        source, equal = self.source, set(self._equal)
+        source, equal = self.source, dict(self._equal)
         with self.at(self.point):
             yield
         self.source, self._equal = source, equal
@@ -63,10 +66,29 @@ class State(IndexBuilder):
             self._checks += 1
             self.insert(cluster.CheckOp(self.flag(condition), self._checks, message))
 
+    def canonical(self, size: Size) -> Size:
+        """One value for all sizes known to be equal here, so that later stages can tell."""
+        size = known(size)
+        op = None if isinstance(size, int) or size in self._equal else size.owner
+        if isinstance(op, arith.MuliOp):
+            a, b = self.canonical(op.lhs), self.canonical(op.rhs)
+            if (factors := frozenset((a, b))) not in self._equal:
+                unchanged = (a, b) == (known(op.lhs), known(op.rhs))
+                self._equal[factors] = size if unchanged else self.mul(a, b)
+            size = self._equal[factors]
+        while size in self._equal:
+            size = self._equal[size]
+        return size
+
     def check_equal(self, a: Size, b: Size, message: str) -> None:
-        if a != b and (pair := frozenset((a, b))) not in self._equal:
-            self._equal.add(pair)
+        """From here on, a number stands for both sizes or, without one, the one that `b` has."""
+        a, b = self.canonical(a), self.canonical(b)
+        if a != b:
             self.check(self.equal(a, b), message)
+            if not isinstance(a, int):
+                self._equal[a] = b
+            elif not isinstance(b, int):
+                self._equal[b] = a
 
     def allocate(self, element: Attribute, sizes: Sequence[Size], arena: bool = False) -> SSAValue:
         """A fresh buffer. With `arena`, it is a dynamic one even if its length is known."""

@@ -6,11 +6,12 @@ import numpy as np
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IndexType, ModuleOp, i1
 
+from isa.machine import Machine
 from isa.program import Align, Data, Label, Program, Zeros
 from lowering.dialects.buffers import size_bytes
 
-ALIGNMENT_BYTES = 64
-"""The DMA's beat: a row that starts on one touches the fewest."""
+ALIGNMENT_BYTES = Machine.dma_beat_bytes
+"""A row that starts on a beat of the DMA touches the fewest."""
 
 
 def _device_bytes(value: DenseIntOrFPElementsAttr) -> bytes:

@@ -92,7 +92,7 @@ extern "C" {{
 /* All {manifest.machine.harts} harts must call this, with the same arguments. Its results are in \
 memory once all have
  * returned. `scratch` is TCDM of the size and alignment above.{resident}
- * Returns 0, or the number of the check that failed. */
+ * The status is 0 for success, and N if check N failed. */
 int32_t {name}(
     {parameters}){label};
 

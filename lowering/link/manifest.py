@@ -69,6 +69,10 @@ class Manifest:
     def recorded(self, topic: str) -> list[dict[str, Any]]:
         return [entry for entry in self.records if entry["topic"] == topic]
 
+    @property
+    def dispatch_names(self) -> dict[int, str]:
+        return {entry["number"]: entry["name"] for entry in self.recorded("dispatch")}
+
     @staticmethod
     def of(module: ModuleOp, symbol: str) -> Manifest:
         target, notes = target_of(module), records(module)

@@ -1,4 +1,4 @@
-"""`snitchc opt`: xDSL's `opt` tool with our parser, dialects and passes."""
+"""`snitchc opt`: runs chosen passes, ours or xDSL's, on a file."""
 
 import sys
 from collections.abc import Iterator, Sequence

@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", metavar="N", type=natural, default=0, help="of the random inputs (default: 0)")
     add = parser.add_argument_group("outputs").add_argument
     add("--save", metavar="FILE.npz", help="out0, ... and memK; one for each call", **repeated)
-    add("--keep", metavar="FILE.elf", help="write the image of the first call, inputs in place")
+    add("--keep", metavar="FILE.elf", help="save the executable that the first call ran")
     add("--report", metavar="FILE.html", help="write a profile of the first call")
     add("--timeline", metavar="FILE.json", help="write the first call's timeline for Perfetto")
     add = parser.add_argument_group("checks").add_argument

@@ -60,7 +60,7 @@ def _track_order(track: str) -> tuple[int, str]:
 
 def _timeline(execution: Execution, run: Run) -> Markup:
     origin = execution.start_cycle
-    names = {entry["number"]: entry["name"] for entry in execution.manifest.recorded("dispatch")}
+    names = execution.manifest.dispatch_names
     spans = [("dispatches", names[s.number], s.start_cycle, s.end_cycle) for s in execution.spans]
     spans += sorted(execution.emulator.spans, key=lambda span: _track_order(span.track))
     tracks: dict[str, list[tuple[int, int, str]]] = {}

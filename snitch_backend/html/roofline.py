@@ -33,7 +33,7 @@ def _power(exponent: int) -> str:
 
 def roofline(execution: Execution) -> Markup:
     manifest, work = execution.manifest, _work_by_dispatch(execution)
-    names = {entry["number"]: entry["name"] for entry in manifest.recorded("dispatch")}
+    names = manifest.dispatch_names
     peak, bandwidth = log2(manifest.harts), log2(manifest.machine.dram_bytes_per_cycle)
     ridge = peak - bandwidth
     intensity = {n: log2(w.instructions / w.dma_bytes) for n, w in work.items() if w.dma_bytes}

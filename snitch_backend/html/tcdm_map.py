@@ -14,7 +14,7 @@ def tcdm_map(manifest: Manifest) -> Markup:
         buffers.append({"name": "resident operands", "offset": offset, "bytes": resident})
     top = max((buffer["offset"] + buffer["bytes"] for buffer in buffers), default=0)
     shown_bytes = 1 << (max(top, TICKS * 1024) - 1).bit_length()
-    names = {entry["number"]: entry["name"] for entry in manifest.recorded("dispatch")}
+    names = manifest.dispatch_names
     rows: dict[str, list[Markup]] = {"whole call": []}
     colors: dict[str, str] = {}
     for buffer in buffers:

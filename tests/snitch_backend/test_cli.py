@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from isa.elf_reader import load_elf
+from isa.elf_reader import read_elf
 from isa.elf_writer import write_executable
 from lowering.link.manifest import SECTION
 from lowering.stages import STAGES
@@ -184,7 +184,7 @@ def test_bad_data_files():
 
 def test_bad_elf_files():
     succeed("compile", DOT, "-o", "good.elf")
-    image = load_elf("good.elf")
+    image = read_elf(Path("good.elf").read_bytes(), "good.elf")
 
     def message(**notes):
         Path("bad.elf").write_bytes(write_executable(replace(image, notes=notes)))

@@ -186,3 +186,14 @@ def test_resident_operands_must_fit_the_tcdm():
     program = compiled(copy_kernel("memref<?xf64>", "memref<?xf64>"), resident=True)
     with pytest.raises(InputError, match="leave out --resident"):
         program.run(np.ones(9000), np.ones(9000))
+
+
+@pytest.mark.parametrize("shape", [(9, 33), (3, 5, 33)])
+def test_sizes_that_were_checked_equal_let_nests_share_a_dispatch(shape):
+    type = f"memref<{'?x' * len(shape)}f32>"
+    text = f"""func.func @f(%x: {type}, %y: {type}) {{
+      linalg.softmax dimension({len(shape) - 1}) ins(%x : {type}) outs(%y : {type})
+      return
+    }}"""
+    run = run_checked(text, RANDOM.random(shape, np.float32), np.zeros(shape, np.float32))
+    assert len(run.dispatches) == 1
