@@ -51,6 +51,7 @@ $(VENV)/.installed: pyproject.toml
 	$(BIN)/pip install -q "setuptools>=77" "Cython>=3.1,<4"
 	@echo "Installing, and compiling the emulator. This takes a minute or two."
 	$(BIN)/pip install -q --no-build-isolation -e .
+	$(BIN)/python -m compileall -q isa lowering sim snitch_backend
 	touch $@ $(VENV)/.emulator
 
 # The name finds the package that is already installed, so this adds only the tools.
