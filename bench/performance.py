@@ -31,20 +31,21 @@ until the results are in memory, on the [default cluster](machine.md) unless ano
 """
 
 _METHOD = """\
-`tests/corpus/generate.py` writes the cases. The *floor* is what the FPUs need for a case's products,
-or for its one operation on each element. The *target* is what we ask of ourselves. `make test` fails
-if a case takes more than its target, or over 2% more than its figure in `bench/cycles.json`;
+`tests/corpus/generate.py` writes the cases. The *floor* is what the FPUs need for a case's
+products, or for its one operation on each element. `make test` fails if a case takes more than its
+*target*, or over 2% more than its figure in `bench/cycles.json`;
 `python -m bench.performance cases` records new figures.
 
-| Group | Cases | Peer |
-|---|---|---|
-| `kernels/` | NsNet2's f64 kernels, with operands in DRAM | Quidditch, from the log `nsnet2-output-markus-tiles.txt` in the fork CAPS-UMU/Quidditch |
-| `full/` | One frame of NsNet2 161-400-400-600-600-161, with random weights | The same log, from the start of the first dispatch to the end of the last |
-| `micro/` | One hart, with operands in the TCDM, and `--fast-math` | The fastest of xDSL's backend and hand-written code, from opencompl/riscv-paper-experiments at `efc5737` |
-| `cluster/` | Tensors in DRAM | None |
+- `kernels/` holds f64 kernels of the NsNet2 noise suppressor, and `full/` one frame of the whole
+  network. Their peer is Quidditch, by a log in the fork CAPS-UMU/Quidditch. For the whole network,
+  its count spans all dispatches and the gaps between them.
+- `micro/` runs with `--harts 1 --resident --fast-math`. Its peer is the best figure, whether from
+  xDSL's backend or from a hand-written kernel, in opencompl/riscv-paper-experiments at `efc5737`.
+- `cluster/` works on tensors in DRAM, and has no peer.
 
-The peers ran on older commits of the RTL, and xDSL's kernels omit fences that ours need.
-[comparison.md](comparison.md) runs xDSL's pipeline beside ours in the same emulator."""  # noqa: E501
+The peers' RTL is older than the one that the emulator follows, and xDSL's kernels save cycles by
+leaving out fences that ours have. [comparison.md](comparison.md) runs xDSL's pipeline beside ours
+in the same emulator."""
 
 _PLOT_CAPTION = """The line is the limit of the DMA, then of the FPUs. Points count the arithmetic
     instructions issued, so a packed one counts once, and the bytes moved, so an operand that is

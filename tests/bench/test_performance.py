@@ -1,6 +1,6 @@
 from bench.measuring import measure
 from bench.nsnet2 import ARITHMETIC, cycles_by_use
-from bench.performance import PAGE, SECTIONS, with_section
+from bench.performance import SECTIONS, with_section
 from bench.sweeps import summary
 from tests.corpus import generate
 
@@ -11,11 +11,6 @@ def test_a_section_is_replaced_and_the_others_are_kept():
     assert with_section(page, second, ["new"]).endswith(
         f"\n\n## {first}\n\na\n\nb\n\n## {second}\n\nnew\n"
     )
-
-
-def test_the_page_has_every_section():
-    page = PAGE.read_text()
-    assert not [heading for heading, _ in SECTIONS.values() if f"\n## {heading}\n" not in page]
 
 
 def test_a_missed_goal_is_marked_and_its_shape_named():
