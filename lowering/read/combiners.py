@@ -1,12 +1,11 @@
 """The kinds of `memref.atomic_rmw`, which `affine.parallel` reduces by too."""
 
-from math import inf
-
-from xdsl.dialects.builtin import IntegerAttr, IntegerType
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Attribute, SSAValue
 
 from lowering.read.builder import Builder
 from lowering.read.source_op import as_keyword
+from lowering.reductions import neutral_element
 
 _KINDS = (
     *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
@@ -17,10 +16,6 @@ _KINDS = (
 _OP_NAMES = {
     **{"maxf": "maximumf", "maxs": "maxsi", "maxu": "maxui"},
     **{"minf": "minimumf", "mins": "minsi", "minu": "minui"},
-}
-_IDENTITIES = {
-    **{"addf": 0, "addi": 0, "maxui": 0, "ori": 0, "xori": 0, "mulf": 1, "muli": 1},
-    **{"andi": -1, "minui": -1, "maximumf": -inf, "maxnumf": -inf, "minimumf": inf, "minnumf": inf},
 }
 
 
@@ -35,5 +30,6 @@ def combine(b: Builder, kind: str, old: SSAValue, new: SSAValue) -> SSAValue:
 
 
 def identity(b: Builder, kind: str, of: Attribute) -> SSAValue:
-    sign_bit = 1 << ((of.bitwidth if isinstance(of, IntegerType) else 32) - 1)
-    return b.constant((_IDENTITIES | {"maxsi": -sign_bit, "minsi": sign_bit - 1})[kind], of)
+    value = neutral_element(kind, of)
+    assert value is not None
+    return b.constant(value, of)

@@ -212,6 +212,25 @@ def _slice(op: Operation) -> None:
     require(not remaining, f"the shape of {part.type} to be the slice's sizes")
 
 
+def _subview(op: Operation) -> None:
+    """A layout that says otherwise than the slice would be believed wherever the type travels."""
+    _slice(op)
+    whole, part = (cast(MemRefType, value.type) for value in (op.operands[0], op.results[0]))
+    offsets, steps = integers(op, "static_offsets"), integers(op, "static_strides")
+    strides, start = whole.get_strides() or (), whole.get_offset()
+    if start is not None and None not in strides and DYNAMIC_INDEX not in offsets:
+        start += sum(at * (stride or 0) for at, stride in zip(offsets, strides, strict=True))
+        require(part.get_offset() in (None, start), f"offset {start} in the result's layout")
+    sizes = integers(op, "static_sizes")
+    long = [(s, n) for s, n, size in zip(strides, steps, sizes, strict=True) if size != 1]
+    written = zip(part.get_strides() or (), part.get_shape(), strict=True)
+    for (stride, step), given in zip(long, (s for s, size in written if size != 1), strict=True):
+        if stride is not None and step != DYNAMIC_INDEX:
+            require(
+                given in (None, stride * step), f"stride {stride * step} in the result's layout"
+            )
+
+
 def _reassociate(op: Operation) -> None:
     _same_elements(op)
     shapes = shape_of(op.operands[0]), shape_of(op.results[0])
@@ -274,7 +293,8 @@ RULES: dict[str, Callable[[Operation], None]] = {
         ),
         _resize_float: "arith.extf arith.truncf",
         _same_elements: "memref.reinterpret_cast tensor.reshape",
-        _slice: "memref.subview tensor.extract_slice tensor.insert_slice",
+        _slice: "tensor.extract_slice tensor.insert_slice",
+        _subview: "memref.subview",
         _terminator: "func.return linalg.yield scf.condition scf.yield tensor.yield",
         _while: "scf.while",
     }.items()

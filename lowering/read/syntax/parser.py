@@ -206,7 +206,7 @@ def _syntax_error(error: ParseError, text: str, filename: str) -> CompileError:
         cause = (
             "the file ends too early; it may be truncated" if text.strip() else "the file is empty"
         )
-    elif cause == "could not parse entire input":
+    elif cause in ("could not parse entire input", "in block definition"):
         cause = f"expected an op, not `{brief(error.span.text)}`"
     elif "expected" in cause.split() and ";" not in cause and ", not " not in cause:
         cause = f"syntax error at `{brief(error.span.text or text[start])}`: {cause}"

@@ -4,6 +4,8 @@ They differ only in which clauses they have, and versions of MLIR differ in thei
 function reads any of the clauses in any order.
 """
 
+from typing import cast
+
 from xdsl.dialects.builtin import DictionaryAttr, StringAttr, TensorType
 from xdsl.ir import Attribute, Region, SSAValue
 
@@ -49,6 +51,8 @@ def _parse_structured(parser: AttributeParser, name: str) -> Parts:
     results: list[Attribute] | None = None
     if name in ("linalg.map", "linalg.reduce") and parser.at("{"):
         attributes |= _short_payload(parser)
+    elif name == "linalg.generic" and parser.text.startswith("#", parser.pos):
+        attributes |= cast(DictionaryAttr, parser.parse_attribute()).data
     elif parser.at("("):  # Before 2022: linalg.fill(%value, %output) : f32, memref<4xf32>
         *groups["ins"], output = parser.listed(parser.value, "()")
         groups["outs"] = [output]

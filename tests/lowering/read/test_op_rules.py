@@ -13,6 +13,15 @@ GENERIC = """linalg.generic {indexing_maps = [affine_map<(i, j) -> (%s)>], itera
         (GENERIC % ("i, i + j", "%e : f32"), "d1 alone"),
         ("%r = tensor.extract %t[%n] : tensor<4x6xf32>", "2 indices"),
         ("%r = memref.load %m[%n] : memref<4x6xf32>", "2 indices"),
+        (
+            "%r = memref.subview %m[1, 0] [1, 2] [1, 1] : memref<4x6xf32> to memref<2xf32>",
+            "offset 6",
+        ),
+        (
+            "%r = memref.subview %m[0, 0] [2, 1] [1, 1] : memref<4x6xf32> to memref<2xf32>",
+            "stride 6",
+        ),
+        (") garbage", "expected an op, not `)`"),
         ("%r = tensor.empty() : tensor<?xf32>", "1 sizes"),
         (
             "%r = tensor.extract_slice %t[2, 0] [3, 6] [1, 1] : tensor<4x6xf32> to tensor<3x6xf32>",

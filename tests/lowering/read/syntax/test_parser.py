@@ -1,10 +1,11 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from lowering.errors import CompileError, source_position
 from lowering.read import limits, parse, read, read_text
-from tests.support.reading import HAS_MLIR, printed_by_mlir, refusal
+from tests.support.reading import HAS_MLIR, evaluated, printed_by_mlir, refusal
 
 CORPUS = Path(__file__).parents[3] / "corpus"
 LOCATED = """#map = affine_map<(i) -> (i)>  // A comment, with "quotes" and {-# in it.
@@ -31,6 +32,20 @@ def test_generic_form_gives_the_same_ops(case):
     assert [(op.name, op.result_types) for op in custom.walk()] == [
         (op.name, op.result_types) for op in generic.walk()
     ]
+
+
+def test_aliases_for_a_type_and_for_the_attributes_of_a_generic():
+    text = """#trait = {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+    !row = memref<2xf32>
+    func.func @f(%x: !row) {
+      linalg.generic #trait outs(%x : !row) {
+      ^bb0(%a: f32):
+        %b = arith.negf %a : f32
+        linalg.yield %b : f32
+      }
+      return
+    }"""
+    assert evaluated(text, np.float32([1, -2]))[0].tolist() == [-1, 2]
 
 
 def in_function(*lines):
