@@ -8,14 +8,14 @@ from math import gcd
 from typing import NamedTuple, TypeVar
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IndexType, IntegerAttr, i1
+from xdsl.dialects.builtin import IntegerAttr, i1
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from lowering.dialects import cluster
 from lowering.dialects.nest import Size
 
-INDEX = IndexType()
+INDEX = cluster.INDEX
 INDEX_MIN, INDEX_MAX = -(1 << 31), (1 << 31) - 1
 _SEARCH_DEPTH = 12
 

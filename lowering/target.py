@@ -78,5 +78,5 @@ def record(op: Operation, topic: str, **facts: Any) -> None:
 
 def records(module: Operation, topic: str | None = None) -> list[dict[str, Any]]:
     """What was recorded, in order: all of it, or one topic."""
-    entries = [json.loads(entry.data) for entry in _recorded(module)]
-    return [entry for entry in entries if topic in (None, entry["topic"])]
+    start = "{" if topic is None else json.dumps({"topic": topic})[:-1]
+    return [json.loads(entry.data) for entry in _recorded(module) if entry.data.startswith(start)]

@@ -32,7 +32,6 @@ _UNCACHED_ACCESS_CYCLES = 9
 
 class Estimate(NamedTuple):
     cycles: float
-    compute_cycles: float
     dma_bytes: float
 
 
@@ -203,7 +202,7 @@ def estimate(plan: Plan) -> Estimate:
     """The first load and the last store are in the open; between them DMA and harts overlap."""
     compute = _compute_cycles(plan)
     if not plan.uses_dma:
-        return Estimate(compute, compute, 0)
+        return Estimate(compute, 0)
     workload, steps = plan.workload, plan.steps
     sync = _SYNC_CYCLES + plan.machine.dram_latency_cycles
     first = last = moving = beats = data_bytes = 0.0
@@ -224,4 +223,4 @@ def estimate(plan: Plan) -> Estimate:
     step = compute / steps
     pauses = 0 if plan.scheme.flowing else (steps - 1) * sync
     overlapped = max(compute - step, moving - first - last + pauses)
-    return Estimate(first + sync + overlapped + step + last + sync, compute, data_bytes)
+    return Estimate(first + sync + overlapped + step + last + sync, data_bytes)

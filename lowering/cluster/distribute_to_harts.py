@@ -75,9 +75,9 @@ class Distributor:
                 if waits or op.regions:
                     self._flush()
                 self.sequencer.settle()
-                self.sequencer.mark("begin", self.numbers.get(op))
+                self.sequencer.mark(cluster.BEGIN_MARK, self.numbers.get(op))
                 self._replicate(op)
-                self.sequencer.mark("end", self.numbers.get(op))
+                self.sequencer.mark(cluster.END_MARK, self.numbers.get(op))
             elif self.dma is None or not (waits or _needs_one_hart(op)):
                 if self.dma is None and _needs_one_hart(op):
                     self.sequencer.settle()

@@ -53,7 +53,7 @@ class Placement:
 
     def busy_at_end(self) -> list[range]:
         """What the harts and the DMA may still use during the last step."""
-        static = all(isinstance(bound, int) for bound in self.plan.workload.bounds)
+        static = self.plan.workload.is_static
         busy: list[range] = []
         for tile in self.plan.tiles:
             last = [self.plan.epochs(tile) - 1]

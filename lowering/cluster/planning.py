@@ -46,7 +46,7 @@ def _overridden(dispatch: DispatchOp, planner: Planner, wanted: list[int]) -> Pl
 
 def _record(dispatch: DispatchOp, number: int, plan: Plan) -> None:
     workload, cost = plan.workload, estimate(plan)
-    static = all(isinstance(bound, int) for bound in workload.bounds)
+    static = workload.is_static
     issues = sum(m.nest.iterations * m.nest.issue_cycles for m in workload.members)
     data = (prod(workload.sizes[d] for d in o.strides) * o.element_bytes for o in workload.operands)
     record(

@@ -11,6 +11,7 @@ from lowering.cluster.scheme import Scheme
 from lowering.dialects.buffers import in_tcdm
 from lowering.dispatch.workload import Workload
 from lowering.index import facts
+from lowering.kernel.interleaving import FP_REGISTERS
 from lowering.kernel.packing import LEAST_WORDS_TO_REDUCE, LEAST_WORDS_TO_SUM
 
 _MOST_SPLIT_LOOPS = 2
@@ -43,7 +44,8 @@ def _hart_grids(roles: Roles, harts: int) -> list[tuple[int, ...]]:
 def _interleaves(words: int, machine: Machine) -> list[int]:
     """For a share of so many words: the widths that waste least, and the round ones."""
     least = machine.latency("fma")
-    most = min(machine.stream_max_repeat, (machine.frep_depth - 1) // 2, words)
+    # A chain has two registers, and two steps have to fit in the sequencer's buffer.
+    most = min(machine.stream_max_repeat, FP_REGISTERS // 2, (machine.frep_depth - 1) // 2, words)
     widths = range(least, most + 1)
     ranked = sorted(widths, key=lambda width: -(-words // width) * (width + 0.3))
     return sorted({*ranked[:3], *(width for width in widths if width % 4 == 0)})

@@ -152,7 +152,7 @@ class Planner:
     def best(self) -> Plan:
         """A first fit for the likely schemes, then better tiles for the best of those."""
         candidates = self._candidates()
-        static = all(isinstance(bound, int) for bound in self.roles.workload.bounds)
+        static = self.roles.workload.is_static
         work_cycles = min(bound for bound, _ in candidates)
         trials = min(
             _MOST_TRIALS if static else _MOST_TRIALS // 4, 20 + work_cycles / _TRIAL_CYCLES

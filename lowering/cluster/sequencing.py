@@ -41,6 +41,7 @@ class Sequencer:
     ) -> None:
         self.compute, self.dma, self.hart = compute, dma, hart
         self.scratch, self.area, self.images = scratch, area, images
+        self.trace = target_of(images.module).trace
         self._running: Running | None = None
         self._storing = False
         """The DMA may be at work."""
@@ -53,9 +54,9 @@ class Sequencer:
             self.dma.insert(cluster.BarrierOp())
         self.reading = False
 
-    def mark(self, edge: str, number: int | None) -> None:
+    def mark(self, prefix: str, number: int | None) -> None:
         if number is not None:
-            self.compute.insert(cluster.MarkOp(f"__snitch_{edge}_{number}"))
+            self.compute.insert(cluster.MarkOp(f"{prefix}{number}"))
 
     def _wait(self) -> None:
         if self._storing and self.dma is not None:
@@ -74,12 +75,12 @@ class Sequencer:
                 self._storing = True
         if self.reading or (stored and self._storing):
             self._wait()
-            if self.dma is not None and target_of(self.images.module).trace:
+            if self.dma is not None and self.trace:
                 # The last beat lands a few cycles after the engine is idle.
                 self.dma.insert(cluster.DmaWaitOp())
             self.barrier()
         if running is not None:
-            self.mark("end", running.number)
+            self.mark(cluster.END_MARK, running.number)
 
     def settle(self) -> None:
         """Let all work so far end, and every hart know it."""
@@ -102,7 +103,7 @@ class Sequencer:
 
     def run(self, dispatch: cluster.DispatchOp, number: int | None, plan: Plan) -> None:
         """A version of a dispatch has no number: the branch around it is timed."""
-        if target_of(dispatch).trace:
+        if self.trace:
             self.settle()
         placement = Placement(plan, self.area)
         side, late = None, list[Tile]()
@@ -111,7 +112,7 @@ class Sequencer:
             early = self._fetch_ahead(side)
             late = [tile for tile in side.loaded if tile not in early]
         self._finish()
-        self.mark("begin", number)
+        self.mark(cluster.BEGIN_MARK, number)
         barriers = side is not None and (self._storing or plan.uses_dma or bool(plan.order))
         if side is not None and barriers:
             self._wait()

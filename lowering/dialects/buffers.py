@@ -48,3 +48,8 @@ def size_bytes(element: Attribute) -> int:
         return 4
     assert isinstance(element, FixedBitwidthType)
     return (element.bitwidth + 7) // 8
+
+
+def static_bytes(buffer: SSAValue) -> int:
+    """0 if only the run will tell."""
+    return (static_length(buffer) or 0) * size_bytes(element_type(buffer))

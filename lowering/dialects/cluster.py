@@ -28,6 +28,9 @@ from xdsl.utils.exceptions import VerifyException
 
 INDEX = IndexType()
 
+BEGIN_MARK, END_MARK = "__snitch_begin_", "__snitch_end_"
+"""With the number of a dispatch, the symbols that hart 0 passes before and after it."""
+
 VERSIONS_ATTRIBUTE = "cluster.versions"
 """A unit attribute on an `scf.if` whose sides are two ways to tile one dispatch. All the
 `cluster.dispatch` ops in it have the label of the first."""
@@ -35,7 +38,7 @@ VERSIONS_ATTRIBUTE = "cluster.versions"
 
 @irdl_op_definition
 class DispatchOp(IRDLOperation):
-    """Nests that are tiled and handed to the compute harts as a unit. It means: run them in order.
+    """Nests that share one loop over tiles. Its meaning is that of the nests in order.
 
     The first `shared_loops` loops of every nest have the same bounds, and no iteration of them
     depends on another, in any nest. The `in_place` buffers are reached in more than one way, so the
@@ -51,11 +54,9 @@ class DispatchOp(IRDLOperation):
 
     traits = traits_def(NoTerminator())
 
-    def __init__(
-        self, label: str, shared_loops: int, nests: Block, in_place: Sequence[SSAValue] = ()
-    ) -> None:
-        properties = {"label": StringAttr(label), "shared_loops": IntegerAttr(shared_loops, i64)}
-        super().__init__(operands=[in_place], properties=properties, regions=[Region(nests)])
+    def __init__(self, shared_loops: int, nests: Block) -> None:
+        properties = {"label": StringAttr(""), "shared_loops": IntegerAttr(shared_loops, i64)}
+        super().__init__(operands=[()], properties=properties, regions=[Region(nests)])
 
 
 def versions_of(dispatch: DispatchOp) -> Operation | None:
@@ -187,10 +188,7 @@ class FenceOp(IRDLOperation):
 
 @irdl_op_definition
 class MarkOp(IRDLOperation):
-    """A symbol at the next instruction, by which the emulator times dispatches. No code.
-
-    Hart 0 passes `__snitch_begin_N` and `__snitch_end_N` around dispatch N.
-    """
+    """A symbol at the next instruction, by which the emulator times dispatches. No code."""
 
     name = "cluster.mark"
 

@@ -20,7 +20,6 @@ from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     irdl_op_definition,
-    opt_operand_def,
     opt_prop_def,
     prop_def,
     region_def,
@@ -90,8 +89,6 @@ class NestOp(IRDLOperation):
     `scf` ops. The iterations of a `parallel` loop are independent. The other loops run in order,
     unless the payload is a reduction that may be reordered. An input overlaps an output only if
     both have the same access.
-
-    `workspace` is TCDM that the kernel stage asked for; it holds nothing before or after.
     """
 
     name = "memref_stream.nest"
@@ -99,7 +96,6 @@ class NestOp(IRDLOperation):
     input_buffers = var_operand_def(MemRefType)
     output_buffers = var_operand_def(MemRefType)
     dynamic_sizes = var_operand_def(IndexType)
-    workspace = opt_operand_def(MemRefType)
 
     static_sizes = prop_def(DenseArrayBase)
     """The bounds, then each operand's offset and strides. DYNAMIC_INDEX takes an operand."""
@@ -118,7 +114,6 @@ class NestOp(IRDLOperation):
         outputs: Sequence[Access],
         payload: Block,
         hints: Hints | None = None,
-        workspace: SSAValue | None = None,
     ) -> None:
         sizes = list(bounds)
         for access in (*inputs, *outputs):
@@ -132,7 +127,6 @@ class NestOp(IRDLOperation):
                 [access.buffer for access in inputs],
                 [access.buffer for access in outputs],
                 [size for size in sizes if not isinstance(size, int)],
-                workspace,
             ],
             properties={
                 "static_sizes": _integers(

@@ -3,6 +3,7 @@
 from lowering.dispatch.defer_checks import DeferChecksPass
 from lowering.dispatch.form_dispatches import FormDispatchesPass
 from lowering.dispatch.keep_in_tcdm import KeepInTcdmPass
+from lowering.dispatch.mark_in_place import MarkInPlacePass
 from lowering.dispatch.merge_loops import MergeLoopsPass
 from lowering.dispatch.name_dispatches import NameDispatchesPass
 from lowering.dispatch.split_reductions import SplitReductionsPass
@@ -12,6 +13,7 @@ PASSES = (
     SplitReductionsPass(),
     FormDispatchesPass(),
     MergeLoopsPass(),
+    MarkInPlacePass(),
     NameDispatchesPass(),
     DeferChecksPass(),
     KeepInTcdmPass(),

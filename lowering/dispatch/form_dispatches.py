@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from lowering.dialects.buffers import element_type, in_tcdm, size_bytes, static_length
+from lowering.dialects.buffers import in_tcdm, static_bytes
 from lowering.dialects.cluster import VERSIONS_ATTRIBUTE, DispatchOp
 from lowering.dialects.nest import NestOp
 from lowering.dispatch.aliasing import Effects, effects
@@ -130,9 +130,8 @@ class Former:
         return near and not scatters and not gathers and workload.rows_are_apart(entangled)
 
     def _stays_in_tcdm(self, buffer: SSAValue) -> bool:
-        length = static_length(buffer) if isinstance(buffer.owner, memref.AllocOp) else None
-        size = size_bytes(element_type(buffer))
-        return in_tcdm(buffer) or (length is not None and 4 * length * size <= self.tile_bytes)
+        small = 0 < 4 * static_bytes(buffer) <= self.tile_bytes
+        return in_tcdm(buffer) or (small and isinstance(buffer.owner, memref.AllocOp))
 
     def form(self, block: Block) -> None:
         _sink_fills(block)
@@ -188,9 +187,7 @@ class Former:
         if workload.open_rows:
             self._close_in_versions(group, workload)
             return
-        entangled = workload.entangled()
-        in_place = list(dict.fromkeys(o.buffer for o in workload.operands if o in entangled))
-        dispatch = DispatchOp("", group.shared, Block(), in_place)
+        dispatch = DispatchOp(group.shared, Block())
         Rewriter.insert_op(dispatch, InsertPoint.after(last))
         for nest, shared in group.nests:
             loops = kept_loops(nest.op)

@@ -6,12 +6,11 @@ from operator import itemgetter
 from xdsl.context import Context
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from isa.machine import Machine
-from lowering.dialects.buffers import element_type, size_bytes, static_length
+from lowering.dialects.buffers import element_type, static_bytes
 from lowering.dialects.cluster import DispatchOp
 from lowering.dialects.nest import NestOp
 from lowering.dispatch.scratch import available_bytes, buffer_in, scratch_argument
@@ -27,15 +26,12 @@ _STREAMING_BYTES = 50 << 10
 DRAM does."""
 
 
-def _bytes(buffer: SSAValue) -> int:
-    """0 if only the run will tell."""
-    return (static_length(buffer) or 0) * size_bytes(element_type(buffer))
-
-
 def _budget_bytes(module: ModuleOp) -> int:
     available = available_bytes(module)
     nests = (op for op in module.walk() if isinstance(op, NestOp))
-    largest = max((_bytes(buffer) for nest in nests for buffer in nest.input_buffers), default=0)
+    largest = max(
+        (static_bytes(buffer) for nest in nests for buffer in nest.input_buffers), default=0
+    )
     spare = available - _STREAMING_BYTES if largest > available else available
     return max(0, min(spare, available // _KEPT_FRACTION))
 
@@ -55,14 +51,14 @@ def _localize(dispatch: DispatchOp, free_bytes: int) -> None:
         ):
             alloc.detach()
             Rewriter.insert_op(alloc, InsertPoint.at_start(dispatch.body.block))
-            record(dispatch, "temporary_bytes", bytes=_bytes(alloc.memref))
+            record(dispatch, "temporary_bytes", bytes=static_bytes(alloc.memref))
 
 
 def _can_move(alloc: memref.AllocOp) -> bool:
     """Its type changes with its memory, so it may not be passed on."""
     users = (use.operation for use in alloc.memref.uses)
     return (
-        _bytes(alloc.memref) > 0
+        static_bytes(alloc.memref) > 0
         and not isinstance(alloc.parent_op(), DispatchOp)
         and all(
             isinstance(op, NestOp | DispatchOp | memref.LoadOp | memref.StoreOp) for op in users
@@ -73,7 +69,7 @@ def _can_move(alloc: memref.AllocOp) -> bool:
 def _keep(function: func.FuncOp, budget_bytes: int) -> None:
     """The smallest first: they save as much waiting as the largest."""
     live = lifetimes(function)
-    sizes = {op: _bytes(op.memref) for op in live if _can_move(op)}
+    sizes = {op: static_bytes(op.memref) for op in live if _can_move(op)}
     wanted = {op: (live[op], size) for op, size in sorted(sizes.items(), key=itemgetter(1))}
     offsets, peak = assign_offsets(wanted, Machine.dma_beat_bytes, budget_bytes)
     record(function, "temporary_bytes", bytes=peak)

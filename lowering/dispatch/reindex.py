@@ -75,12 +75,11 @@ def nest_like(
     accesses: Sequence[Access],
     payload: Block,
     hints: Hints | None = None,
-    workspace: SSAValue | None = None,
 ) -> NestOp:
     """A detached nest with the location of `nest` and as many inputs."""
     inputs = len(nest.input_buffers)
     bounds, parallel = [loop.bound for loop in loops], [loop.parallel for loop in loops]
-    new = NestOp(bounds, parallel, accesses[:inputs], accesses[inputs:], payload, hints, workspace)
+    new = NestOp(bounds, parallel, accesses[:inputs], accesses[inputs:], payload, hints)
     new.location = nest.location
     return new
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf, prod
+from math import prod
 
 from xdsl.context import Context
 from xdsl.dialects import arith, memref
@@ -22,27 +22,16 @@ from lowering.dispatch.reindex import (
 )
 from lowering.dispatch.summary import NestSummary
 from lowering.index import INDEX
+from lowering.reductions import neutral_element
 from lowering.sizes import nominal
 from lowering.target import target_of
 
 _LEAST_CYCLES = 2000
 """With less work than this, combining the harts' results costs more than sharing saves."""
 
-_NEUTRAL: dict[type[Operation], float] = {
-    arith.AddfOp: -0.0,
-    arith.MulfOp: 1.0,
-    arith.MaximumfOp: -inf,
-    arith.MinimumfOp: inf,
-    arith.MaxnumfOp: float("nan"),
-    arith.MinnumfOp: float("nan"),
-    arith.AddiOp: 0,
-    arith.MuliOp: 1,
-    arith.OrIOp: 0,
-    arith.XOrIOp: 0,
-    arith.AndIOp: -1,
-    arith.MaxUIOp: 0,
-    arith.MinUIOp: -1,
-}
+
+def _neutral_element(op: Operation) -> float | None:
+    return neutral_element(op.name.removeprefix("arith."), op.results[0].type)
 
 
 def _combiner(nest: NestOp) -> Operation | None:
@@ -51,13 +40,16 @@ def _combiner(nest: NestOp) -> Operation | None:
         return None
     accumulator, (result,) = nest.element_arguments[-1], nest.yielded
     op = result.owner
-    if not isinstance(op, Operation) or type(op) not in _NEUTRAL or accumulator not in op.operands:
+    if not isinstance(op, Operation) or accumulator not in op.operands:
+        return None
+    if _neutral_element(op) is None:
         return None
     return op if accumulator.has_one_use() and result.has_one_use() else None
 
 
 def _neutral(combiner: Operation, element: Attribute) -> arith.ConstantOp:
-    value = _NEUTRAL[type(combiner)]
+    value = _neutral_element(combiner)
+    assert value is not None
     if isinstance(element, AnyFloat):
         return arith.ConstantOp(FloatAttr(value, element))
     assert isinstance(element, IntegerType) or element == INDEX
@@ -81,6 +73,9 @@ def _split(nest: NestOp, combiner: Operation, harts: int) -> None:
     cut = max((loop for loop in loops if not loop.parallel), key=lambda loop: nominal(loop.bound))
     # Whole words for each hart, so that packed operands stay aligned.
     granule = WORD_BYTES // min(access.element_bytes for access in nest.accesses)
+    if nominal(cut.bound) < harts:
+        return
+    granule = granule if nominal(cut.bound) >= 4 * harts * granule else 1
     share = builder.mul(builder.div(cut.bound, harts * granule), granule)
 
     sizes = [nominal(loop.bound) for loop in kept]

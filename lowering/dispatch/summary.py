@@ -101,7 +101,7 @@ class NestSummary:
         if self.widens:
             return WORD_BYTES // size_bytes(f16)
         lanes = packed_lanes(self.op.payload)
-        return lanes if lanes > 1 and can_pack(self.op.payload, lanes, self.target) else 1
+        return lanes if lanes > 1 and can_pack(self.op.payload, lanes) else 1
 
     @cached_property
     def packed_cycles(self) -> float:

@@ -130,7 +130,9 @@ class Workload:
         def shape(d: int) -> tuple[Polynomial, Polynomial]:
             return polynomial(strides[d]), polynomial(self.bounds[d])
 
-        own = sorted((d for d in strides if d >= self.shared), key=lambda d: sorted(shape(d)[0]))
+        own = sorted(
+            (d for d in strides if d >= self.shared), key=lambda d: [*map(sorted, shape(d))]
+        )
         key = (
             access.buffer,
             polynomial(access.offset),
@@ -225,6 +227,10 @@ class Workload:
             if not self._has_no_overlap(rows[0], max(ends) - min(ends)):
                 return False
         return True
+
+    @property
+    def is_static(self) -> bool:
+        return all(isinstance(bound, int) for bound in self.bounds)
 
     @property
     def open_rows(self) -> list[int]:

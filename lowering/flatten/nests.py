@@ -159,7 +159,7 @@ def _build_nest(
 
     # The payload is built in an op that is already in place, so that it can find the module.
     payload = Block(arg_types=[INDEX] * len(loops))
-    scaffold = state.insert(cluster.DispatchOp("", 0, payload))
+    scaffold = state.insert(cluster.DispatchOp(0, payload))
     with state.scope():
         state.point = InsertPoint.at_end(payload)
         indices: list[Size] = [0] * len(bounds)

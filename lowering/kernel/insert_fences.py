@@ -47,7 +47,6 @@ EVERYTHING: Pending = BY_FENCE | BY_FPU_FENCE | frozenset(WRITES)
 OWN_WORK: Pending = EVERYTHING - {CALLER_STORE}
 
 OFFLOAD_CHANNEL_DEPTH = 2
-END_MARK = "__snitch_end_"
 
 
 class Effect(NamedTuple):
@@ -104,7 +103,7 @@ def _own_effect(op: Operation) -> Effect:
         case cluster.HandoverOp() if op.release is not None:
             return Effect(frozenset((TCDM_LOAD, *POPS)))
         case cluster.MarkOp():
-            return Effect(OWN_WORK if op.symbol.data.startswith(END_MARK) else NOTHING)
+            return Effect(OWN_WORK if op.symbol.data.startswith(cluster.END_MARK) else NOTHING)
         case func.ReturnOp():
             return Effect(OWN_WORK)
         case cluster.BarrierOp() | cluster.DmaStartOp() | func.CallOp():

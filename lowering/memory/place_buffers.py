@@ -11,7 +11,13 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from lowering.dialects import cluster
-from lowering.dialects.buffers import buffer_type, element_type, size_bytes, static_length
+from lowering.dialects.buffers import (
+    buffer_type,
+    element_type,
+    size_bytes,
+    static_bytes,
+    static_length,
+)
 from lowering.dialects.nest import Size
 from lowering.errors import CompileError
 from lowering.graph.control_flow import CONTROL_FLOW, blocks_of, slots_of, terminator
@@ -35,10 +41,6 @@ def _place(alloc: memref.AllocOp, base: SSAValue, offset: Size) -> None:
     builder = IndexBuilder(InsertPoint.before(alloc))
     address = builder.value(builder.add(base, offset))
     Rewriter.replace_op(alloc, cluster.BufferAtOp(address, alloc.memref.type))
-
-
-def _static_bytes(alloc: memref.AllocOp) -> int:
-    return (static_length(alloc.memref) or 0) * size_bytes(element_type(alloc.memref))
 
 
 Range = tuple[Size, Size]
@@ -164,8 +166,8 @@ def _is_placed_here(alloc: memref.AllocOp) -> bool:
 
 
 def _place_static(function: func.FuncOp, buffers: dict[memref.AllocOp, Lifetime]) -> None:
-    largest_first = sorted(buffers, key=_static_bytes, reverse=True)
-    wanted = {alloc: (buffers[alloc], _static_bytes(alloc)) for alloc in largest_first}
+    largest_first = sorted(buffers, key=lambda alloc: static_bytes(alloc.memref), reverse=True)
+    wanted = {alloc: (buffers[alloc], static_bytes(alloc.memref)) for alloc in largest_first}
     offsets, size = assign_offsets(wanted, ALIGNMENT_BYTES)
     if size > INDEX_MAX:
         cause = (

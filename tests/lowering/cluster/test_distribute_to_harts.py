@@ -146,3 +146,53 @@ def test_rows_of_dynamic_length_are_one_dispatch_however_long():
             run.results[0], np.exp(x) / np.exp(x).sum(1, keepdims=True), 1e-5
         )
         assert [dispatch.runs for dispatch in run.dispatches] == [1]
+
+
+def test_a_failed_check_stops_the_loop_that_it_guards():
+    program = compiled("""
+    func.func @main(%x: memref<100xi32>) {
+      %zero = arith.constant 0 : i32
+      %one = arith.constant 1 : i32
+      %limit = arith.constant 64 : i32
+      linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+          outs(%x : memref<100xi32>) {
+      ^bb0(%v: i32):
+        %small = arith.cmpi ult, %v, %limit : i32
+        cf.assert %small, "too many trips"
+        %r = scf.for %i = %zero to %v step %one iter_args(%bits = %zero) -> i32 : i32 {
+          %next = arith.xori %bits, %i : i32
+          scf.yield %next : i32
+        }
+        linalg.yield %r : i32
+      }
+      return
+    }""")
+    x = np.full(100, 3, np.int32)
+    assert (program.run(x).memrefs[0] == 0 ^ 1 ^ 2).all()
+    x[50] = 400_000_000
+    with pytest.raises(SnitchError, match="too many trips"):
+        program.run(x, max_cycles=100_000)
+
+
+def test_a_nest_reads_what_an_overlapping_write_before_it_left():
+    run_checked("""
+    #each = affine_map<(i, j) -> (i, j)>
+    #overlapping = affine_map<(i, j) -> (i + j)>
+    func.func @main(%x: memref<6x3xf64>, %y: memref<8xf64>, %z: memref<3xf64>) {
+      linalg.generic {indexing_maps = [#each, #overlapping],
+                      iterator_types = ["reduction", "reduction"]}
+          ins(%x : memref<6x3xf64>) outs(%y : memref<8xf64>) {
+      ^bb0(%a: f64, %old: f64):
+        %r = arith.addf %a, %old : f64
+        linalg.yield %r : f64
+      }
+      linalg.generic {indexing_maps = [#overlapping, #each, affine_map<(i, j) -> (j)>],
+                      iterator_types = ["reduction", "parallel"]}
+          ins(%y, %x : memref<8xf64>, memref<6x3xf64>) outs(%z : memref<3xf64>) {
+      ^bb0(%a: f64, %b: f64, %old: f64):
+        %m = arith.mulf %a, %b : f64
+        %r = arith.addf %m, %old : f64
+        linalg.yield %r : f64
+      }
+      return
+    }""")

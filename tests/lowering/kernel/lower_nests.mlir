@@ -13,11 +13,11 @@
 // CHECK:       func.return
 func.func @matvec(%x: memref<?xf64, "tcdm">, %w: memref<?xf64, "tcdm">, %y: memref<?xf64, "tcdm">) {
   %zero = arith.constant 0.0 : f64
-  "memref_stream.nest"(%y) <{static_sizes = array<i64: 4, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0, 0>}> ({
+  "memref_stream.nest"(%y) <{static_sizes = array<i64: 4, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0>}> ({
   ^bb0(%n: index, %old: f64):
     "memref_stream.nest_yield"(%zero) : (f64) -> ()
   }) : (memref<?xf64, "tcdm">) -> ()
-  "memref_stream.nest"(%x, %w, %y) <{static_sizes = array<i64: 4, 20, 0, 0, 1, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 2, 1, 0, 0>}> ({
+  "memref_stream.nest"(%x, %w, %y) <{static_sizes = array<i64: 4, 20, 0, 0, 1, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 2, 1, 0>}> ({
   ^bb0(%n: index, %k: index, %a: f64, %b: f64, %old: f64):
     %p = arith.mulf %a, %b : f64
     %s = arith.addf %old, %p : f64
@@ -36,11 +36,11 @@ func.func @matvec(%x: memref<?xf64, "tcdm">, %w: memref<?xf64, "tcdm">, %y: memr
 // CHECK:       func.return
 func.func @wider_fill(%w: memref<?xf64>, %y: memref<?xf64>) {
   %zero = arith.constant 0.0 : f64
-  "memref_stream.nest"(%y) <{static_sizes = array<i64: 5, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0, 0>}> ({
+  "memref_stream.nest"(%y) <{static_sizes = array<i64: 5, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0>}> ({
   ^bb0(%n: index, %old: f64):
     "memref_stream.nest_yield"(%zero) : (f64) -> ()
   }) : (memref<?xf64>) -> ()
-  "memref_stream.nest"(%w, %y) <{static_sizes = array<i64: 4, 20, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 1, 1, 0, 0>}> ({
+  "memref_stream.nest"(%w, %y) <{static_sizes = array<i64: 4, 20, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 1, 1, 0>}> ({
   ^bb0(%n: index, %k: index, %a: f64, %old: f64):
     %s = arith.addf %old, %a : f64
     "memref_stream.nest_yield"(%s) : (f64) -> ()
@@ -65,13 +65,13 @@ func.func @wider_fill(%w: memref<?xf64>, %y: memref<?xf64>) {
 func.func @swept(%x: memref<?xf64, "tcdm">, %w: memref<?xf64, "tcdm">, %y: memref<?xf64, "tcdm">, %n: index) {
   %zero = arith.constant 0.0 : f64
   %one = arith.constant 1 : index
-  "memref_stream.nest"(%y) <{static_sizes = array<i64: 4, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0, 0>}> ({
+  "memref_stream.nest"(%y) <{static_sizes = array<i64: 4, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0>}> ({
   ^bb0(%row: index, %old: f64):
     "memref_stream.nest_yield"(%zero) : (f64) -> ()
   }) : (memref<?xf64, "tcdm">) -> ()
   scf.for %tile = %one to %n step %one {
     "cluster.handover"() : () -> ()
-    "memref_stream.nest"(%x, %w, %y) <{static_sizes = array<i64: 4, 20, 0, 0, 1, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 2, 1, 0, 0>}> ({
+    "memref_stream.nest"(%x, %w, %y) <{static_sizes = array<i64: 4, 20, 0, 0, 1, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 2, 1, 0>}> ({
     ^bb0(%row: index, %k: index, %a: f64, %b: f64, %old: f64):
       %p = arith.mulf %a, %b : f64
       %s = arith.addf %old, %p : f64
