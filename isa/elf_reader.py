@@ -1,8 +1,6 @@
 """Read an executable ELF file."""
 
 import io
-from os import PathLike
-from pathlib import Path
 
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
@@ -18,13 +16,6 @@ ELF_MAGIC = b"\x7fELF"
 # pyelftools lets these through when a header holds nonsense.
 _DAMAGE = (ELFError, ConstructError, AssertionError, AttributeError, LookupError, TypeError)
 _DAMAGE += (ArithmeticError, RecursionError, ValueError)
-
-
-def load_elf(path: str | PathLike[str]) -> Image:
-    try:
-        return read_elf(Path(path).read_bytes(), str(path))
-    except OSError as error:
-        raise ElfError(f"{path}: {error.strerror}") from None
 
 
 def read_elf(data: bytes, name: str = "ELF file") -> Image:
