@@ -87,9 +87,7 @@ def packed_lanes(block: Block) -> int:
     return 1 if format is None else format.word_lanes
 
 
-def why_not_packed(
-    block: Block, lanes: int, target: Target | None = None, uniform: Collection[SSAValue] = ()
-) -> str | None:
+def why_not_packed(block: Block, lanes: int, uniform: Collection[SSAValue] = ()) -> str | None:
     """Why `expand_payload` cannot take this many lanes, if it cannot."""
     if lanes == 1:
         return None
@@ -111,10 +109,8 @@ def why_not_packed(
     return None
 
 
-def can_pack(
-    block: Block, lanes: int, target: Target | None = None, uniform: Collection[SSAValue] = ()
-) -> bool:
-    return why_not_packed(block, lanes, target, uniform) is None
+def can_pack(block: Block, lanes: int, uniform: Collection[SSAValue] = ()) -> bool:
+    return why_not_packed(block, lanes, uniform) is None
 
 
 def _copy(block: Block, lanes: int, uniform: Collection[SSAValue]) -> Block:
@@ -156,7 +152,7 @@ def expand_payload(
     Conditions are masks in FP registers if that leaves nothing for the integer core. The sine,
     cosine and tangent need a table in the module, and are left to `ExpandFloatsPass`.
     """
-    assert can_pack(block, lanes, target, uniform)
+    assert can_pack(block, lanes, uniform)
     body = _copy(block, lanes, uniform)
     varying = _varying(body, [body.args[arg.index] for arg in block.args if arg in uniform])
     fp_side = _why_not_fp_side(body, varying) is None
