@@ -27,7 +27,8 @@ def tcdm_map(manifest: Manifest) -> Markup:
             style=f"left:{left:.3%};width:{width:.3%};background:{fill}",
             title=f"{name}: {offset:#x} to {offset + size:#x} ({size:,} B)",
         )
-        rows.setdefault(names.get(buffer.get("dispatch"), "whole call"), []).append(block)
+        row = names.get(buffer.get("dispatch", -1), "whole call")
+        rows.setdefault(row, []).append(block)
     bars = ((tag("span", name), tag("div", blocks, class_="map")) for name, blocks in rows.items())
     ticks = (tag("span", f"{n * shown_bytes // TICKS // 1024} KiB") for n in range(TICKS + 1))
     return section(
