@@ -16,6 +16,7 @@ _CORE_WAITS = {
     Cause.BARRIER: "waits at the barrier",
     Cause.ASLEEP: "sleeps in `wfi`",
     Cause.OFFLOAD: "waits for room in the offload channel",
+    Cause.FETCH: "waits for its instruction to be fetched",
     Cause.MEMORY: "waits for loads and stores",
 }
 
@@ -78,7 +79,14 @@ def deadlock(cluster: Cluster, describe: Describe) -> Deadlock:
     pc = _pc(hart)
     stuck = [(each, unit) for each in cluster.harts if (unit := _stuck_unit(each)) is not None]
     absent = [str(each.number) for each in cluster.harts if not each.core.at_barrier]
-    if cluster.dma.busy():
+    starved = [each for each in cluster.harts if each.core.cause == Cause.FETCH]
+    if starved:
+        hart, pc = starved[0], starved[0].core.pc
+        reason = (
+            "instruction fetch is starved: waiting harts prefetch without end the target of a jump"
+            " that lies a multiple of 4 KiB from their own line; move the target by 64 B"
+        )
+    elif cluster.dma.busy():
         reason = "the DMA is stuck: a read burst from DRAM that it cannot take blocks its writes"
     elif stuck:
         hart, (reason, pc) = stuck[0]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from isa.machine import Latencies, Machine
-from sim.errors import Misuse, Trap, Unsupported
+from sim.errors import Deadlock, Misuse, Trap, Unsupported
 from tests.support.assembly import BARRIER, FPU_FENCE, TCDM, read, run, timed
 
 EDGES = [0, 1, 2, 31, 32, 0x7FFF_FFFF, 0x8000_0000, 0xFFFF_FFFE, 0xFFFF_FFFF, 0x1234_5678]
@@ -124,3 +124,16 @@ def test_faults_name_their_hart(hart, code, error, message):
     with pytest.raises(error, match=message) as caught:
         run({hart: code})
     assert caught.value.hart == hart
+
+
+@pytest.mark.parametrize("distance_bytes", [4096, 4096 + 64])
+def test_prefetching_an_alias_of_the_current_line_starves_other_harts(distance_bytes):
+    code = {
+        "others": f".balign 64; {BARRIER}; j far; .zero {distance_bytes - 8}; far: nop",
+        8: "li t0, 100; 1: addi t0, t0, -1; bnez t0, 1b\n" + "nop\n" * 64 + BARRIER,
+    }
+    if distance_bytes % 4096:
+        run(code)
+    else:
+        with pytest.raises(Deadlock, match="instruction fetch is starved"):
+            run(code)
