@@ -2,8 +2,7 @@
 
 A value that a loop carries is treated as an element of a buffer with one element for each iteration
 of the loops around it. Then all that statements share is memory, and `check_independence` decides
-    from
-their accesses whether each statement may run through all of its iterations before the next starts.
+from their accesses whether each may run through all of its iterations before the next starts.
 """
 
 from __future__ import annotations
@@ -95,6 +94,9 @@ class LoopNest:
         """For each carried argument and each result of a loop, the element that holds it."""
         self._exprs: dict[SSAValue, Expr | None] = {}
         self._order = {op: number for number, op in enumerate(outermost.walk())}
+        choices = (op for op in self._order if isinstance(op, arith.SelectOp | scf.IfOp))
+        self._masks = any(not isinstance(op.cond.owner, arith.CmpfOp) for op in choices)
+        """Whether it chooses by anything but a comparison of floats, as a test of bounds does."""
         self._add_loop(outermost, self._begin(()))
         self.statements = [each for each in self.statements if self._has_effect(each)]
         stores = [op for op in self._order if isinstance(op, memref.StoreOp)]
@@ -142,25 +144,38 @@ class LoopNest:
         return result if small and linear(result) is not None else None
 
     def access(self, op: memref.LoadOp | memref.StoreOp) -> Access | None:
-        """None if an index is not linear in the loops, or is known to leave the buffer."""
+        """None if an index is not linear in the loops, or if a view of it could leave the buffer.
+
+        A load may be out of range where a select drops its value. A DMA transfer there would trap.
+        """
         indices: list[Expr] = []
+        may_stray = self._masks and isinstance(op, memref.LoadOp)
         assert isinstance(op.memref.type, ShapedType)
         for value, size in zip(op.indices, op.memref.type.get_shape(), strict=True):
-            if (index := self.expr(value)) is None or self._leaves(index, size):
+            if (index := self.expr(value)) is None:
+                return None
+            inside = self._stays_inside(index, size)
+            if inside is False or (inside is None and may_stray):
                 return None
             indices.append(index)
         return Access(op.memref, tuple(indices))
 
-    def _leaves(self, index: Expr, size: int) -> bool:
+    def _stays_inside(self, index: Expr, size: int) -> bool | None:
+        """None if that depends on values known only at run time."""
         offset, steps = linear(index) or (0, {})
-        reaches = [step * max((self.trip_count(n) or 1) - 1, 0) for n, step in steps.items()]
-        numbers = [reach for reach in reaches if isinstance(reach, int)]
         if not isinstance(offset, int):
+            return None
+        first = last = offset
+        certain = size != DYNAMIC_INDEX
+        for number, step in steps.items():
+            if isinstance(step, int) and (count := self.trip_count(number)) is not None:
+                reach = step * max(count - 1, 0)
+                first, last = first + min(reach, 0), last + max(reach, 0)
+            else:
+                certain = False
+        if first < 0 or (size != DYNAMIC_INDEX and last >= size):
             return False
-        last = offset + sum(n for n in numbers if n > 0)
-        return offset + sum(n for n in numbers if n < 0) < 0 or (
-            size != DYNAMIC_INDEX and last >= size
-        )
+        return True if certain else None
 
     def _begin(self, loops: tuple[int, ...]) -> Statement:
         self.statements.append(Statement(loops))

@@ -65,11 +65,16 @@ PASSES: tuple[ModulePass, ...] = (
 
 
 def read_text(path: Path) -> str:
+    """A pipe or a device has no size to ask for, so reading stops at the limit too."""
     try:
-        if path.stat().st_size > limits.FILE_BYTES:
-            cause = f"the file is over {limits.FILE_BYTES} bytes, which is the limit"
-            raise CompileError(f"{cause}; use a smaller model", str(path))
-        return path.read_text(encoding="utf-8-sig")
+        size = path.stat().st_size
+        if size <= limits.FILE_BYTES:
+            with path.open(encoding="utf-8-sig") as file:
+                text = file.read(size if path.is_file() else limits.FILE_BYTES + 1)
+            if len(text) <= limits.FILE_BYTES:
+                return text
+        cause = f"the file is over {limits.FILE_BYTES} bytes, which is the limit"
+        raise CompileError(f"{cause}; use a smaller model", str(path))
     except OSError as error:
         raise CompileError(f"cannot read the file: {error.strerror}", str(path)) from None
     except UnicodeDecodeError:

@@ -61,7 +61,7 @@ def _first_value(op: Operation) -> Constant:
 
 def _complete(op: memref.GlobalOp) -> None:
     op.properties["sym_visibility"] = StringAttr("private")
-    if not has(op, "initial_value"):
+    if not has(op, "initial_value") or (has(op, "constant") and op.initial_value == UnitAttr()):
         raise _no_value(op)
     if isinstance(value := op.initial_value, DenseIntOrFPElementsAttr):
         wanted = TensorType(op.type.element_type, op.type.get_shape())

@@ -136,3 +136,20 @@ def test_loops_over_the_elements_of_tensors():
       return %r : tensor<7x9xf32>
     }"""
     assert len(run_checked(text).dispatches) == 1
+
+
+def test_a_load_far_out_of_range_that_a_select_drops():
+    text = """func.func @f(%x: memref<40xf64>, %y: memref<40xf64>, %shift: index) {
+      %zero = arith.constant 0.0 : f64
+      %size = arith.constant 40 : index
+      affine.for %i = 0 to 40 {
+        %at = arith.addi %i, %shift : index
+        %v = memref.load %x[%at] : memref<40xf64>
+        %inside = arith.cmpi ult, %at, %size : index
+        %kept = arith.select %inside, %v, %zero : f64
+        memref.store %kept, %y[%i] : memref<40xf64>
+      }
+      return
+    }"""
+    for shift in -100_000, 3:
+        assert run_checked(text, np.arange(40.0), np.ones(40), shift).dispatches

@@ -60,6 +60,10 @@ def test_memref_globals_persist():
             "ml_program.global_load @w : tensor<2xf32>",
         ),
         ('memref.global "private" @w : memref<2xf32>', "memref.get_global @w : memref<2xf32>"),
+        (
+            "memref.global constant @w : memref<2xf32> = uninitialized",
+            "memref.get_global @w : memref<2xf32>",
+        ),
     ],
 )
 def test_weights_kept_elsewhere_are_not_made_up(declaration, use):
