@@ -1,31 +1,15 @@
 """Loops that carry values, and versions of code for what only the run will tell."""
 
-import operator
 from collections.abc import Callable, Sequence
 
-from xdsl.dialects import arith, scf
-from xdsl.ir import Block, BlockArgument, Region, SSAValue
+from xdsl.dialects import scf
+from xdsl.ir import Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from lowering.dialects import cluster
 from lowering.dialects.nest import Size
-from lowering.index import INDEX, Condition, IndexBuilder, facts, known
+from lowering.index import INDEX, Condition, IndexBuilder
 
 Carried = list[SSAValue]
-
-_MOST_VALUES = 128
-_SEARCH_DEPTH = 8
-_ARITHMETIC: dict[type, Callable[[int, int], int]] = {
-    arith.AddiOp: operator.add,
-    arith.SubiOp: operator.sub,
-    arith.MuliOp: operator.mul,
-    arith.MinSIOp: min,
-    arith.MaxSIOp: max,
-}
-_DIVISIONS: dict[type, Callable[[int, int], int]] = {
-    arith.DivUIOp: operator.floordiv,
-    arith.RemUIOp: operator.mod,
-}
 
 
 def counted_loop(
@@ -74,46 +58,3 @@ def switch(
     first, *others = values
     matches = build.equal(size, first) if others else True
     return either(build, matches, lambda: case(first), lambda: switch(build, size, others, case))
-
-
-def possible_values(size: Size, depth: int = _SEARCH_DEPTH) -> set[int] | None:
-    """A small superset of the values of `size`, if one is found: a ragged tile has two."""
-    size = known(size)
-    if isinstance(size, int):
-        return {size}
-    least, most, multiple = facts(size)
-    allowed = range(least + -least % (multiple or 1), most + 1, multiple or 1)
-    derived = _derived_values(size, depth - 1) if depth else None
-    if derived is not None:
-        allowed = [value for value in derived if value in allowed]
-    return set(allowed) if 0 < len(allowed) <= _MOST_VALUES else None
-
-
-def _derived_values(size: SSAValue, depth: int) -> set[int] | None:
-    if isinstance(size, BlockArgument):
-        loop = size.block.parent_op()
-        if not isinstance(loop, scf.ForOp) or size.index != 0:
-            return None
-        start, stop, step = (known(limit) for limit in (loop.lb, loop.ub, loop.step))
-        if not (isinstance(start, int) and isinstance(stop, int) and isinstance(step, int)):
-            return None
-        indices = range(start, stop, max(step, 1))
-        return set(indices) if len(indices) <= _MOST_VALUES else None
-    op = size.owner
-    if isinstance(op, cluster.AssumeOp):
-        return possible_values(op.value, depth)
-    if not isinstance(op, arith.SelectOp | arith.SignlessIntegerBinaryOperation):
-        return None
-    left = possible_values(op.lhs, depth)
-    right = left and possible_values(op.rhs, depth)
-    if not left or not right:
-        return None
-    if isinstance(op, arith.SelectOp):
-        return left | right
-    function = _ARITHMETIC.get(type(op))
-    if min(left) >= 0 and min(right) > 0:
-        function = _DIVISIONS.get(type(op), function)
-    if function is None:
-        return None
-    values = {function(a, b) for a in left for b in right}
-    return values if all(abs(value) < 1 << 31 for value in values) else None

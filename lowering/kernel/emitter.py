@@ -15,9 +15,10 @@ from lowering.dialects.nest import Size
 from lowering.index import INDEX, IndexBuilder, facts
 from lowering.kernel import lanes
 from lowering.kernel.accumulators import Accumulator, Row, product_for
-from lowering.kernel.control import Carried, counted_loop, possible_values, switch
+from lowering.kernel.control import Carried, counted_loop, switch
 from lowering.kernel.jobs import Role
 from lowering.kernel.nan_watch import apply_watches, watch_of
+from lowering.kernel.possible_values import possible_values
 from lowering.kernel.pressure import in_fp_register
 from lowering.kernel.program import is_fp_work, issue_slots
 from lowering.kernel.schedule import Schedule

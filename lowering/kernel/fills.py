@@ -9,7 +9,7 @@ from xdsl.traits import Pure
 from lowering.dialects.nest import NestOp
 from lowering.index import IndexBuilder
 from lowering.kernel.payload import Payload, has_effects
-from lowering.kernel.space import Space
+from lowering.kernel.space import Loop, Space
 from lowering.sizes import polynomial
 
 
@@ -26,7 +26,8 @@ def _footprint(build: IndexBuilder, nest: NestOp, output: int) -> object:
     space = Space.of(nest, [output])
     if any(loop.strides for loop in space.ordered if loop.bound != 1):
         return None
-    plain = [type(loop)(loop.bound, loop.strides) for loop in space.parallel if loop.bound != 1]
+    # Without its layout hints, which would keep it from merging.
+    plain = [Loop(loop.bound, loop.strides) for loop in space.parallel if loop.bound != 1]
     loops = space.with_loops(plain).merged(build).loops
     shape = Counter((polynomial(loop.bound), polynomial(loop.stride(output))) for loop in loops)
     return nest.accesses[output - nest.rank].buffer, polynomial(space.offsets[output]), shape

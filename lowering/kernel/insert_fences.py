@@ -1,8 +1,8 @@
 """Making one hart's accesses appear in program order, with as few waits as that takes.
 
 The core runs ahead of its FPU and of the movers, and nothing orders their accesses
-(docs/hardware.md). A forward analysis keeps what may still be under way, and waits for it only
-where the next access, barrier or return could tell.
+(docs/hardware.md#fences). A forward analysis keeps what may still be under way, and waits for it
+only where the next access, barrier or return could tell.
 """
 
 from __future__ import annotations
@@ -47,6 +47,7 @@ EVERYTHING: Pending = BY_FENCE | BY_FPU_FENCE | frozenset(WRITES)
 OWN_WORK: Pending = EVERYTHING - {CALLER_STORE}
 
 OFFLOAD_CHANNEL_DEPTH = 2
+"""Instructions on their way from the core to the FPU and the movers (docs/hardware.md#frep)."""
 
 
 class Effect(NamedTuple):

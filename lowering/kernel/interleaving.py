@@ -14,7 +14,7 @@ from isa.machine import Machine
 from lowering.dialects.buffers import in_tcdm
 from lowering.dialects.nest import Size
 from lowering.index import IndexBuilder, facts
-from lowering.kernel.packing import accumulated, can_reorder
+from lowering.kernel.dependences import accumulated, can_reorder
 from lowering.kernel.pressure import in_fp_register
 from lowering.kernel.program import Program, issue_slots
 from lowering.kernel.space import Loop, Space, nominal_trips
@@ -23,6 +23,7 @@ from lowering.sizes import nominal
 FP_REGISTERS = 29
 """Those that are not streams."""
 PEAK_FP_VALUES = 48
+"""What all chains together may hold for a moment, some of it spilled."""
 INTEGER_REGISTERS = 14
 """Roughly those that pointers and counters leave."""
 MOST_BODY_SLOTS = 2400
@@ -31,6 +32,8 @@ SEGMENT_CYCLES = 25
 """To change the number of chains: a fence, new stream jobs and cold code."""
 CONFLICT_CYCLES = 1 / 16
 """Lost to bank conflicts for each word that a stream fetches."""
+MOST_DOUBLED_SLOTS = 48
+"""A plain loop gets twice the copies that it needs if its body is then no longer than this."""
 
 NO_CHAINS = Loop(1, {})
 
@@ -197,7 +200,7 @@ def choose_copies(width: Width, chains: int, slots: int, trips: Size, in_frep: b
     """
     enough = -(-width.enough // chains)
     roomy = max(1, width.roomy // chains)
-    if not in_frep and 2 * enough * chains * slots <= 48:
+    if not in_frep and 2 * enough * chains * slots <= MOST_DOUBLED_SLOTS:
         enough = max(enough, min(2 * enough, roomy))  # Spread the cost of the loop's branch.
     enough = min(enough, max(1, width.most // chains), facts(trips).most)
     if not isinstance(trips, int) or enough == 1:

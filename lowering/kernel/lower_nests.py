@@ -17,13 +17,15 @@ from lowering.dialects.buffers import in_tcdm, size_bytes
 from lowering.dialects.nest import NestOp
 from lowering.errors import source_position
 from lowering.index import INDEX_MAX, IndexBuilder, facts
-from lowering.kernel.control import either, possible_values, switch
+from lowering.kernel.control import either, switch
+from lowering.kernel.dependences import accumulated
 from lowering.kernel.emitter import Emitter
 from lowering.kernel.fills import fills_before, start_value
 from lowering.kernel.interleaving import Interleaver
 from lowering.kernel.nan_watch import watch_of, with_watches
-from lowering.kernel.packing import PackedLoop, Packing, accumulated, choose_packing
+from lowering.kernel.packing import PackedLoop, Packing, choose_packing
 from lowering.kernel.payload import Payload
+from lowering.kernel.possible_values import possible_values
 from lowering.kernel.program import Program
 from lowering.kernel.schedule import Schedule
 from lowering.kernel.scopes import is_preparation
@@ -50,10 +52,8 @@ class NestLowering:
         self.fused: list[NestOp] = []
         """The fills that have become start values."""
 
-    def lower(self) -> None:
-        self.lower_from(fills_before(self.build, self.payload, self.payload.nest))
-
-    def lower_from(self, fills: Mapping[int, NestOp]) -> None:
+    def lower(self, fills: Mapping[int, NestOp]) -> None:
+        """`fills` give outputs their start values, and are lowered only if the nest is empty."""
         payload, build = self.payload, self.build
         space = Space.of(payload.nest, payload.arguments, reorder=not payload.opaque)
         starts = self._fuse(fills)
@@ -61,7 +61,7 @@ class NestLowering:
         def fill_only() -> None:
             if any(facts(loop.bound).least < 1 for loop in space.ordered):
                 for fill in fills.values():
-                    NestLowering(build, Payload(fill)).lower_from({})
+                    NestLowering(build, Payload(fill)).lower({})
 
         self._unless_empty(space, lambda space: self._bounded(space, starts), fill_only)
         line = (source_position(payload.nest) or (None, None))[1]
@@ -235,8 +235,9 @@ class LowerNestsPass(ModulePass):
             if nest.parent is None:
                 continue
             payload = with_watches(Payload(nest))
-            lowering = NestLowering(IndexBuilder(InsertPoint.before(payload.nest)), payload)
+            build = IndexBuilder(InsertPoint.before(payload.nest))
+            lowering = NestLowering(build, payload)
             if payload.outputs or payload.opaque:
-                lowering.lower()
+                lowering.lower(fills_before(build, payload, payload.nest))
             for lowered in (payload.nest, *lowering.fused):
                 Rewriter.erase_op(lowered)

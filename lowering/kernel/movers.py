@@ -7,9 +7,10 @@ from typing import NamedTuple
 from lowering.dialects.buffers import in_tcdm, size_bytes
 from lowering.dialects.fpu import InstructionOp
 from lowering.index import IndexBuilder
+from lowering.kernel.dependences import revisited
 from lowering.kernel.interleaving import NO_CHAINS
 from lowering.kernel.jobs import Job, Role, plan_job
-from lowering.kernel.packing import revisited, word_aligned
+from lowering.kernel.packing import word_aligned
 from lowering.kernel.placement import Place, Placement
 from lowering.kernel.program import reads_destination
 from lowering.kernel.space import Loop, nominal_trips

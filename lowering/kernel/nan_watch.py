@@ -15,8 +15,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from lowering.dialects.nest import NestOp, NestYieldOp
 from lowering.expand import constant_float
 from lowering.index import IndexBuilder
+from lowering.kernel.dependences import accumulated
 from lowering.kernel.lanes import constant
-from lowering.kernel.packing import accumulated
 from lowering.kernel.payload import Payload
 from lowering.kernel.space import Space, nominal_trips
 from lowering.target import target_of

@@ -1,7 +1,7 @@
 """Choosing the loop whose iterations share a word.
 
 A stream carries whole aligned words, so along the packed loop an operand has stride 1 and fills
-the lanes, or stride 0 and is the same in all of them (docs/hardware.md).
+the lanes, or stride 0 and is the same in all of them (docs/hardware.md#streams).
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from lowering.dialects.buffers import WORD_BYTES, in_tcdm, size_bytes
 from lowering.dialects.nest import Size
 from lowering.expand import packed_lanes, why_not_packed
 from lowering.index import Condition, IndexBuilder, facts, known
+from lowering.kernel.dependences import can_reorder
 from lowering.kernel.lanes import LANES
 from lowering.kernel.payload import Payload
 from lowering.kernel.space import Space, nominal_trips
@@ -135,33 +136,6 @@ def _pack(payload: Payload, space: Space, index: int, lanes: int) -> Packing | s
         a for a in shared if a in changing and LANES.get(payload.element(a)) == lanes
     )
     return Packing(lanes, whole, lane_zero, frozenset(shared) - lane_zero, not loop.parallel)
-
-
-def accumulated(payload: Payload, space: Space) -> list[int]:
-    """The outputs that stay in registers throughout the loops that are not parallel."""
-    if payload.opaque or not space.ordered:
-        return []
-    return [a for a in payload.outputs if not any(a in loop.strides for loop in space.ordered)]
-
-
-def revisited(payload: Payload, space: Space) -> list[int]:
-    """The outputs for which a step may have to load what an earlier step stored."""
-    ordered = space.ordered
-    kept = accumulated(payload, space)
-    return [
-        a
-        for a in payload.outputs
-        if a not in kept
-        and ordered
-        and not (len(ordered) == 1 and isinstance(step := ordered[0].stride(a), int) and step)
-    ]
-
-
-def can_reorder(payload: Payload, space: Space) -> bool:
-    """Whether the iterations of the loops that are not parallel may run in any order."""
-    if payload.opaque or revisited(payload, space):
-        return False
-    return all(a in payload.reductions for a in accumulated(payload, space))
 
 
 def choose_packing(payload: Payload, space: Space) -> PackedLoop | str | None:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import f32
 from xdsl.ir import Operation
 
-from lowering.kernel.packing import accumulated, word_aligned
+from lowering.kernel.dependences import accumulated
+from lowering.kernel.packing import word_aligned
 from lowering.kernel.program import Program
 from lowering.kernel.space import Loop, Space, nominal_trips
 

@@ -118,7 +118,7 @@ def _broadcast_runs(block: Block, written: set[Register]) -> None:
 
 
 def _close(build: IndexBuilder, repeating: list[int]) -> None:
-    """Leave the streams as a C caller expects them (docs/hardware.md)."""
+    """Leave the streams as a C caller expects them (docs/hardware.md#calls-from-c)."""
     if repeating:
         mover = repeating[0] if len(repeating) == 1 else stream.ALL_MOVERS
         _write(build, (mover, stream.REPEAT), 0)

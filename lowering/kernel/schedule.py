@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from xdsl.ir import Operation, SSAValue
 
 from lowering.index import IndexBuilder
+from lowering.kernel.dependences import can_reorder
 from lowering.kernel.interleaving import Width, choose_copies
 from lowering.kernel.jobs import Role
 from lowering.kernel.movers import Movers, Transfer
-from lowering.kernel.packing import can_reorder
 from lowering.kernel.placement import Placement
 from lowering.kernel.program import Program, is_fp_work, issue_slots
 from lowering.kernel.space import Loop, Space, nominal_trips
@@ -26,7 +26,7 @@ class Level:
 
 
 class Schedule(Placement):
-    """`started` outputs need no load."""
+    """A placement with its streams, loops and copies. `started` outputs need no load."""
 
     def __init__(
         self,

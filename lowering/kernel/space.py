@@ -15,6 +15,9 @@ from lowering.dialects.nest import NestOp, Size
 from lowering.index import IndexBuilder, known
 from lowering.sizes import nominal, polynomial
 
+_TINY_TRIPS = 3
+"""An innermost loop no longer than this makes way for one at least four times as long."""
+
 
 @dataclass(frozen=True)
 class Loop:
@@ -144,8 +147,8 @@ class Space:
         if len(sizes) == len(loops):
             loops = [loops[i] for i in sorted(range(len(loops)), key=lambda i: -sizes[i])]
         longest = max(range(len(loops)), key=lambda i: nominal(loops[i].bound))
-        if not self.ordered and 4 * nominal(loops[-1].bound) <= min(
-            12, nominal(loops[longest].bound)
-        ):
+        innermost = nominal(loops[-1].bound)
+        tiny = innermost <= _TINY_TRIPS and 4 * innermost <= nominal(loops[longest].bound)
+        if tiny and not self.ordered:
             loops.append(loops.pop(longest))
         return self.with_loops((*loops, *self.ordered))

@@ -3,7 +3,7 @@ from xdsl.ir import Block
 from xdsl.rewriter import InsertPoint
 
 from lowering.index import INDEX, IndexBuilder
-from lowering.kernel.control import possible_values
+from lowering.kernel.possible_values import possible_values
 
 
 def test_a_ragged_tile_has_two_sizes():
