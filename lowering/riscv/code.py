@@ -17,6 +17,9 @@ from isa.registers import CSRS, FP_NUMBERS, INT_NUMBERS
 
 FIRST_FLOAT = 32
 """Registers are numbered across both files, the integer ones first."""
+LOOP_WEIGHT = 8
+"""How many times as often a loop's body is taken to run as the code around it."""
+_ALL_ACCESSES = 0b1111
 
 
 @dataclass(slots=True, eq=False)
@@ -66,12 +69,15 @@ SELECT = "select"
 JOIN = "join"
 """The 64 bits whose halves are the low words of two FP registers."""
 HIGH_WORD = "high_word"
+"""The upper 32 bits of an FP register, as an integer."""
 POLL = "poll"
 """Repeats the instruction `immediates[1:]` while its result is `immediates[0]` zero."""
 PRELOAD = "preload"
 """Asks for a constant to be in a register from here on."""
 MARK = "mark"
+"""A label, whose name is the immediate."""
 UNDEFINED = "undefined"
+"""The recipe of a constant that nothing reads, and that therefore takes no instruction."""
 
 
 @dataclass(slots=True, eq=False)
@@ -138,6 +144,10 @@ def move(destination: Value, source: Value) -> Instruction:
     ):
         return recipe.on(destination, recipe.sources)
     return Instruction("fmv.d" if destination.is_float else "mv", destination, (source,))
+
+
+def memory_fence() -> Instruction:
+    return Instruction("fence", immediates=(_ALL_ACCESSES, _ALL_ACCESSES), effect=Effect.ORDERED)
 
 
 NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "ltu": "geu", "geu": "ltu"}

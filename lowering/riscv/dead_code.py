@@ -18,6 +18,8 @@ from lowering.riscv.code import (
 
 Item = Node | Value
 
+_NOTHING = Instruction(UNDEFINED)
+
 
 def remove_dead_code(function: Function) -> None:
     needs: dict[Item, list[Item]] = {}
@@ -81,6 +83,3 @@ def _sweep(block: Block, live: set[Item]) -> None:
         for inner in inner_blocks(node):
             inner.yields = list(compress(inner.yields, kept))
             _sweep(inner, live)
-
-
-_NOTHING = Instruction(UNDEFINED)

@@ -5,10 +5,9 @@ from typing import cast
 
 from lowering.riscv.code import HIGH_WORD, JOIN, ZERO, Instruction, Value
 from lowering.riscv.integers import Integers
-from lowering.riscv.words import Word, number
+from lowering.riscv.words import WORD_MASK, Word, number
 from lowering.target import Target
 
-_MASK = 0xFFFF_FFFF
 _HARTS_SHARING_THE_POOL = 2
 """DRAM serves two loads in 9 cycles. With more harts waiting, 7 instructions are faster."""
 
@@ -37,8 +36,8 @@ class Floats:
     def constant(self, bits: int, width: int) -> Value:
         """A register that holds these bits, NaN-boxed if they are fewer than 64."""
         bits = (bits | -(1 << width)) % (1 << 64)
-        low, high = bits & _MASK, bits >> 32
-        if high == _MASK:
+        low, high = bits & WORD_MASK, bits >> 32
+        if high == WORD_MASK:
             return self._from_word("fmv.w.x", number(low))
         double = cast(float, struct.unpack("<d", struct.pack("<Q", bits))[0])
         if double.is_integer() and abs(double) < 1 << 31 and bits != 1 << 63:

@@ -12,6 +12,7 @@ from lowering.riscv.abi import CALLEE_SAVED
 from lowering.riscv.code import (
     HIGH_WORD,
     JOIN,
+    LOOP_WEIGHT,
     POLL,
     RA,
     SP,
@@ -35,7 +36,8 @@ from lowering.riscv.words import fits_immediate, wrap
 FAR_BASE, FAR_SCRATCH = register_named("s11"), register_named("t6")
 """Code with a large frame must leave these two alone."""
 
-_LOOP_WEIGHT = 8
+_NEAR_ARGUMENT_BYTES = 1024
+"""Stack arguments that end further up may be out of an offset's reach, across our own frame."""
 
 
 @dataclass(eq=False)
@@ -68,9 +70,8 @@ class Frame:
         cells = self._share_cells()
         saved = _written(list(walk(body)))
         needed = sum(_size_bytes(item.is_float) for item in (*saved, *cells))
-        self.is_large = outgoing_bytes + needed > budget_bytes or any(
-            end > 1024 for _, end in passed
-        )
+        far_arguments = any(end > _NEAR_ARGUMENT_BYTES for _, end in passed)
+        self.is_large = far_arguments or outgoing_bytes + needed > budget_bytes
         self._saves = {
             r: Slot(r.is_float)
             for r in (RA, *CALLEE_SAVED)
@@ -125,7 +126,7 @@ class Frame:
                         reached.add(slot)
                     continue
                 for inner in inner_blocks(node):
-                    inside = visit(inner, weight * (_LOOP_WEIGHT if isinstance(node, Loop) else 1))
+                    inside = visit(inner, weight * (LOOP_WEIGHT if isinstance(node, Loop) else 1))
                     reached |= inside
                     for slot in inside if isinstance(node, Loop) else ():
                         if spans[slot][0] < start:

@@ -9,9 +9,8 @@ from typing import NamedTuple
 from lowering.index import INDEX_MAX, INDEX_MIN
 from lowering.riscv import words
 from lowering.riscv.code import NEGATED, SELECT, ZERO, Test, Value
-from lowering.riscv.words import Word, Words, fits_immediate, number, wrap
+from lowering.riscv.words import WORD_MASK, Word, Words, fits_immediate, number, wrap
 
-_MASK = 0xFFFF_FFFF
 _BITWISE = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 
 
@@ -43,7 +42,7 @@ class Comparison(NamedTuple):
 def _range(word: Word, signed: bool) -> tuple[int, int]:
     if signed or word.least >= 0:
         return word.least, word.most
-    return (word.least & _MASK, word.most & _MASK) if word.most < 0 else (0, _MASK)
+    return (word.least & WORD_MASK, word.most & WORD_MASK) if word.most < 0 else (0, WORD_MASK)
 
 
 def is_set(flag: Word) -> Comparison:
@@ -146,7 +145,7 @@ class Integers(Words):
             return Word.of(
                 quotient, least // b.most if least >= 0 else least, max(most, 0) // b.least
             )
-        divisor = b.constant if signed else b.constant & _MASK
+        divisor = b.constant if signed else b.constant & WORD_MASK
         if divisor < 0:
             return words.scale(self._divide_signed(a, -divisor), -1)
         if signed or divisor == 1:
@@ -196,7 +195,7 @@ class Integers(Words):
         signed = signed and (a.least < 0 or b.least < 0)
         if b.terms or b.constant == 0:
             rest = Word.of(self._divider("rem", a, b, signed, by_one=number(0)))
-        elif not signed and (b.constant & _MASK).bit_count() == 1:
+        elif not signed and (b.constant & WORD_MASK).bit_count() == 1:
             rest = self.bitwise("and", a, number(b.constant - 1))
         else:
             rest = self.subtract(a, self.multiply(self.divide(a, b, signed), b))

@@ -4,10 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lowering.riscv.code import Block, Call, Function, If, Instruction, Loop, Node, Value, operands
-
-_LOOP_WEIGHT = 8
-"""How many times as often a loop's body is taken to run as the code around it."""
+from lowering.riscv.code import (
+    LOOP_WEIGHT,
+    Block,
+    Call,
+    Function,
+    If,
+    Instruction,
+    Loop,
+    Node,
+    Value,
+    operands,
+)
 
 
 @dataclass
@@ -72,7 +80,7 @@ class Liveness:
                 facts.end, around.innermost = self._clock, False
                 for value, weight in facts.weights.items():
                     if self.defined.get(value, -1) < around.start:
-                        around.weights[value] += _LOOP_WEIGHT * weight
+                        around.weights[value] += LOOP_WEIGHT * weight
             elif isinstance(node, If):
                 self._use(node, operands(node), around)
                 self._number(node.then, around)
@@ -124,12 +132,11 @@ class Liveness:
                     )
                     facts.pressure = integers, floats
                     add(node.initial, live)
+                elif isinstance(node, Call):
+                    remove([value for value, _ in node.results])
+                    add(operands(node), live)
                 else:
-                    remove(
-                        [value for value, _ in node.results]
-                        if isinstance(node, Call)
-                        else [*self.after[node]]
-                    )
+                    remove(list(self.after[node]))  # Nothing outlives a return.
                     add(operands(node), live)
                 for kind in 0, 1:
                     peak[kind] = max(peak[kind], *(sizes[kind] for sizes in inner))

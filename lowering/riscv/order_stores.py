@@ -6,8 +6,7 @@ type. The buffers that one innermost loop reaches are in use together and theref
 
 from collections.abc import Sequence
 
-from lowering.riscv.code import Block, Effect, If, Instruction, Loop, Node, walk
-from lowering.riscv.select_snitch import memory_fence
+from lowering.riscv.code import Block, Effect, If, Instruction, Loop, Node, memory_fence, walk
 
 Roots = frozenset[object]
 """Where accesses lie. None is anywhere."""

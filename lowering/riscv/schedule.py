@@ -34,6 +34,8 @@ _TO_THE_CORE_CYCLES = 3
 """What an FP instruction's integer result takes on top of the unit's latency."""
 _COMFORTABLE, _FULL = (9, 14), (16, 24)
 """Live integers and floats. Past the first, registers need saving; past the second, some spill."""
+_UNTRACKED = (None, ZERO, *STREAMS)
+"""Results that no later instruction waits for."""
 
 
 @dataclass(slots=True, eq=False)
@@ -75,9 +77,8 @@ def schedule_reloads(body: Block, machine: Machine) -> None:
     for block in all_blocks(body):
         for start, run in straight_runs(block):
             if any(isinstance(instruction.root, Slot) for instruction in run):
-                block.nodes[start : start + len(run)] = _Scheduler(machine, {}, False, None).order(
-                    run
-                )
+                scheduler = _Scheduler(machine, successors={}, cyclic=False, uses=None)
+                block.nodes[start : start + len(run)] = scheduler.order(run)
 
 
 @dataclass
@@ -88,6 +89,7 @@ class _Scheduler:
     cyclic: bool
     """The run is a whole loop body."""
     uses: Counter[Value] | None
+    """How often the function reads each value; None once registers are allocated."""
 
     def order(self, run: list[Instruction]) -> list[Instruction]:
         if len(run) < 3:
@@ -178,9 +180,6 @@ class _Scheduler:
                     insort(ready, follower, key=lambda task: task.index)
             now += 1
         return order
-
-
-_UNTRACKED = (None, ZERO, *STREAMS)
 
 
 class _WritePort(set[int]):

@@ -13,9 +13,8 @@ from lowering.riscv.code import (
     POLL,
     STREAMS,
     ZERO,
-    Effect,
-    Instruction,
     Value,
+    memory_fence,
     move,
 )
 from lowering.riscv.floats import Floats
@@ -27,7 +26,6 @@ from lowering.riscv.words import Word
 _STATUS_REGISTER = 0
 _DMA_TWO_DIMENSIONS = 2
 _DMA_COMPLETED, _DMA_BUSY = 0, 2
-_ALL_ACCESSES = 0b1111
 
 
 def _configuration_address(mover: int, register: int) -> int:
@@ -138,7 +136,3 @@ class SnitchSelector:
             ordered("dmstr", (register(op.rows[0]), register(op.rows[1])))
             ordered("dmrep", (register(op.rows[2]),))
         ordered("dmcpyi", (register(op.row_bytes),), (_DMA_TWO_DIMENSIONS if rows else 0,), ZERO)
-
-
-def memory_fence() -> Instruction:
-    return Instruction("fence", immediates=(_ALL_ACCESSES, _ALL_ACCESSES), effect=Effect.ORDERED)

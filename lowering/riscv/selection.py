@@ -35,6 +35,7 @@ from lowering.riscv.words import Word, number
 from lowering.target import Target
 
 _STATUS = INT_ARGUMENTS[0]
+_RESULT_PLACES = (*INT_ARGUMENTS[:2], *FLOAT_ARGUMENTS[:2])
 _SIZE_LETTERS = {1: "b", 2: "h", 4: "w", 8: "d"}
 _INTEGER_WIDTHS = frozenset((*range(1, 33), 64))
 
@@ -315,9 +316,6 @@ class Selector:
                 self._operands.deferred[value] = make
             else:
                 self._operands.bind([value], parts)
-
-
-_RESULT_PLACES = (*INT_ARGUMENTS[:2], *FLOAT_ARGUMENTS[:2])
 
 
 def _steady_strides(loop: scf.ForOp) -> dict[int, Size]:

@@ -19,6 +19,8 @@ from lowering.riscv.code import ZERO, Instruction, Value
 
 Terms = tuple[tuple[Value, int], ...]
 
+WORD_MASK = 0xFFFF_FFFF
+
 _MAX_TERMS = 8
 _MAX_INDUCTIONS = 14
 """Each takes a register for the whole loop."""
