@@ -1,4 +1,4 @@
-"""Arithmetic that ends in a rounding to an integer is never fused or rearranged."""
+"""The ops whose inputs must be computed exactly as written, so that quantizing is repeatable."""
 
 ROUNDINGS = frozenset(
     {"arith.fptosi", "arith.fptoui"}

@@ -11,6 +11,7 @@ from lowering.riscv.fill_waits import fill_waits
 from lowering.riscv.fold_streams import fold_streams
 from lowering.riscv.frame import FAR_BASE, FAR_SCRATCH, Frame
 from lowering.riscv.frep import avoid_full_buffer, make_plain, why_not_frep
+from lowering.riscv.guard_far_jumps import guard_far_jumps
 from lowering.riscv.layout import lay_out
 from lowering.riscv.liveness import Liveness
 from lowering.riscv.order_stores import order_stores
@@ -52,7 +53,8 @@ class Generator:
         self.spills = allocation.spills
         self.stack_bytes, self.far_bytes = frame.stack_bytes, frame.far_bytes
         avoid_full_buffer(allocation.body, self.machine.frep_depth)
-        return lay_out(allocation.body, f".L{self.number}_")
+        prefix = f".L{self.number}_"
+        return guard_far_jumps(lay_out(allocation.body, prefix), prefix)
 
     def _allocate_with_frame(self, function: Function) -> tuple[Allocation, Frame]:
         """A large frame needs registers of its own, so try without unless it is sure to be one."""
