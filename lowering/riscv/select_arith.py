@@ -111,8 +111,8 @@ class ArithSelector:
         self._set(op.results[0], unit.bitwise(name, a, b))
 
     def _shift_left(self, op: arith.ShLIOp) -> None:
-        # A shift reads five bits of its amount, so only a narrower one needs extending.
-        unit, a, amount = self._read(op, False if bit_width(op.result.type) < 5 else None)
+        # A shift reads five bits of its amount, so only an i1 needs extending.
+        unit, a, amount = self._read(op, False if bit_width(op.result.type) == 1 else None)
         self._set(op.result, unit.shift_left(a, amount))
 
     def _shift_right(self, signed: bool, op: Operation) -> None:

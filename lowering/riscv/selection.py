@@ -13,7 +13,7 @@ from lowering.dialects.buffers import element_type, size_bytes
 from lowering.dialects.nest import Size
 from lowering.dialects.stream import FREP_ATTRIBUTE
 from lowering.errors import CompileError, source_position
-from lowering.index import INDEX, known
+from lowering.index import INDEX, INDEX_MAX, known
 from lowering.riscv import words
 from lowering.riscv.abi import (
     FLOAT_ARGUMENTS,
@@ -37,7 +37,7 @@ from lowering.target import Target
 _STATUS = INT_ARGUMENTS[0]
 _RESULT_PLACES = (*INT_ARGUMENTS[:2], *FLOAT_ARGUMENTS[:2])
 _SIZE_LETTERS = {1: "b", 2: "h", 4: "w", 8: "d"}
-_INTEGER_WIDTHS = frozenset((*range(1, 33), 64))
+_INTEGER_WIDTHS = (1, 8, 16, 32, 64)
 
 
 class Selector:
@@ -136,7 +136,9 @@ class Selector:
         operands, block = self._operands, op.body.block
         index, *carried = block.args
         start, stop, step = (operands.pair(bound) for bound in (op.lb, op.ub, op.step))
-        if not start.high is stop.high is step.high is None:
+        # The step that ends the loop must fit one register too, or the exit test would miss it.
+        overshoots = is_pair(index.type) and stop.low.most - 1 + step.low.most > INDEX_MAX
+        if overshoots or not start.high is stop.high is step.high is None:
             initial = operands.parts(op.iter_args)
             operands.bind(op.results, self._wide_for(block, (start, stop, step), initial))
             return
@@ -346,4 +348,4 @@ def _access_bytes(width: int) -> int:
 
 def _require_supported(op: Operation, value_type: Attribute) -> None:
     if isinstance(value_type, IntegerType) and value_type.bitwidth not in _INTEGER_WIDTHS:
-        raise CompileError.at(op, f"`{value_type}` is not supported; use i64, or at most 32 bits")
+        raise CompileError.at(op, f"`{value_type}` is not supported; use i1, i8, i16, i32 or i64")

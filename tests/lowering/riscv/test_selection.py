@@ -195,6 +195,24 @@ def test_a_loop_with_a_64_bit_index():
         assert data[0] == 3_000_000_000 + sum(range(start, stop, 3_000_000_000))
 
 
+def test_a_64_bit_index_may_step_past_32_bits_though_its_bounds_fit_them():
+    text = """func.func @f(%bound: memref<1xi32>, %out: memref<1xi64>) {
+      %c0 = arith.constant 0 : index
+      %zero = arith.constant 0 : i64
+      %step = arith.constant 1000000000 : i64
+      %narrow = memref.load %bound[%c0] : memref<1xi32>
+      %stop = arith.extsi %narrow : i32 to i64
+      %sum = scf.for %i = %zero to %stop step %step iter_args(%s = %zero) -> i64 : i64 {
+        %t = arith.addi %s, %i : i64
+        scf.yield %t : i64
+      }
+      memref.store %sum, %out[%c0] : memref<1xi64>
+      return
+    }"""
+    _, _, out = run(text, np.array([2**31 - 1], np.int32), np.zeros(1, np.int64))
+    assert out[0] == 3_000_000_000
+
+
 @pytest.mark.parametrize("flag", [0, 1])
 def test_calls_pass_arguments_on_the_stack_and_return_failed_checks(flag):
     types = ["f64"] * 9 + ["i32"] * 3 + ["i64", "f32", "i8", "f64"]
@@ -248,6 +266,7 @@ def test_a_frame_larger_than_the_stack():
     ("body", "message"),
     [
         ("%x = arith.constant 1 : i48", "`i48` is not supported"),
+        ("%x = arith.constant 1 : i24", "`i24` is not supported"),
         ("%x = memref.alloc() : memref<4xi8>", "`memref.alloc` cannot be lowered"),
         ("func.call @f() : () -> ()", "calls itself"),
     ],
