@@ -20,6 +20,8 @@ from lowering.graph.control_flow import CONTROL_FLOW, blocks_of
 from lowering.graph.operations import shape_of
 from lowering.graph.polynomial import (
     Expr,
+    Loop,
+    Monomial,
     Symbol,
     atoms,
     divide,
@@ -36,6 +38,8 @@ Sizes = tuple[Expr, ...]
 
 _MOST_TERMS = 16
 _MOST_DEGREE = 8
+_MOST_SIZE_PRODUCT = 1 << 42
+_MOST_STEP = 1 << 16
 _FOLLOWED = (
     arith.AddiOp,
     arith.SubiOp,
@@ -55,6 +59,23 @@ def groups_of(op: tensor.CollapseShapeOp | tensor.ExpandShapeOp) -> list[list[in
     return [[int(dim.value.data) for dim in group] for group in op.reassociation]
 
 
+def _greatest(monomial: Monomial) -> int:
+    """Each atom fits in an index. Different sizes count data together, and so stay far smaller."""
+    sizes = {
+        atom
+        for atom in monomial
+        if isinstance(atom, Symbol) and isinstance(atom.value.owner, tensor.DimOp | memref.DimOp)
+    }
+    together = min(INDEX_MAX ** len(sizes), _MOST_SIZE_PRODUCT)
+    return together * INDEX_MAX ** (len(monomial) - len(sizes))
+
+
+def _mixes_loops(monomial: Monomial, factor: int) -> bool:
+    """A term of a hash, which is meant to wrap, rather than of a position."""
+    loops = sum(isinstance(atom, Loop) for atom in monomial)
+    return loops > 1 or (loops == 1 and abs(factor) > _MOST_STEP)
+
+
 def _is_exact(expr: Expr, of: Attribute) -> bool:
     """The polynomial is worth keeping, and an integer of this type holds it without wrapping."""
     terms = terms_of(expr)
@@ -64,7 +85,10 @@ def _is_exact(expr: Expr, of: Attribute) -> bool:
         return False
     if of == i32 and not (isinstance(expr, int) or expr == variable(next(atoms(expr)))):
         return False
-    return of == INDEX or all(map(is_natural, atoms(expr)))
+    if of == INDEX:
+        return not any(_mixes_loops(monomial, factor) for monomial, factor in terms)
+    greatest = sum(abs(factor) * _greatest(monomial) for monomial, factor in terms)
+    return greatest < 1 << 63 and all(map(is_natural, atoms(expr)))
 
 
 class Shapes:

@@ -118,7 +118,7 @@ class _Arena:
         fits = builder.emit(arith.CmpiOp(builder.value(end), builder.value(self.size), "ule"))
         message = (
             f"the arena for buffers of run-time size is full ({self.size} bytes), or a size is "
-            "negative; use smaller inputs or compile with a larger arena"
+            "negative; use smaller inputs or a larger --arena-bytes"
         )
         builder.insert(cluster.CheckOp(fits, 1, message)).location = alloc.location
         _place(alloc, self.base, start)

@@ -49,3 +49,28 @@ func.func @known_branch(%a: tensor<4xf32>, %b: tensor<4xf32>) -> tensor<4xf32> {
   }
   return %r : tensor<4xf32>
 }
+
+// -----
+
+// A hash of a loop index wraps, so its sign is not known.
+// CHECK-LABEL: @hash
+// CHECK:       arith.cmpi slt, %cube
+// CHECK:       arith.cmpi slt, %scrambled
+func.func @hash(%x: tensor<100xi1>) -> tensor<100xi1> {
+  %zero = arith.constant 0 : i64
+  %c0 = arith.constant 0 : index
+  %large = arith.constant 1103515245 : index
+  %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%x : tensor<100xi1>) {
+  ^bb0(%old: i1):
+    %i = linalg.index 0 : index
+    %wide = arith.index_cast %i : index to i64
+    %square = arith.muli %wide, %wide : i64
+    %cube = arith.muli %square, %wide : i64
+    %a = arith.cmpi slt, %cube, %zero : i64
+    %scrambled = arith.muli %i, %large : index
+    %b = arith.cmpi slt, %scrambled, %c0 : index
+    %either = arith.ori %a, %b : i1
+    linalg.yield %either : i1
+  } -> tensor<100xi1>
+  return %r : tensor<100xi1>
+}
