@@ -13,7 +13,7 @@ from lowering.errors import CompileError
 from lowering.flatten.signature import RecordSignaturePass
 from lowering.link.expose_operands import ExposeOperandsPass
 from lowering.link.number_checks import NumberChecksPass
-from lowering.read import make_context, parse
+from lowering.read import make_context
 from lowering.stages import STAGES
 
 Observer = Callable[[str, ModuleOp], None]
@@ -56,9 +56,3 @@ def module_text(module: ModuleOp) -> str:
     text = StringIO()
     Printer(text).print_op(module)
     return text.getvalue() + "\n"
-
-
-def check_round_trip(stage: str, module: ModuleOp) -> None:
-    """An observer for tests: the IR must verify, and parse again from its text."""
-    module.verify()
-    parse(module_text(module), f"<after {stage}>").verify()

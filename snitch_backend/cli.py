@@ -4,14 +4,13 @@ import argparse
 import gc
 import os
 import sys
-import traceback
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from snitch_backend.commands.console import UsageError, print_json
-from snitch_backend.errors import SnitchError
+from snitch_backend.commands.console import UsageError, print_json, printable
+from snitch_backend.errors import SnitchError, internal_error
 
 COMMANDS = {
     "run": "compile a model, emulate it, and print its results and cycles",
@@ -64,8 +63,12 @@ def _run(arguments: Sequence[str]) -> int:
         return command.run(parser.parse_intermixed_args(arguments[1:]))
 
 
+def _tell(message: str) -> None:
+    print("snitchc:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
 def _show_warning(message: Warning | str, *place: object, **stream: object) -> None:
-    print(f"snitchc: warning: {message}", file=sys.stderr)
+    _tell(f"warning: {message}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -93,10 +96,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("SNITCHC_TRACEBACK"):
             raise
-        cause = " ".join("".join(traceback.format_exception_only(error)).split())
-        message = f"internal error: {cause}; please report it, run with SNITCHC_TRACEBACK=1"
+        message = f"{internal_error(error)}; please report it, run with SNITCHC_TRACEBACK=1"
         status = FAULT
-    print(f"snitchc: error: {message}", file=sys.stderr)
+    _tell(f"error: {message}")
     if "--json" in arguments:
         print_json({"error": message})
     return status

@@ -1,5 +1,7 @@
 """The exceptions of the public API, and the one that only `--check` raises."""
 
+import traceback
+
 
 class SnitchError(Exception):
     """Base of every error that this package raises on purpose. `str()` is the whole message."""
@@ -36,3 +38,8 @@ class CheckFailed(RunError):
 
 class MismatchError(SnitchError):
     """The results differ from the expected ones."""
+
+
+def internal_error(error: Exception) -> str:
+    """One line for an exception that is our own fault, with the stage that it arose in."""
+    return "internal error: " + " ".join("".join(traceback.format_exception_only(error)).split())

@@ -8,6 +8,7 @@ import numpy as np
 
 from isa.elf_writer import write_executable
 from isa.image import Image
+from lowering.dialects.cluster import BEGIN_MARK, END_MARK
 from lowering.link import startup
 from lowering.link.manifest import Manifest
 from sim.counters import Counters, Span
@@ -72,9 +73,9 @@ class Execution:
         """For each marked address, the dispatches that begin (True) or end there, in order."""
         events: dict[int, list[tuple[int, bool]]] = {}
         for number in self.manifest.dispatch_names:
-            for word in "begin", "end":
-                if (symbol := self.image.symbols.get(f"__snitch_{word}_{number}")) is not None:
-                    events.setdefault(symbol.address, []).append((number, word == "begin"))
+            for prefix in BEGIN_MARK, END_MARK:
+                if (symbol := self.image.symbols.get(f"{prefix}{number}")) is not None:
+                    events.setdefault(symbol.address, []).append((number, prefix == BEGIN_MARK))
         return events
 
     def _follow_marks(self, first: int) -> None:

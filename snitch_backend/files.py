@@ -9,6 +9,8 @@ from snitch_backend.errors import InputError
 
 StrPath = str | PathLike[str]
 
+MOST_ELF_BYTES = 1 << 31
+
 
 def read_bytes(path: StrPath, limit_bytes: int) -> bytes:
     too_large = InputError(f"{path}: larger than the limit of {limit_bytes:,} B")
@@ -42,14 +44,6 @@ def write_file(path: StrPath, content: bytes | str) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-
-def require_writable(path: StrPath) -> None:
-    """Fail before the long work, not after it."""
-    if Path(path).is_dir():
-        raise InputError(f"cannot write {path}: it is a folder; name a file")
-    if not Path(path).parent.is_dir():
-        raise InputError(f"cannot write {path}: the folder {Path(path).parent} does not exist")
 
 
 def starts_with(path: StrPath, magic: bytes) -> bool:

@@ -17,11 +17,9 @@ from sim.emulator import DEFAULT_MAX_CYCLES
 from snitch_backend.arrays import conform_all, in_order
 from snitch_backend.errors import InputError
 from snitch_backend.execution import Execution, Watch
-from snitch_backend.files import StrPath, read_bytes, write_file
+from snitch_backend.files import MOST_ELF_BYTES, StrPath, read_bytes, write_file
 from snitch_backend.measurements import Run
 from snitch_backend.translation import public_errors
-
-MOST_ELF_BYTES = 1 << 31
 
 
 class Program:
@@ -72,9 +70,16 @@ class Program:
         """
         values = in_order(arguments, named, self._manifest.signature)
         run = self.run(*values)
-        for position, after in run.memrefs.items():
-            if isinstance(array := values[position], np.ndarray) and array.flags.writeable:
-                array[...] = after.view(array.dtype.newbyteorder("="))
+        # Only what changed: another argument may be a view of the same memory.
+        arrays = [
+            (position, array, after.view(array.dtype.newbyteorder("=")).astype(array.dtype))
+            for position, after in run.memrefs.items()
+            if isinstance(array := values[position], np.ndarray)
+        ]
+        for position, array, after in [c for c in arrays if c[1].tobytes() != c[2].tobytes()]:
+            if not array.flags.writeable:
+                raise InputError(f"the call writes in{position}, which is read-only; pass a copy")
+            array[...] = after
         return run.results[0] if len(run.results) == 1 else run.results or None
 
     def run(
@@ -94,6 +99,8 @@ class Program:
             CheckFailed: One of the model's run-time checks failed. The globals are as before.
             RunError: The emulator stopped the program.
         """
+        if not isinstance(max_cycles, int | np.integer) or max_cycles < 1:
+            raise InputError(f"max_cycles must be a positive integer, not {max_cycles!r}")
         return self._finish(self._start(arguments, Watch(max_cycles, progress)))
 
     def reset(self) -> None:

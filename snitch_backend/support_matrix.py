@@ -1,6 +1,6 @@
 """Compile, run and check every function in a set of files."""
 
-import traceback
+import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -15,7 +15,13 @@ from snitch_backend.arrays import random_arguments
 from snitch_backend.comparison import Checker, Tolerance
 from snitch_backend.compiler import build
 from snitch_backend.data_files import Call, read_call
-from snitch_backend.errors import CompileError, InputError, MismatchError, SnitchError
+from snitch_backend.errors import (
+    CompileError,
+    InputError,
+    MismatchError,
+    SnitchError,
+    internal_error,
+)
 from snitch_backend.execution import Execution, Watch
 from snitch_backend.files import StrPath
 from snitch_backend.options import Tiles, make_target
@@ -50,7 +56,7 @@ def _model_files(paths: Iterable[StrPath]) -> list[Path]:
     """In a folder, an ONNX file stands back for the MLIR file of the same name."""
     files: list[Path] = []
     for path in map(Path, paths):
-        if not path.exists():
+        if not os.path.exists(path):
             raise InputError(f"{path}: No such file or directory")
         found = [file for file in sorted(path.rglob("*")) if file.suffix in _SUFFIXES]
         found = [f for f in found if f.suffix == ".mlir" or f.with_suffix(".mlir") not in found]
@@ -81,11 +87,7 @@ def _stopped(row: SupportRow, stage: str, error: Exception) -> SupportRow:
     if isinstance(error, CompileError):
         reason = error.cause if error.line is None else f"line {error.line}: {error.cause}"
         return replace(row, stage=error.stage or stage, reason=reason)
-    reason = str(error)
-    if not isinstance(error, SnitchError):
-        reason = (
-            f"internal error: {' '.join(''.join(traceback.format_exception_only(error)).split())}"
-        )
+    reason = str(error) if isinstance(error, SnitchError) else internal_error(error)
     status = "wrong" if isinstance(error, MismatchError) else "stopped"
     return replace(row, status=status, stage=stage, reason=reason)
 

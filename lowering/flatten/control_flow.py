@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
-from xdsl.dialects import arith, scf
+from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from lowering.dialects.buffers import buffer_type
 from lowering.dialects.nest import Size
-from lowering.flatten.state import State
+from lowering.flatten.memref_ops import global_symbol
+from lowering.flatten.state import Roots, State
 from lowering.flatten.views import (
     View,
     contiguous,
@@ -25,6 +26,8 @@ from lowering.index import INDEX
 
 FlattenBlock = Callable[[Block], None]
 Results = Sequence[View | Size]
+
+_CARRIERS = (scf.ConditionOp, scf.WhileOp, scf.YieldOp)
 
 
 def _terminator(block: Block) -> Operation:
@@ -109,7 +112,7 @@ class _Carried:
             self.open += (True, *(stride is None for stride in self.strides))
         self.types = [buffer_type(self.type.element_type, length), *[INDEX] * sum(self.open)]
 
-    def pack(self, value: SSAValue, roots: set[SSAValue]) -> list[SSAValue]:
+    def pack(self, value: SSAValue, roots: Roots) -> list[SSAValue]:
         if self.type is None:
             return [value]
         state, view = self.state, self.state.views[value]
@@ -120,7 +123,7 @@ class _Carried:
         fields = zip((*view.sizes, view.offset, *view.strides), self.open, strict=False)
         return [buffer, *(state.value(field) for field, is_open in fields if is_open)]
 
-    def unpack(self, values: Iterator[SSAValue], roots: set[SSAValue]) -> View | SSAValue:
+    def unpack(self, values: Iterator[SSAValue], roots: Roots) -> View | SSAValue:
         if self.type is None:
             return next(values)
         state, buffer = self.state, next(values)
@@ -150,19 +153,19 @@ def _is_invariant(loop: scf.ForOp, position: int) -> bool:
     return _passes_through(_terminator(body).operands[position], body.args[1 + position])
 
 
-def _pack(values: Sequence[SSAValue], state: State, roots: set[SSAValue]) -> list[SSAValue]:
+def _pack(values: Sequence[SSAValue], state: State, roots: Roots) -> list[SSAValue]:
     return [field for value in values for field in _Carried(state, value).pack(value, roots)]
 
 
 def _unpack(
-    state: State, old: Sequence[SSAValue], new: Sequence[SSAValue], roots: set[SSAValue]
+    state: State, old: Sequence[SSAValue], new: Sequence[SSAValue], roots: Roots
 ) -> list[View | SSAValue]:
     fields = iter(new)
     return [_Carried(state, value).unpack(fields, roots) for value in old]
 
 
 def _open_block(
-    state: State, old: Block, new: Block, arguments: Sequence[SSAValue], roots: set[SSAValue]
+    state: State, old: Block, new: Block, arguments: Sequence[SSAValue], roots: Roots
 ) -> None:
     """Move the ops of `old` to `new`, which gains the fields of the carried `arguments`."""
     first = len(new.args)
@@ -178,16 +181,16 @@ def _open_block(
         Rewriter.insert_op(op, InsertPoint.at_end(new))
 
 
-def _roots_reaching(state: State, loop: Operation) -> set[SSAValue]:
-    """One set for all that a loop carries: any outer buffer that it names may be among it."""
-    outside = (v for op in loop.walk() for v in op.operands)
-    carried = {v.type for v in (*loop.operands, *loop.results) if is_memref(v)}
-    return {
-        root
-        for value in outside
-        if value in state.views and value.type in carried
-        for root in state.roots(state.views[value].buffer)
-    }
+def _roots_reaching(state: State, loop: Operation) -> Roots:
+    """One set for all that a loop carries: every buffer that it views, chooses or passes on."""
+    roots: Roots = set()
+    for op in loop.walk():
+        if isinstance(op, memref.GetGlobalOp):
+            roots.add(global_symbol(op.name_.string_value()))
+        elif isinstance(op, _CARRIERS) or any(map(is_memref, op.results)):
+            outer = (state.views[value] for value in op.operands if value in state.views)
+            roots.update(root for view in outer for root in state.roots(view.buffer))
+    return roots
 
 
 def flatten_for(state: State, op: scf.ForOp, flatten_block: FlattenBlock) -> Results:

@@ -131,7 +131,8 @@ def _global(state: State, op: memref.GetGlobalOp) -> View:
     flat = buffer_type(type.element_type, prod(type.get_shape()))
     symbol = global_symbol(op.name_.string_value())
     buffer = state.emit(memref.GetGlobalOp(symbol, flat))
-    state.choices[buffer] = {state.globals.setdefault(symbol, buffer)}
+    state.choices[buffer] = {symbol}
+    state.globals.add(symbol)
     return contiguous(state, buffer, type.get_shape())
 
 

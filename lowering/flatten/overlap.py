@@ -5,36 +5,17 @@ from collections.abc import Sequence
 from math import prod
 
 import numpy as np
-from xdsl.dialects import arith
-from xdsl.ir import SSAValue
 
 from lowering.dialects.nest import Access, Size
-from lowering.index import known
+from lowering.sizes import polynomial
 
 _MOST_ENUMERATED = 1 << 20
-_SEARCH_DEPTH = 8
-
-
-def _add_terms(terms: Counter[SSAValue | None], size: Size, scale: int, depth: int) -> None:
-    """Add `scale * size` to a sum of multiples of values, whose constant has the key None."""
-    if isinstance(size := known(size), int):
-        terms[None] += scale * size
-    elif depth and isinstance(op := size.owner, arith.AddiOp | arith.SubiOp):
-        _add_terms(terms, op.lhs, scale, depth - 1)
-        _add_terms(terms, op.rhs, scale if isinstance(op, arith.AddiOp) else -scale, depth - 1)
-    elif depth and isinstance(op := size.owner, arith.MuliOp) and isinstance(known(op.rhs), int):
-        factor = known(op.rhs)
-        assert isinstance(factor, int)
-        _add_terms(terms, op.lhs, scale * factor, depth - 1)
-    else:
-        terms[size] += scale
 
 
 def _difference(a: Size, b: Size) -> int | None:
-    terms = Counter[SSAValue | None]()
-    _add_terms(terms, a, 1, _SEARCH_DEPTH)
-    _add_terms(terms, b, -1, _SEARCH_DEPTH)
-    constant = terms.pop(None, 0)
+    terms = Counter(dict(polynomial(a)))
+    terms.subtract(dict(polynomial(b)))
+    constant = terms.pop((), 0)
     return None if any(terms.values()) else constant
 
 

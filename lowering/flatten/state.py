@@ -15,6 +15,9 @@ from lowering.errors import CompileError
 from lowering.flatten.views import View
 from lowering.index import INDEX_MAX, Condition, IndexBuilder, OpT, facts, known
 
+Roots = set[SSAValue | str]
+"""Arguments, allocations, and the symbols of globals."""
+
 
 class State(IndexBuilder):
     """Inserts the flat form of `source` before it."""
@@ -25,10 +28,10 @@ class State(IndexBuilder):
         self.may_overlap = may_overlap
         """Whether buffers chosen at run time can coincide. Bufferized tensors never do harm."""
         self.views: dict[SSAValue, View] = {}
-        self.choices: dict[SSAValue, set[SSAValue]] = {}
+        self.choices: dict[SSAValue, Roots] = {}
         """For a buffer made from others, every buffer that it may be part of."""
-        self.globals: dict[str, SSAValue] = {}
-        """The first use of each global, which stands for it in `choices`."""
+        self.globals: set[str] = set()
+        """The symbols that are used."""
         self.loop_bounds: dict[SSAValue, Size] = {}
         """For the index of a nest, the bound of its loop."""
         self.bounds: set[Size] = set()
@@ -50,7 +53,7 @@ class State(IndexBuilder):
         elif old.first_use is not None:
             old.replace_all_uses_with(self.value(new))
 
-    def roots(self, buffer: SSAValue) -> set[SSAValue]:
+    def roots(self, buffer: SSAValue) -> Roots:
         return self.choices.get(buffer, {buffer})
 
     @contextmanager

@@ -89,7 +89,7 @@ class Manifest:
             stack_bytes=largest("registers", "stack_bytes"),
             resident_bytes=largest("resident", "bytes") if target.resident else None,
             checks=tuple(m for n in notes if n["topic"] == "checks" for m in n["messages"]),
-            records=tuple(n for n in notes if n["topic"] not in ("signature", "checks")),
+            records=tuple(n for n in notes if n["topic"] not in ("signature", "checks", "warning")),
         )
 
     def to_bytes(self) -> bytes:

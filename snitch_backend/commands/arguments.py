@@ -1,7 +1,12 @@
 """The flags that `run`, `compile` and `support` share."""
 
 import argparse
+import os
+from collections.abc import Iterable
 from typing import Any
+
+from snitch_backend.commands.console import UsageError
+from snitch_backend.errors import InputError
 
 _TARGET_FLAGS = ("harts", "resident", "fast_math", "machine", "tiles", "arena_bytes")
 
@@ -16,6 +21,20 @@ def positive(text: str) -> int:
     if not text.replace("_", "").isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a positive integer, not {text!r}")
     return int(text)
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Fail before the long work if a file cannot be written, or would replace another."""
+    taken = {os.path.realpath(path): path for path in inputs if path is not None}
+    for path in (path for path in outputs if path is not None):
+        if os.path.isdir(path):
+            raise InputError(f"cannot write {path}: it is a folder; name a file")
+        if not os.path.isdir(folder := os.path.dirname(path) or "."):
+            raise InputError(f"cannot write {path}: the folder {folder} does not exist")
+        is_device = os.path.exists(path) and not os.path.isfile(path)
+        if (real := os.path.realpath(path)) in taken and not is_device:
+            raise UsageError(f"{path} would overwrite {taken[real]}; choose another name")
+        taken[real] = path
 
 
 def add_compiler_flags(parser: argparse.ArgumentParser) -> None:

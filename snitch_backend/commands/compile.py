@@ -1,9 +1,9 @@
 """`snitchc compile`."""
 
 import argparse
+import os
 import re
 import sys
-from pathlib import Path
 
 from isa.elf_writer import write_executable
 from isa.linker import link
@@ -14,10 +14,10 @@ from lowering.link.layout import lay_out
 from lowering.link.startup import ENTRY
 from lowering.pipeline import in_stage, lower, module_text
 from lowering.stages import STAGES
-from snitch_backend.commands.arguments import add_compiler_flags, target_flags
+from snitch_backend.commands.arguments import add_compiler_flags, check_outputs, target_flags
 from snitch_backend.commands.console import Progress, UsageError, print_json
 from snitch_backend.compiler import read_source
-from snitch_backend.files import require_writable, write_file
+from snitch_backend.files import write_file
 from snitch_backend.options import make_target
 from snitch_backend.sources import source_of_file
 
@@ -55,12 +55,10 @@ def _output_paths(args: argparse.Namespace) -> list[str]:
         if args.emit in _BINARY or args.json:
             raise UsageError("name the output file with -o FILE")
         return []
-    require_writable(args.output)
     paths = [args.output]
     if args.emit == "object":
-        paths.append(str(Path(args.output).with_suffix(".h")))
-    if len({Path(path).resolve() for path in (args.model, *paths)}) <= len(paths):
-        raise UsageError(f"-o {args.output} would overwrite the model or the header; rename it")
+        paths.append(os.path.splitext(args.output)[0] + ".h")
+    check_outputs(paths, (args.model, args.machine, args.tiles))
     return paths
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,7 +11,13 @@ from lowering.flatten.signature import Signature, signature_of
 from sim.emulator import DEFAULT_MAX_CYCLES
 from sim.reports import perfetto
 from snitch_backend.arrays import random_arguments
-from snitch_backend.commands.arguments import add_compiler_flags, natural, positive, target_flags
+from snitch_backend.commands.arguments import (
+    add_compiler_flags,
+    check_outputs,
+    natural,
+    positive,
+    target_flags,
+)
 from snitch_backend.commands.console import Progress, UsageError, print_json
 from snitch_backend.commands.run_report import describe_call, describe_step, step_facts
 from snitch_backend.comparison import Checker, Tolerance, outputs
@@ -20,7 +25,7 @@ from snitch_backend.compiler import build
 from snitch_backend.data_files import Call, parse_inputs, read_call, save_arrays
 from snitch_backend.errors import InputError, MismatchError
 from snitch_backend.execution import Execution, Watch
-from snitch_backend.files import require_writable, starts_with, write_file
+from snitch_backend.files import starts_with, write_file
 from snitch_backend.measurements import Run
 from snitch_backend.options import make_target
 from snitch_backend.program import Program, load
@@ -68,11 +73,8 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise UsageError(f"give one --save for each of the {calls} calls, not {len(args.save)}")
     if not args.check and (args.rtol, args.atol) != (None, None):
         raise UsageError("--rtol and --atol need --check")
-    written = [p for p in (*args.save, args.keep, args.report, args.timeline) if p is not None]
-    for path in written:
-        require_writable(path)
-        if Path(path).resolve() == Path(args.model).resolve():
-            raise UsageError(f"{path} would overwrite the model; choose another name")
+    written = (*args.save, args.keep, args.report, args.timeline)
+    check_outputs(written, (args.model, args.machine, args.tiles, *args.data))
 
 
 def _calls(args: argparse.Namespace, signature: Signature) -> list[Call]:

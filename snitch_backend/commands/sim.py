@@ -16,15 +16,14 @@ from isa.parser import load_assembly
 from sim.emulator import DEFAULT_MAX_CYCLES, Emulator
 from sim.reports import annotated_disassembly, perfetto, stall_table
 from snitch_backend.arrays import summary
-from snitch_backend.commands.arguments import positive
+from snitch_backend.commands.arguments import check_outputs, positive
 from snitch_backend.commands.console import Progress, UsageError, print_json
 from snitch_backend.data_files import parse_input, save_arrays
 from snitch_backend.errors import InputError
-from snitch_backend.files import read_bytes, require_writable, write_file
+from snitch_backend.files import MOST_ELF_BYTES, read_bytes, write_file
 from snitch_backend.kernel_call import START, KernelCall, labels_of
 
 _ASSEMBLY_SUFFIXES = (".s", ".asm")
-_MOST_ELF_BYTES = 1 << 31
 
 
 def _dump(text: str) -> tuple[str, str]:
@@ -83,7 +82,7 @@ def _load(args: argparse.Namespace, machine: Machine) -> tuple[Image, KernelCall
             return call.image, call
         image = link(program)
     else:
-        image = read_elf(read_bytes(args.program, _MOST_ELF_BYTES), args.program)
+        image = read_elf(read_bytes(args.program, MOST_ELF_BYTES), args.program)
     if args.entry or args.input or args.all_harts or args.save:
         raise UsageError(
             f"--entry, --input, --all-harts and --save are for assembly without `{START}`,"
@@ -94,12 +93,17 @@ def _load(args: argparse.Namespace, machine: Machine) -> tuple[Image, KernelCall
 
 def _check_outputs(args: argparse.Namespace, image: Image) -> None:
     """Before the run, which may be long."""
-    for symbol, path in args.dump:
-        require_writable(path)
+    for symbol, _ in args.dump:
         if symbol not in image.symbols:
             raise InputError(f"{args.program}: there is no symbol `{symbol}` to dump")
-    for path in filter(None, (args.annotate, args.timeline, args.save)):
-        require_writable(path)
+    written = (
+        *(path for _, path in args.dump),
+        args.annotate,
+        args.timeline,
+        args.trace,
+        args.save,
+    )
+    check_outputs(written, (args.program, args.machine))
 
 
 @contextmanager

@@ -8,9 +8,14 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 
-from snitch_backend.commands.arguments import add_compiler_flags, positive, target_flags
+from snitch_backend.commands.arguments import (
+    add_compiler_flags,
+    check_outputs,
+    positive,
+    target_flags,
+)
 from snitch_backend.commands.console import Progress, UsageError, printable, table
-from snitch_backend.files import require_writable, write_file
+from snitch_backend.files import write_file
 from snitch_backend.support_matrix import SupportRow, support
 
 _HEADINGS = (
@@ -85,8 +90,7 @@ def matrix(rows: Sequence[SupportRow], format: str) -> str:
 def run(args: argparse.Namespace) -> int:
     if args.json and (args.output is not None or args.format not in ("table", "json")):
         raise UsageError("--json prints the matrix itself; use --format json with -o")
-    if args.output is not None:
-        require_writable(args.output)
+    check_outputs([args.output], (*args.paths, args.machine, args.tiles))
     executor = ProcessPoolExecutor(min(args.jobs, os.cpu_count() or 1)) if args.jobs > 1 else None
     try:
         with Progress() as progress:

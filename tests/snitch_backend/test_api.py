@@ -18,6 +18,12 @@ func.func @double(%a: tensor<?xf32>) -> tensor<?xf32> {
   return %b : tensor<?xf32>
 }"""
 
+NEGATE = """
+func.func @negate(%y: memref<40xf64>, %x: memref<40xf64>, %unused: memref<40xf64>) {
+  linalg.negf ins(%x : memref<40xf64>) outs(%y : memref<40xf64>)
+  return
+}"""
+
 COUNTER = """
 memref.global "private" @cycles : memref<i32> = dense<10>
 func.func @count(%step: i32) -> i32 {
@@ -91,6 +97,11 @@ def test_a_call_updates_memrefs_and_one_array_is_one_buffer():
     add.run(a, a, a)
     assert a[1] == 1
     assert add(a, np.ones(40), a) is None and np.array_equal(a, np.arange(40.0) + 1)
+    total = np.zeros(40)
+    snitch_backend.compile(NEGATE)(total[:], total + 1, total[:])
+    assert np.all(total == -1)
+    with pytest.raises(InputError, match="in2, which is read-only"):
+        add(a, a, np.broadcast_to(0.0, 40))
 
 
 def test_a_store_through_one_of_two_twins_comes_back():

@@ -197,3 +197,23 @@ def test_sizes_that_were_checked_equal_let_nests_share_a_dispatch(shape):
     }}"""
     run = run_checked(text, RANDOM.random(shape, np.float32), np.zeros(shape, np.float32))
     assert len(run.dispatches) == 1
+
+
+def test_a_view_that_a_loop_carries_may_overlap_what_its_body_writes():
+    run_checked("""
+    !any = memref<64xf64, strided<[1], offset: ?>>
+    !high = memref<64xf64, strided<[1], offset: 1>>
+    func.func @f(%a: memref<65xf64>, %b: memref<64xf64>) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c2 = arith.constant 2 : index
+      %first = memref.cast %b : memref<64xf64> to !any
+      %r = scf.for %i = %c0 to %c2 step %c1 iter_args(%view = %first) -> !any {
+        %high = memref.subview %a[1] [64] [1] : memref<65xf64> to !high
+        linalg.add ins(%view, %b : !any, memref<64xf64>) outs(%high : !high)
+        %low = memref.subview %a[0] [64] [1] : memref<65xf64> to memref<64xf64, strided<[1]>>
+        %next = memref.cast %low : memref<64xf64, strided<[1]>> to !any
+        scf.yield %next : !any
+      }
+      return
+    }""")

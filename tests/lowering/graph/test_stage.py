@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from lowering.errors import CompileError
-from lowering.pipeline import check_round_trip, lower
+from lowering.pipeline import lower
 from lowering.read import read
 from lowering.reference import CheckFailed, Evaluator
 from tests.support.corpus import CORPUS
+from tests.support.running import check_round_trip
 
 
 def count(module, name):
