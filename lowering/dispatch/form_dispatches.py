@@ -184,18 +184,10 @@ class Former:
         if all(nest.is_scalar for nest in nests):
             return
         workload = Workload(group.nests)
-        if workload.open_rows:
+        if len(nests) > 1 and workload.tile_bytes(group.harts(self.target)) > self.tile_bytes:
             self._close_in_versions(group, workload)
-            return
-        dispatch = DispatchOp(group.shared, Block())
-        Rewriter.insert_op(dispatch, InsertPoint.after(last))
-        for nest, shared in group.nests:
-            loops = kept_loops(nest.op)
-            own = sorted(set(range(len(loops))) - set(shared), key=lambda d: (not loops[d][2], d))
-            order = [*shared, *own]
-            op = nest.op if order == sorted(order) else reindex(nest.op, [loops[d] for d in order])
-            op.detach()
-            dispatch.body.block.add_op(op)
+        else:
+            _wrap(group)
 
     def _close_in_versions(self, group: Group, workload: Workload) -> None:
         """The nests share a tile loop if their rows turn out to fit, and else run in turn."""
@@ -222,8 +214,21 @@ class Former:
             apart.add_op(nest.op)
         together.add_op(scf.YieldOp())
         apart.add_op(scf.YieldOp())
-        self._close(Group(tuple(limited)))
+        _wrap(Group(tuple(limited)))
         Former(self.module, open_rows=False).form(apart)
+
+
+def _wrap(group: Group) -> None:
+    """Put the nests into a dispatch, each with the shared loops first, then its parallel ones."""
+    dispatch = DispatchOp(group.shared, Block())
+    Rewriter.insert_op(dispatch, InsertPoint.after(group.nests[-1][0].op))
+    for nest, shared in group.nests:
+        loops = kept_loops(nest.op)
+        own = sorted(set(range(len(loops))) - set(shared), key=lambda d: (not loops[d].parallel, d))
+        order = [*shared, *own]
+        op = nest.op if order == sorted(order) else reindex(nest.op, [loops[d] for d in order])
+        op.detach()
+        dispatch.body.block.add_op(op)
 
 
 def _is_fill(nest: NestOp) -> bool:
