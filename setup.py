@@ -18,8 +18,6 @@ extensions = [
     for name, source in translate(Path(), GENERATED)
 ]
 setup(
-    ext_modules=cythonize(
-        extensions, include_path=[str(GENERATED)], quiet=True
-    ),
+    ext_modules=cythonize(extensions, include_path=[str(GENERATED)], quiet=True),
     options={"build_ext": {"parallel": str(os.cpu_count() or 1)}},
 )
