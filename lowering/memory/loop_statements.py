@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from lowering.digits import told_apart
 from lowering.graph.operations import used_values
 from lowering.graph.polynomial import Expr, Symbol, linear, loop, loops_in, variable
 from lowering.index import INDEX, known
@@ -286,21 +287,9 @@ class LoopNest:
         found: set[int] = set()
         for index in indices:
             _, steps = linear(index) or (0, {})
-            sizes = {n: abs(step) for n, step in steps.items() if isinstance(step, int)}
-            digits = sorted(sizes, key=sizes.__getitem__) if len(sizes) == len(steps) else []
-            while digits:
-                top, counts = digits.pop(), [self.trip_count(n) for n in digits]
-                if None in counts:
-                    break
-                if (
-                    sum(
-                        sizes[n] * ((count or 1) - 1)
-                        for n, count in zip(digits, counts, strict=True)
-                    )
-                    >= sizes[top]
-                ):
-                    break
-                found.add(top)
+            digits = {n: (s, self.trip_count(n)) for n, s in steps.items() if isinstance(s, int)}
+            if len(digits) == len(steps):
+                found |= told_apart(digits)
         return found
 
     def check_independence(self) -> None:

@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from isa.machine import Machine
 from lowering.dialects import cluster
 from lowering.dialects.buffers import (
     buffer_type,
@@ -26,8 +27,7 @@ from lowering.memory.globals import Globals
 from lowering.memory.lifetimes import FOREVER, Lifetime, assign_offsets, lifetimes, spans
 from lowering.target import record, target_of
 
-ALIGNMENT_BYTES = 64
-"""One beat of the DMA engine."""
+ALIGNMENT_BYTES = Machine.dma_beat_bytes
 
 
 def _reserve(function: func.FuncOp, name: str, size: int) -> SSAValue:

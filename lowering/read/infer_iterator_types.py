@@ -10,6 +10,7 @@ from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 from xdsl.passes import ModulePass
 
+from lowering.digits import told_apart
 from lowering.errors import source_position
 from lowering.read.normalize_types import has_division
 from lowering.read.op_rules import loop_sizes
@@ -18,28 +19,15 @@ from lowering.target import record
 
 
 def _told_apart(expr: AffineExpr, sizes: dict[int, int]) -> set[int]:
-    """The loops whose position can be read back from this index.
-
-    They are the digits of a mixed-radix number, from the top: each steps further than all the
-    lower ones together reach.
-    """
+    """The loops whose position can be read back from this index."""
     if isinstance(expr, AffineDimExpr):
         return {expr.position}
     if has_division(expr):
         return set()
     loops = range(len(sizes))
     origin = expr.eval([0] * len(loops), [])
-    steps = {d: abs(expr.eval([int(d == n) for n in loops], []) - origin) for d in expr.used_dims()}
-    digits = sorted((d for d in steps if steps[d]), key=steps.__getitem__, reverse=True)
-    found: set[int] = set()
-    while digits:
-        top = digits.pop(0)
-        if any(sizes[d] < 0 for d in digits):
-            break
-        if sum(steps[d] * (sizes[d] - 1) for d in digits) >= steps[top]:
-            break
-        found.add(top)
-    return found
+    steps = {d: expr.eval([int(d == n) for n in loops], []) - origin for d in expr.used_dims()}
+    return told_apart({d: (steps[d], None if sizes[d] < 0 else sizes[d]) for d in steps})
 
 
 def _infer(op: linalg.GenericOp) -> None:
