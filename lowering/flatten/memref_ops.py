@@ -36,6 +36,7 @@ from lowering.flatten.views import (
     rebased,
 )
 from lowering.index import INDEX_MAX, facts, known
+from lowering.slices import dimensions_in_type
 
 
 def global_symbol(name: str) -> str:
@@ -199,15 +200,7 @@ def _subview(state: State, view: View, op: memref.SubviewOp) -> View:
     offsets = mixed(op.static_offsets.get_values(), op.offsets)
     sizes = mixed(op.static_sizes.get_values(), op.sizes)
     steps = mixed(op.static_strides.get_values(), op.strides)
-    # The result may lack dimensions of size 1. Which of several it keeps makes no difference.
-    shape = memref_type(op.result).get_shape()
-    surplus = len(sizes) - len(shape)
-    kept: list[int] = []
-    for dimension, size in enumerate(op.static_sizes.get_values()):
-        if size == 1 and surplus and shape[len(kept) : len(kept) + 1] != (1,):
-            surplus -= 1
-        else:
-            kept.append(dimension)
+    kept = dimensions_in_type(op.static_sizes.get_values(), memref_type(op.result).get_shape())
     return replace(
         view,
         offset=view.position(state, offsets),

@@ -33,6 +33,7 @@ from lowering.graph.polynomial import (
     variable,
 )
 from lowering.index import INDEX, INDEX_MAX
+from lowering.slices import dimensions_in_type
 
 Sizes = tuple[Expr, ...]
 
@@ -291,12 +292,4 @@ class Shapes:
 def kept_dimensions(op: tensor.ExtractSliceOp | tensor.InsertSliceOp) -> list[int]:
     """The dimension of the whole for each one of the slice, whose type may omit sizes of 1."""
     part = shape_of(op.result if isinstance(op, tensor.ExtractSliceOp) else op.source)
-    sizes = op.static_sizes.get_values()
-    to_drop = len(sizes) - len(part)
-    kept: list[int] = []
-    for dim, size in enumerate(sizes):
-        if to_drop and size == 1 and part[len(kept) : len(kept) + 1] != (1,):
-            to_drop -= 1
-        else:
-            kept.append(dim)
-    return kept
+    return dimensions_in_type(op.static_sizes.get_values(), part)
