@@ -29,7 +29,8 @@ class CompileError(Exception):
 
     @staticmethod
     def at(op: Operation, cause: str) -> CompileError:
-        return CompileError(cause, *(source_position(op) or ()))
+        file, line = source_position(op) or (None, None)
+        return CompileError(cause, file, line)
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part is not None)

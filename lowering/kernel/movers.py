@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from xdsl.ir import SSAValue
+
 from lowering.dialects.buffers import in_tcdm, size_bytes
 from lowering.dialects.fpu import InstructionOp
 from lowering.index import IndexBuilder
@@ -78,12 +80,23 @@ class Movers:
             return "an operand is not in the TCDM"
         if a in payload.unordered or (a in payload.read and a in revisited(payload, space)):
             return "a step may read what an earlier one wrote"
+        if a in payload.outputs and a in self.program.read and not self._waits_for_old_value(a):
+            return "an element could be written before it is read"
         chained = space.with_loops((*space.loops, placement.chain_loop))
         spread = a in packing.lane_zero and word_aligned(chained, a, packing.lanes)
         paired = transfer.writes and a in placement.paired
         if a in packing.whole or spread or paired or payload.streams_alone(a):
             return None
         return "an operand does not fill words"
+
+    def _waits_for_old_value(self, output: int) -> bool:
+        """Only a dependence orders a stream's write after its read, and the back end may fold away
+        one that runs through integer code."""
+        following: set[SSAValue] = {self.program.block.args[output]}
+        for op in self.program.ops:
+            if op.dialect_name() == "fpu" and not following.isdisjoint(op.operands):
+                following.update(op.results)
+        return self.program.results[output] in following
 
     def _stream_place(self, transfer: Transfer) -> Place:
         """A word is popped by its only user, where it costs no instruction."""

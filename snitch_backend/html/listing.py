@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from isa.disassembler import disassemble_image
+from lowering.dialects.cluster import BEGIN_MARK
 from snitch_backend.execution import Execution
 from snitch_backend.html.markup import Markup, section, tag
 from snitch_backend.sources import Source
@@ -31,7 +32,7 @@ def _code_lines(execution: Execution) -> Iterator[Markup]:
     dispatches = {
         symbol.address: (index, entry["name"])
         for index, entry in enumerate(execution.manifest.recorded("dispatch"))
-        if (symbol := image.symbols.get(f"__snitch_begin_{entry['number']}"))
+        if (symbol := image.symbols.get(f"{BEGIN_MARK}{entry['number']}"))
     }
     cycles = {pc: sum(entry.cycles_by_cause.values()) for pc, entry in profile.items()}
     # Harts that have returned sleep outside the function, which would outshine all of it.
