@@ -93,7 +93,10 @@ def test_polling_for_ever_is_a_deadlock_but_a_long_wait_is_not():
     assert run({1: poll, 2: late}).cycles > 40_000
 
 
-def test_progress_is_reported_and_an_interrupt_gets_through():
+def test_progress_is_reported_and_an_interrupt_gets_through(request):
+    # A process that a script starts in the background inherits an ignored SIGINT.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     seen = []
 
     def interrupt(cycles):
