@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sim.counters import Counters
 from snitch_backend.execution import DispatchSpan, Watch
 from snitch_backend.measurements import Run
 from snitch_backend.program import Program
+from snitch_sim.counters import Counters
 from tests.corpus import generate
 from tests.corpus.generate import Case
 from tests.support.corpus import calls_and_checker, cases, compile_case

@@ -7,8 +7,8 @@ from pathlib import Path
 from bench.markdown import against, paragraph, table
 from bench.measuring import NSNET2, generated_cases, measure, measured
 from bench.sweeps import least_cycles
-from isa.machine import Machine
-from sim.counters import Counters
+from snitch_isa.machine import Machine
+from snitch_sim.counters import Counters
 
 PRODUCTS = 2_681_000
 """Multiply-adds in a frame. Each has a weight of its own."""

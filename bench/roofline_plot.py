@@ -7,8 +7,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from isa.machine import Machine
 from snitch_backend.measurements import Run
+from snitch_isa.machine import Machine
 
 _MARKERS = "osD^v<>P"
 

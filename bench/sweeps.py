@@ -6,7 +6,7 @@ import statistics
 
 from bench.markdown import against, paragraph, table
 from bench.measuring import measure
-from isa.machine import Machine
+from snitch_isa.machine import Machine
 from tests.corpus import generate
 from tests.corpus.generate import Case
 

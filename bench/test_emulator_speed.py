@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sim.emulator import Emulator
+from snitch_sim.emulator import Emulator
 from tests.support.command import succeed
 
 TESTS = Path(__file__).parents[1] / "tests"

@@ -16,17 +16,17 @@ from xdsl.dialects import arith, get_all_dialects, riscv
 from xdsl.parser import Parser
 from xdsl.transforms.test_lower_linalg_to_snitch import TestLowerLinalgToSnitchPass
 
-from isa.image import Image
-from isa.linker import link
-from isa.parser import parse_assembly
-from lowering.link import startup
-from lowering.link.manifest import Manifest
-from lowering.read import read, read_text
-from sim.emulator import Emulator
-from sim.errors import EmulationError
 from snitch_backend.comparison import Tolerance, difference
 from snitch_backend.data_files import Call, read_call
 from snitch_backend.operands import Operands
+from snitch_isa.image import Image
+from snitch_isa.linker import link
+from snitch_isa.parser import parse_assembly
+from snitch_lowering.link import startup
+from snitch_lowering.link.manifest import Manifest
+from snitch_lowering.read import read, read_text
+from snitch_sim.emulator import Emulator
+from snitch_sim.errors import EmulationError
 from tests.support.corpus import cases, run_case
 
 MARK = "<!-- The table below is written by bench/xdsl_comparison.py. -->"

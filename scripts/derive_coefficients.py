@@ -1,6 +1,6 @@
 """Derive the polynomials and constants of the math expansions.
 
-    python scripts/derive_coefficients.py > lowering/expand/coefficients.py
+    python scripts/derive_coefficients.py > lowering/snitch_lowering/expand/coefficients.py
 
 Each polynomial is a minimax fit (Remez exchange on a grid), weighted so that the error which is
 minimised is the relative error of the function that uses it.

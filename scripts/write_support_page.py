@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowering.read.named_ops import REDUCTIONS, WINDOWS, Reduction
 from snitch_backend import SupportRow, support
 from snitch_backend.arrays import DTYPES, is_float
 from snitch_backend.commands.support import matrix
 from snitch_backend.data_files import save_arrays
 from snitch_backend.files import write_file
+from snitch_lowering.read.named_ops import REDUCTIONS, WINDOWS, Reduction
 
 FLOATS = ("f64", "f32", "f16", "bf16")
 INTEGERS = ("i1", "i8", "i16", "i32", "i64", "index")

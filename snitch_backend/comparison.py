@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from lowering.reference import CheckFailed, Evaluator
 from snitch_backend.arrays import describe, is_float, reinterpreted
 from snitch_backend.data_files import Call
 from snitch_backend.errors import MismatchError
 from snitch_backend.measurements import Run
 from snitch_backend.translation import public_errors
+from snitch_lowering.reference import CheckFailed, Evaluator
 
 _DEFAULTS = {
     "float64": (1e-9, 1e-11),

@@ -5,18 +5,18 @@ from dataclasses import asdict, replace
 
 from xdsl.dialects.builtin import ModuleOp
 
-from isa.linker import link
-from lowering.flatten.signature import Parameter, signature_of
-from lowering.link.layout import lay_out
-from lowering.link.startup import ENTRY
-from lowering.pipeline import Observer, in_stage, lower
-from lowering.read import read
-from lowering.target import Target, record, records, set_target
 from snitch_backend.files import StrPath
 from snitch_backend.options import Tiles, make_target
 from snitch_backend.program import Program
 from snitch_backend.sources import Model, Source, source_of
 from snitch_backend.translation import public_errors
+from snitch_isa.linker import link
+from snitch_lowering.flatten.signature import Parameter, signature_of
+from snitch_lowering.link.layout import lay_out
+from snitch_lowering.link.startup import ENTRY
+from snitch_lowering.pipeline import Observer, in_stage, lower
+from snitch_lowering.read import read
+from snitch_lowering.target import Target, record, records, set_target
 
 
 def _named(parameters: tuple[Parameter, ...], names: tuple[str, ...]) -> tuple[Parameter, ...]:

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isa.elf_writer import write_executable
-from isa.image import Image
-from lowering.dialects.cluster import BEGIN_MARK, END_MARK
-from lowering.link import startup
-from lowering.link.manifest import Manifest
-from sim.counters import Counters, Span
-from sim.emulator import DEFAULT_MAX_CYCLES, Emulator
 from snitch_backend.errors import CheckFailed, RunError
 from snitch_backend.measurements import Dispatch, Profile, Run
 from snitch_backend.operands import Operands
+from snitch_isa.elf_writer import write_executable
+from snitch_isa.image import Image
+from snitch_lowering.dialects.cluster import BEGIN_MARK, END_MARK
+from snitch_lowering.link import startup
+from snitch_lowering.link.manifest import Manifest
+from snitch_sim.counters import Counters, Span
+from snitch_sim.emulator import DEFAULT_MAX_CYCLES, Emulator
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isa.image import Image, Symbol
-from isa.linker import link
-from isa.machine import Machine
-from isa.program import Align, Item, Label, Op, Program, Ref, Zeros
-from sim.emulator import Emulator
 from snitch_backend.errors import InputError
+from snitch_isa.image import Image, Symbol
+from snitch_isa.linker import link
+from snitch_isa.machine import Machine
+from snitch_isa.program import Align, Item, Label, Op, Program, Ref, Zeros
+from snitch_sim.emulator import Emulator
 
 START = "_start"
 _CYCLES = "cycles"

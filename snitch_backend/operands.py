@@ -9,15 +9,15 @@ from math import prod
 
 import numpy as np
 
-from isa.image import Image, Segment, Symbol
-from lowering.flatten.overlap import distinct
-from lowering.flatten.resident import resident_offsets
-from lowering.flatten.signature import Parameter
-from lowering.link import startup
-from lowering.link.data import ALIGNMENT_BYTES
-from lowering.link.manifest import Manifest, Slot, slots
 from snitch_backend.arrays import device_dtype, dtype_of
 from snitch_backend.errors import InputError
+from snitch_isa.image import Image, Segment, Symbol
+from snitch_lowering.flatten.overlap import distinct
+from snitch_lowering.flatten.resident import resident_offsets
+from snitch_lowering.flatten.signature import Parameter
+from snitch_lowering.link import startup
+from snitch_lowering.link.data import ALIGNMENT_BYTES
+from snitch_lowering.link.manifest import Manifest, Slot, slots
 
 ReadMemory = Callable[[int, int], bytes]
 

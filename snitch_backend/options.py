@@ -3,10 +3,10 @@
 import tomllib
 from collections.abc import Mapping, Sequence
 
-from isa.machine import MAX_FILE_BYTES, Machine
-from lowering.target import Target
 from snitch_backend.errors import InputError
 from snitch_backend.files import StrPath, read_bytes
+from snitch_isa.machine import MAX_FILE_BYTES, Machine
+from snitch_lowering.target import Target
 
 Tiles = Mapping[str, Sequence[int]]
 

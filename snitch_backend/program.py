@@ -7,19 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
-from isa.elf_reader import read_elf
-from isa.elf_writer import write_executable
-from isa.image import Image
-from lowering.flatten.memref_ops import global_symbol
-from lowering.link import startup
-from lowering.link.manifest import SECTION, Manifest
-from sim.emulator import DEFAULT_MAX_CYCLES
 from snitch_backend.arrays import conform_all, in_order
 from snitch_backend.errors import InputError
 from snitch_backend.execution import Execution, Watch
 from snitch_backend.files import MOST_ELF_BYTES, StrPath, read_bytes, write_file
 from snitch_backend.measurements import Run
 from snitch_backend.translation import public_errors
+from snitch_isa.elf_reader import read_elf
+from snitch_isa.elf_writer import write_executable
+from snitch_isa.image import Image
+from snitch_lowering.flatten.memref_ops import global_symbol
+from snitch_lowering.link import startup
+from snitch_lowering.link.manifest import SECTION, Manifest
+from snitch_sim.emulator import DEFAULT_MAX_CYCLES
 
 
 class Program:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from isa.elf_reader import ELF_MAGIC
-from lowering.errors import CompileError
-from lowering.pipeline import module_text
-from lowering.read import limits, read_text
 from snitch_backend.errors import InputError
 from snitch_backend.files import StrPath, read_bytes, starts_with
 from snitch_backend.importers.iree_opt import require_extra
 from snitch_backend.importers.mlir import BYTECODE_MAGIC, import_bytecode, import_dialects
+from snitch_isa.elf_reader import ELF_MAGIC
+from snitch_lowering.errors import CompileError
+from snitch_lowering.pipeline import module_text
+from snitch_lowering.read import limits, read_text
 
 Model = StrPath | ModuleOp
 """A path, an xDSL module, or MLIR text. A `str` is text if it has a line break or a brace."""

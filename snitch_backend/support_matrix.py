@@ -9,8 +9,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from lowering.read import functions, parse
-from lowering.target import Target
 from snitch_backend.arrays import random_arguments
 from snitch_backend.comparison import Checker, Tolerance
 from snitch_backend.compiler import build
@@ -27,6 +25,8 @@ from snitch_backend.files import StrPath
 from snitch_backend.options import Tiles, make_target
 from snitch_backend.sources import Source, source_of_file
 from snitch_backend.translation import public_errors
+from snitch_lowering.read import functions, parse
+from snitch_lowering.target import Target
 
 _SUFFIXES = (".mlir", ".mlirbc", ".onnx")
 

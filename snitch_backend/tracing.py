@@ -8,16 +8,16 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from lowering.dialects import cluster
-from lowering.dialects.nest import Size
-from lowering.errors import source_position
-from lowering.flatten.signature import Parameter
-from lowering.link.expose_operands import TABLE, Operand, operands_of
-from lowering.reference import Evaluator
-from lowering.reference.interpreter import Lookup
 from snitch_backend.comparison import Tolerance, difference, reference_errors
 from snitch_backend.execution import Execution
 from snitch_backend.operands import Buffer, ReadMemory
+from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.errors import source_position
+from snitch_lowering.flatten.signature import Parameter
+from snitch_lowering.link.expose_operands import TABLE, Operand, operands_of
+from snitch_lowering.reference import Evaluator
+from snitch_lowering.reference.interpreter import Lookup
 
 
 class Step(NamedTuple):

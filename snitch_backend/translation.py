@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from isa.errors import IsaError
-from lowering.errors import CompileError as LoweringError
-from sim.errors import BadProgram, EmulationError
 from snitch_backend.errors import CompileError, InputError, RunError
+from snitch_isa.errors import IsaError
+from snitch_lowering.errors import CompileError as LoweringError
+from snitch_sim.errors import BadProgram, EmulationError
 
 
 @contextmanager

@@ -5,21 +5,21 @@ import os
 import re
 import sys
 
-from isa.elf_writer import write_executable
-from isa.linker import link
-from isa.object_writer import write_object
-from isa.printer import print_program
-from lowering.link.header import c_header
-from lowering.link.layout import lay_out
-from lowering.link.startup import ENTRY
-from lowering.pipeline import in_stage, lower, module_text
-from lowering.stages import STAGES
 from snitch_backend.commands.arguments import add_compiler_flags, check_outputs, target_flags
 from snitch_backend.commands.console import Progress, UsageError, print_json
 from snitch_backend.compiler import read_source
 from snitch_backend.files import write_file
 from snitch_backend.options import make_target
 from snitch_backend.sources import source_of_file
+from snitch_isa.elf_writer import write_executable
+from snitch_isa.linker import link
+from snitch_isa.object_writer import write_object
+from snitch_isa.printer import print_program
+from snitch_lowering.link.header import c_header
+from snitch_lowering.link.layout import lay_out
+from snitch_lowering.link.startup import ENTRY
+from snitch_lowering.pipeline import in_stage, lower, module_text
+from snitch_lowering.stages import STAGES
 
 _BINARY = ("elf", "object")
 

@@ -13,12 +13,12 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-import lowering
-from lowering.read import make_context, parse
-from lowering.stages import STAGES
+import snitch_lowering
 from snitch_backend.commands.console import UsageError
 from snitch_backend.errors import InputError
 from snitch_backend.files import write_file
+from snitch_lowering.read import make_context, parse
+from snitch_lowering.stages import STAGES
 
 
 def _descendants(base: type[ModulePass]) -> Iterator[type[ModulePass]]:
@@ -35,11 +35,11 @@ class Opt(xDSLOptMain):
 
     def register_all_passes(self) -> None:
         super().register_all_passes()
-        for module in iter_modules(lowering.__path__, "lowering."):
+        for module in iter_modules(snitch_lowering.__path__, "snitch_lowering."):
             if module.ispkg:
                 import_module(module.name)
         for found in _descendants(ModulePass):
-            if found.__module__.startswith("lowering.") and "name" in vars(found):
+            if found.__module__.startswith("snitch_lowering.") and "name" in vars(found):
                 self.register_pass(found.name, lambda found=found: found)
 
     def setup_pipeline(self) -> None:
@@ -47,7 +47,7 @@ class Opt(xDSLOptMain):
             stage = word.removesuffix("-stage")
             if stage == word or stage not in STAGES:
                 return word
-            return ",".join(step.name for step in import_module(f"lowering.{stage}").PASSES)
+            return ",".join(step.name for step in import_module(f"snitch_lowering.{stage}").PASSES)
 
         self.args.passes = ",".join(map(expanded, self.args.passes.split(",")))
         super().setup_pipeline()

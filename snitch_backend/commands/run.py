@@ -6,10 +6,6 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from isa.elf_reader import ELF_MAGIC
-from lowering.flatten.signature import Signature, signature_of
-from sim.emulator import DEFAULT_MAX_CYCLES
-from sim.reports import perfetto
 from snitch_backend.arrays import random_arguments
 from snitch_backend.commands.arguments import (
     add_compiler_flags,
@@ -31,6 +27,10 @@ from snitch_backend.options import make_target
 from snitch_backend.program import Program, load
 from snitch_backend.sources import Source, source_of_file
 from snitch_backend.tracing import Step, Tracer
+from snitch_isa.elf_reader import ELF_MAGIC
+from snitch_lowering.flatten.signature import Signature, signature_of
+from snitch_sim.emulator import DEFAULT_MAX_CYCLES
+from snitch_sim.reports import perfetto
 
 
 def tolerance(text: str) -> float:

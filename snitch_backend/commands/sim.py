@@ -8,13 +8,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TextIO
 
-from isa.elf_reader import read_elf
-from isa.image import Image
-from isa.linker import link
-from isa.machine import Machine
-from isa.parser import load_assembly
-from sim.emulator import DEFAULT_MAX_CYCLES, Emulator
-from sim.reports import annotated_disassembly, perfetto, stall_table
 from snitch_backend.arrays import summary
 from snitch_backend.commands.arguments import check_outputs, positive
 from snitch_backend.commands.console import Progress, UsageError, print_json
@@ -22,6 +15,13 @@ from snitch_backend.data_files import parse_input, save_arrays
 from snitch_backend.errors import InputError
 from snitch_backend.files import MOST_ELF_BYTES, read_bytes, write_file
 from snitch_backend.kernel_call import START, KernelCall, labels_of
+from snitch_isa.elf_reader import read_elf
+from snitch_isa.image import Image
+from snitch_isa.linker import link
+from snitch_isa.machine import Machine
+from snitch_isa.parser import load_assembly
+from snitch_sim.emulator import DEFAULT_MAX_CYCLES, Emulator
+from snitch_sim.reports import annotated_disassembly, perfetto, stall_table
 
 _ASSEMBLY_SUFFIXES = (".s", ".asm")
 

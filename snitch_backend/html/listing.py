@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from isa.disassembler import disassemble_image
-from lowering.dialects.cluster import BEGIN_MARK
 from snitch_backend.execution import Execution
 from snitch_backend.html.markup import Markup, section, tag
 from snitch_backend.sources import Source
+from snitch_isa.disassembler import disassemble_image
+from snitch_lowering.dialects.cluster import BEGIN_MARK
 
 MOST_LINES = 30_000
 LONGEST_LINE = 400  # a longer one holds weights

@@ -1,7 +1,7 @@
 """Where each dispatch keeps its buffers in the TCDM."""
 
-from lowering.link.manifest import Manifest
 from snitch_backend.html.markup import Markup, color, section, tag
+from snitch_lowering.link.manifest import Manifest
 
 TICKS = 4
 NARROWEST_LABEL = 0.04

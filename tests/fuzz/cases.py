@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr
 
-from isa.machine import Machine
-from lowering.pipeline import lower
-from lowering.read import read
-from lowering.reference import Evaluator
-from lowering.reference.arrays import BFLOAT16, stored_dtype
-from lowering.reference.buffers import allocate
-from lowering.target import Target
 from snitch_backend.comparison import outputs
 from snitch_backend.compiler import build, read_source
 from snitch_backend.sources import source_of
+from snitch_isa.machine import Machine
+from snitch_lowering.pipeline import lower
+from snitch_lowering.read import read
+from snitch_lowering.reference import Evaluator
+from snitch_lowering.reference.arrays import BFLOAT16, stored_dtype
+from snitch_lowering.reference.buffers import allocate
+from snitch_lowering.target import Target
 from tests.fuzz.knowledge import ANY, Known, mismatch
 
 MOST_CYCLES = 100_000_000

@@ -2,7 +2,7 @@
 
 from math import prod
 
-from lowering.read.named_ops import REDUCTIONS, WINDOWS
+from snitch_lowering.read.named_ops import REDUCTIONS, WINDOWS
 from tests.fuzz.buffers import Extent, listed
 from tests.fuzz.generics import clauses
 from tests.fuzz.knowledge import ANY, PRECISION, SMALL, Known

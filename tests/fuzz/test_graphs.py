@@ -3,9 +3,9 @@
 import numpy as np
 from hypothesis import HealthCheck, Phase, given, settings
 
-from lowering.pipeline import lower
-from lowering.read import read
-from lowering.reference import Evaluator
+from snitch_lowering.pipeline import lower
+from snitch_lowering.read import read
+from snitch_lowering.reference import Evaluator
 from tests.fuzz.choices import generated
 from tests.fuzz.graphs import random_graph
 from tests.support.running import check_round_trip

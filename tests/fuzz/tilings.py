@@ -11,9 +11,9 @@ import traceback
 from pathlib import Path
 from random import Random
 
-from isa.machine import Machine
-from lowering.target import records
 from snitch_backend import CompileError
+from snitch_isa.machine import Machine
+from snitch_lowering.target import records
 from tests.support.networks import Network
 from tests.support.running import lowered, run_checked
 from tests.support.schedule_checker import schedule_checked

@@ -5,13 +5,13 @@ from itertools import combinations
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from isa.assembler import assemble
-from isa.disassembler import disassemble
-from isa.encoding import decode, encode
-from isa.fields import FIELDS
-from isa.instructions import BY_MNEMONIC, INSTRUCTIONS
-from isa.linker import link
-from isa.parser import parse_assembly
+from snitch_isa.assembler import assemble
+from snitch_isa.disassembler import disassemble
+from snitch_isa.encoding import decode, encode
+from snitch_isa.fields import FIELDS
+from snitch_isa.instructions import BY_MNEMONIC, INSTRUCTIONS
+from snitch_isa.linker import link
+from snitch_isa.parser import parse_assembly
 
 STANDARD = ("I", "M", "A", "F", "D", "Zicsr", "Zifencei", "Zfh")
 

@@ -4,16 +4,16 @@ import random
 
 import pytest
 
-from isa.disassembler import disassemble_at, disassemble_image
-from isa.elf_reader import read_elf
-from isa.elf_writer import write_executable
-from isa.errors import AssemblyError, ElfError
-from isa.image import Segment, Symbol
-from isa.linker import link
-from isa.object_writer import write_object
-from isa.parser import parse_assembly
-from isa.printer import print_program
-from isa.program import Align, Data, Label, Op, Program, Ref, Word, Zeros
+from snitch_isa.disassembler import disassemble_at, disassemble_image
+from snitch_isa.elf_reader import read_elf
+from snitch_isa.elf_writer import write_executable
+from snitch_isa.errors import AssemblyError, ElfError
+from snitch_isa.image import Segment, Symbol
+from snitch_isa.linker import link
+from snitch_isa.object_writer import write_object
+from snitch_isa.parser import parse_assembly
+from snitch_isa.printer import print_program
+from snitch_isa.program import Align, Data, Label, Op, Program, Ref, Word, Zeros
 
 SCRIPT = """SECTIONS { . = 0x80000000; .text : { *(.text) } .rodata ALIGN(64) : { *(.rodata) }
 .data ALIGN(64) : { *(.data) } .bss ALIGN(64) : { *(.bss) } }"""

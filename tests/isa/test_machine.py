@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from isa.errors import MachineError
-from isa.instructions import INSTRUCTIONS
-from isa.machine import Latencies, Machine
+from snitch_isa.errors import MachineError
+from snitch_isa.instructions import INSTRUCTIONS
+from snitch_isa.machine import Latencies, Machine
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "machines"
 

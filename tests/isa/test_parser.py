@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from isa.disassembler import disassemble_image
-from isa.elf_reader import read_elf
-from isa.elf_writer import write_executable
-from isa.errors import AssemblyError
-from isa.linker import link
-from isa.object_writer import write_object
-from isa.parser import load_assembly, parse_assembly
+from snitch_isa.disassembler import disassemble_image
+from snitch_isa.elf_reader import read_elf
+from snitch_isa.elf_writer import write_executable
+from snitch_isa.errors import AssemblyError
+from snitch_isa.linker import link
+from snitch_isa.object_writer import write_object
+from snitch_isa.parser import load_assembly, parse_assembly
 
 PROBES = Path(__file__).parents[1] / "probes"
 

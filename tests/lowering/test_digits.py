@@ -1,6 +1,6 @@
 import pytest
 
-from lowering.digits import told_apart
+from snitch_lowering.digits import told_apart
 
 
 @pytest.mark.parametrize(

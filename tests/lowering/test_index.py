@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint
 
-from lowering.dialects import cluster
-from lowering.index import IndexBuilder, facts
+from snitch_lowering.dialects import cluster
+from snitch_lowering.index import IndexBuilder, facts
 
 PLAIN = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "min": min, "max": max}
 DIVIDING = {"div": operator.floordiv, "rem": operator.mod, "ceil_div": lambda a, b: -(-a // b)}

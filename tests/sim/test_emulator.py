@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from isa.elf_writer import write_executable
-from isa.machine import Machine
-from sim.emulator import Emulator
-from sim.errors import BadProgram, Deadlock, EmulationError, Runaway, Unsupported
-from sim.shared.memory import PAGE_BYTES
+from snitch_isa.elf_writer import write_executable
+from snitch_isa.machine import Machine
+from snitch_sim.emulator import Emulator
+from snitch_sim.errors import BadProgram, Deadlock, EmulationError, Runaway, Unsupported
+from snitch_sim.shared.memory import PAGE_BYTES
 from tests.support.assembly import (
     DMA_WAIT,
     TCDM,

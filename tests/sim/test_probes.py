@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sim.emulator import Emulator
-from sim.errors import Deadlock, Misuse, Trap
+from snitch_sim.emulator import Emulator
+from snitch_sim.errors import Deadlock, Misuse, Trap
 
 PROBES = Path(__file__).parents[1] / "probes"
 EXPECTED = json.loads((PROBES / "expected.json").read_text())

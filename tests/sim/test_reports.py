@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from sim.reports import annotated_disassembly, perfetto, stall_table
+from snitch_sim.reports import annotated_disassembly, perfetto, stall_table
 from tests.support.assembly import DMA_WAIT, TCDM, frep, run, transfer
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import snitch_backend
-from lowering.read import parse
 from snitch_backend import CheckFailed, CompileError, InputError, RunError
+from snitch_lowering.read import parse
 
 HERE = Path(__file__).parent
 

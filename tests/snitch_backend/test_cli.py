@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from isa.elf_reader import read_elf
-from isa.elf_writer import write_executable
-from lowering.link.manifest import SECTION
-from lowering.stages import STAGES
+from snitch_isa.elf_reader import read_elf
+from snitch_isa.elf_writer import write_executable
+from snitch_lowering.link.manifest import SECTION
+from snitch_lowering.stages import STAGES
 from tests.support.command import fail, snitchc, succeed
 
 ROOT = Path(__file__).parents[2]

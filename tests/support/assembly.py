@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from isa.linker import link
-from isa.machine import Machine
-from isa.parser import parse_assembly
-from sim.emulator import Emulator
+from snitch_isa.linker import link
+from snitch_isa.machine import Machine
+from snitch_isa.parser import parse_assembly
+from snitch_sim.emulator import Emulator
 
 TCDM = Machine.tcdm_base
 BARRIER = "csrr zero, 0x7c2"

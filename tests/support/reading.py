@@ -5,9 +5,9 @@ import importlib.util
 import numpy as np
 import pytest
 
-from lowering.errors import CompileError
-from lowering.read import read
-from lowering.reference import Evaluator
+from snitch_lowering.errors import CompileError
+from snitch_lowering.read import read
+from snitch_lowering.reference import Evaluator
 from tests.support.running import compiled
 
 HAS_MLIR = importlib.util.find_spec("iree") is not None

@@ -1,13 +1,13 @@
 """Compile text, run it under the emulator's checks, and compare it with the reference evaluator."""
 
-from lowering.pipeline import lower, module_text
-from lowering.read import parse
 from snitch_backend.arrays import conform_all, random_arguments
 from snitch_backend.comparison import Checker, Tolerance
 from snitch_backend.compiler import build, read_source
 from snitch_backend.data_files import Call
 from snitch_backend.options import make_target
 from snitch_backend.sources import source_of
+from snitch_lowering.pipeline import lower, module_text
+from snitch_lowering.read import parse
 
 
 def check_round_trip(stage, module):

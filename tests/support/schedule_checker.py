@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.dialects import arith, func, memref, scf
 
-from lowering.dialects import cluster
-from lowering.dialects.buffers import element_type, in_tcdm, size_bytes
-from lowering.dialects.nest import NestOp
-from lowering.target import records, target_of
+from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects.buffers import element_type, in_tcdm, size_bytes
+from snitch_lowering.dialects.nest import NestOp
+from snitch_lowering.target import records, target_of
 
 WORD = (1 << 32) - 1
 BINARY = {

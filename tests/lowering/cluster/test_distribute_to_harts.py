@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from xdsl.dialects import scf
 
-from lowering.dialects import cluster
-from lowering.dialects.nest import NestOp
-from lowering.target import records
 from snitch_backend import CompileError, SnitchError
+from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects.nest import NestOp
+from snitch_lowering.target import records
 from tests.support.networks import Network, matrix_product
 from tests.support.running import compiled, lowered, run_checked
 from tests.support.schedule_checker import ScheduleError, check_schedule, schedule_checked

@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from isa.machine import Machine
 from snitch_backend.arrays import DTYPES
+from snitch_isa.machine import Machine
 from tests.support.float_math import FUNCTIONS, arguments, assert_identical, emulate
 
 DIVIDE = FUNCTIONS["divf"].body

@@ -3,10 +3,10 @@
 import pytest
 from xdsl.dialects.builtin import UnitAttr
 
-from lowering.exactness import EXACT_ATTRIBUTE
-from lowering.expand import estimated_cycles, expand_payload, why_not_packed
-from lowering.read import parse
-from lowering.target import Target
+from snitch_lowering.exactness import EXACT_ATTRIBUTE
+from snitch_lowering.expand import estimated_cycles, expand_payload, why_not_packed
+from snitch_lowering.read import parse
+from snitch_lowering.target import Target
 from tests.support.float_math import FUNCTIONS
 
 

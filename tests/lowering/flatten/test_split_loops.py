@@ -3,8 +3,8 @@ import random
 
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr
 
-from lowering.flatten.affine import linear
-from lowering.flatten.split_loops import split_loops
+from snitch_lowering.flatten.affine import linear
+from snitch_lowering.flatten.split_loops import split_loops
 
 DIVISIONS = AffineBinaryOpKind.FloorDiv, AffineBinaryOpKind.CeilDiv, AffineBinaryOpKind.Mod
 

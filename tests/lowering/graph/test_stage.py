@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from lowering.errors import CompileError
-from lowering.pipeline import lower
-from lowering.read import read
-from lowering.reference import CheckFailed, Evaluator
+from snitch_lowering.errors import CompileError
+from snitch_lowering.pipeline import lower
+from snitch_lowering.read import read
+from snitch_lowering.reference import CheckFailed, Evaluator
 from tests.support.corpus import CORPUS
 from tests.support.running import check_round_trip
 

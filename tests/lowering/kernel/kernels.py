@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lowering.target import records
+from snitch_lowering.target import records
 from tests.support.running import lowered, run_checked
 
 DTYPES = {"f64": np.float64, "f32": np.float32, "f16": np.float16, "i32": np.int32}

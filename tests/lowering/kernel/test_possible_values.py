@@ -2,8 +2,8 @@ from xdsl.dialects import test
 from xdsl.ir import Block
 from xdsl.rewriter import InsertPoint
 
-from lowering.index import INDEX, IndexBuilder
-from lowering.kernel.possible_values import possible_values
+from snitch_lowering.index import INDEX, IndexBuilder
+from snitch_lowering.kernel.possible_values import possible_values
 
 
 def test_a_ragged_tile_has_two_sizes():

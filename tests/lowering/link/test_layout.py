@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lowering.link.layout import default_symbol
+from snitch_lowering.link.layout import default_symbol
 from tests.support.command import snitchc, succeed
 from tests.support.running import run_checked
 

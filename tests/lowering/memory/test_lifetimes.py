@@ -3,8 +3,8 @@ from itertools import combinations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lowering.memory.lifetimes import Lifetime, assign_offsets, lifetimes
-from lowering.read import parse
+from snitch_lowering.memory.lifetimes import Lifetime, assign_offsets, lifetimes
+from snitch_lowering.read import parse
 
 BUFFERS = st.lists(
     st.tuples(st.integers(0, 9), st.integers(0, 4), st.integers(1, 300)), max_size=12

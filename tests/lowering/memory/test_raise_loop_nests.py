@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lowering.target import records
+from snitch_lowering.target import records
 from tests.support.running import lowered, run_checked
 
 SQUARE = "memref<12x12xf64>"

@@ -1,6 +1,6 @@
 import pytest
 
-from lowering.read import functions, parse, read, select_entry
+from snitch_lowering.read import functions, parse, read, select_entry
 from tests.support.reading import refusal
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lowering.read.named_ops import FUNCTIONS, REDUCTIONS, WINDOWS
+from snitch_lowering.read.named_ops import FUNCTIONS, REDUCTIONS, WINDOWS
 from tests.support.reading import HAS_MLIR, check, evaluated, printed_by_mlir, ramp, refusal
 
 RETIRED = [name for name in REDUCTIONS if "transpose" in name or name.endswith("matmul_unsigned")]

@@ -1,8 +1,8 @@
 import pytest
 from xdsl.dialects.linalg.ops import GenericOp
 
-from lowering.read import read
-from lowering.target import records
+from snitch_lowering.read import read
+from snitch_lowering.target import records
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from lowering.read import read
-from lowering.reference import Evaluator
+from snitch_lowering.read import read
+from snitch_lowering.reference import Evaluator
 from tests.support.reading import refusal
 from tests.support.running import compiled
 

@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from lowering.read import read
-from lowering.reference import Evaluator
+from snitch_lowering.read import read
+from snitch_lowering.reference import Evaluator
 from tests.support.reading import check, ramp
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
-from lowering.read import read, unsigned_arguments, unsigned_results
-from lowering.reference import Evaluator
+from snitch_lowering.read import read, unsigned_arguments, unsigned_results
+from snitch_lowering.reference import Evaluator
 from tests.support.reading import check, ramp
 
 

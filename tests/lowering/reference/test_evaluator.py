@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from xdsl.dialects.linalg.ops import GenericOp
 
-from lowering.read import read, read_text
-from lowering.reference import CheckFailed, Evaluator, evaluate_op
+from snitch_lowering.read import read, read_text
+from snitch_lowering.reference import CheckFailed, Evaluator, evaluate_op
 from tests.support.corpus import CORPUS, cases
 from tests.support.reading import evaluated, ramp
 from tests.support.running import lowered

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from xdsl.dialects.arith import CMPF_COMPARISON_OPERATIONS
 
-from lowering.reference.arrays import BFLOAT16, round_to
-from lowering.reference.floats import FLOAT_OPS, compare, from_integer
+from snitch_lowering.reference.arrays import BFLOAT16, round_to
+from snitch_lowering.reference.floats import FLOAT_OPS, compare, from_integer
 from tests.fuzz.knowledge import Known, mismatch
 
 PRECISIONS = {np.dtype("f8"): 53, np.dtype("f4"): 24, np.dtype("f2"): 11, BFLOAT16: 8}

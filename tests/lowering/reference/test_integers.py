@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from lowering.reference.integers import INTEGER_OPS, compare
+from snitch_lowering.reference.integers import INTEGER_OPS, compare
 
 
 def truncated(x, y):

@@ -8,8 +8,8 @@ import operator
 from collections import Counter, defaultdict
 from zlib import crc32
 
-from isa.registers import FP_REGISTERS, INT_REGISTERS
-from lowering.riscv.code import REGISTERS, Call, Effect, If, Instruction, Loop, Return, Slot
+from snitch_isa.registers import FP_REGISTERS, INT_REGISTERS
+from snitch_lowering.riscv.code import REGISTERS, Call, Effect, If, Instruction, Loop, Return, Slot
 
 NAMES = dict(zip(REGISTERS, (*INT_REGISTERS, *FP_REGISTERS), strict=True))
 STREAMS = ("ft0", "ft1", "ft2")

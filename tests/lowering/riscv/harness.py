@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from isa.elf_writer import write_executable
-from isa.linker import link
-from isa.machine import Machine
-from isa.program import Align, Label, Op, Program, Ref, Zeros
-from lowering.link.data import add_globals
-from lowering.read import make_context, parse
-from lowering.riscv import PASSES, assembly_of
-from sim.emulator import Emulator
+from snitch_isa.elf_writer import write_executable
+from snitch_isa.linker import link
+from snitch_isa.machine import Machine
+from snitch_isa.program import Align, Label, Op, Program, Ref, Zeros
+from snitch_lowering.link.data import add_globals
+from snitch_lowering.read import make_context, parse
+from snitch_lowering.riscv import PASSES, assembly_of
+from snitch_sim.emulator import Emulator
 
 STACK_TOP = Machine.tcdm_base + Machine().tcdm_bytes - 8
 

@@ -4,10 +4,10 @@ from random import Random
 
 from xdsl.dialects.builtin import f64, i32
 
-from isa.registers import CSRS
-from lowering.riscv import code
-from lowering.riscv.abi import INT_ARGUMENTS, argument_places
-from lowering.riscv.code import (
+from snitch_isa.registers import CSRS
+from snitch_lowering.riscv import code
+from snitch_lowering.riscv.abi import INT_ARGUMENTS, argument_places
+from snitch_lowering.riscv.code import (
     STREAMS,
     ZERO,
     Block,

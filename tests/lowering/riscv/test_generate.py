@@ -2,8 +2,8 @@
 
 import pytest
 
-from isa.machine import Machine
-from lowering.riscv.generate import Generator
+from snitch_isa.machine import Machine
+from snitch_lowering.riscv.generate import Generator
 from tests.lowering.riscv.checker import Hart, run_selected
 from tests.lowering.riscv.random_code import RandomCode
 

@@ -1,7 +1,7 @@
 import pytest
 
-from lowering.riscv.code import MARK, Instruction
-from lowering.riscv.guard_far_jumps import guard_far_jumps
+from snitch_lowering.riscv.code import MARK, Instruction
+from snitch_lowering.riscv.guard_far_jumps import guard_far_jumps
 
 
 @pytest.mark.parametrize(

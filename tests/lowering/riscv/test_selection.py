@@ -5,10 +5,10 @@ from random import Random
 import numpy as np
 import pytest
 
-from lowering.errors import CompileError
-from lowering.read import parse
-from lowering.reference import Evaluator
-from lowering.target import records
+from snitch_lowering.errors import CompileError
+from snitch_lowering.read import parse
+from snitch_lowering.reference import Evaluator
+from snitch_lowering.target import records
 from tests.lowering.riscv.harness import lowered, run
 
 TYPES = {"i8": 8, "i16": 16, "i32": 32, "i64": 64, "index": 32}

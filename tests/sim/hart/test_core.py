@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from isa.machine import Latencies, Machine
-from sim.errors import Deadlock, Misuse, Trap, Unsupported
+from snitch_isa.machine import Latencies, Machine
+from snitch_sim.errors import Deadlock, Misuse, Trap, Unsupported
 from tests.support.assembly import BARRIER, FPU_FENCE, TCDM, read, run, timed
 
 EDGES = [0, 1, 2, 31, 32, 0x7FFF_FFFF, 0x8000_0000, 0xFFFF_FFFE, 0xFFFF_FFFF, 0x1234_5678]

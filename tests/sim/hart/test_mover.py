@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from isa.machine import Machine
-from sim.errors import Deadlock, Misuse, Unsupported
+from snitch_isa.machine import Machine
+from snitch_sim.errors import Deadlock, Misuse, Unsupported
 from tests.support.assembly import TCDM, configure, frep, read, run, stream, streaming
 
 VALUES = np.arange(1.0, 2049.0)

@@ -1,7 +1,7 @@
 import pytest
 
-from isa.machine import Machine
-from sim.errors import Deadlock, Misuse
+from snitch_isa.machine import Machine
+from snitch_sim.errors import Deadlock, Misuse
 from tests.support.assembly import TCDM, frep, read, run
 
 ONE = "li t0, 1; fcvt.d.w fa0, t0\n"

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-NATIVE = Path(__file__).parents[3] / "sim" / "native"
+NATIVE = Path(__file__).parents[3] / "sim" / "snitch_sim" / "native"
 translate = runpy.run_path(str(NATIVE / "translate.py"))["translate"]
 
 SOURCES = {
@@ -16,8 +16,8 @@ class Kind(IntEnum):
 """,
     "model.py": """
 from typing import Annotated
-from sim.kinds import MASK, Kind
-from sim.native import inline, u32, u64
+from snitch_sim.kinds import MASK, Kind
+from snitch_sim.native import inline, u32, u64
 class Model:
     def __init__(self) -> None:
         self.table: Annotated[list[u64], 2 * 4] = [0] * 8
@@ -36,17 +36,17 @@ class Model:
 
 @pytest.fixture
 def root(tmp_path):
-    (tmp_path / "sim" / "native").mkdir(parents=True)
-    (tmp_path / "sim" / "native" / "__init__.pxd").write_text("")
+    (tmp_path / "snitch_sim" / "native").mkdir(parents=True)
+    (tmp_path / "snitch_sim" / "native" / "__init__.pxd").write_text("")
     for name, text in SOURCES.items():
-        (tmp_path / "sim" / name).write_text(text)
+        (tmp_path / "snitch_sim" / name).write_text(text)
     return tmp_path
 
 
 def test_annotations_become_declarations(root):
     [(name, source)] = translate(root, root / "out")
     declarations, body = source.with_suffix(".pxd").read_text(), source.read_text()
-    assert name == "sim.model"
+    assert name == "snitch_sim.model"
     assert "cdef public u64[8] table" in declarations and "cdef bint _hidden" in declarations
     assert "cpdef int step(self, int kind, u32 shift) except" in declarations
     assert "cdef inline u64 peek(self)" in declarations and "peek" not in body
@@ -57,7 +57,7 @@ def test_annotations_become_declarations(root):
 def test_only_changed_files_are_written_again(root):
     [(_, source)] = translate(root, root / "out")
     declared_at = source.with_suffix(".pxd").stat().st_mtime_ns
-    (root / "sim" / "kinds.py").write_text(SOURCES["kinds.py"].replace("40", "41"))
+    (root / "snitch_sim" / "kinds.py").write_text(SOURCES["kinds.py"].replace("40", "41"))
     list(translate(root, root / "out"))
     assert "2199023255551ULL" in source.read_text()
     assert source.with_suffix(".pxd").stat().st_mtime_ns == declared_at

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from isa.machine import Machine
-from sim.errors import Deadlock, Misuse, Unsupported
+from snitch_isa.machine import Machine
+from snitch_sim.errors import Deadlock, Misuse, Unsupported
 from tests.support.assembly import DMA_WAIT, TCDM, read, run, timed, transfer
 
 SIZE = 16384

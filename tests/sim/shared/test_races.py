@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sim.errors import Misuse
+from snitch_sim.errors import Misuse
 from tests.support.assembly import (
     BARRIER,
     DMA_WAIT,

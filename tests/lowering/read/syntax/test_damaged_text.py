@@ -6,8 +6,8 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lowering.errors import CompileError
-from lowering.read import read
+from snitch_lowering.errors import CompileError
+from snitch_lowering.read import read
 from tests.fuzz.choices import Choices
 
 SAMPLES = [

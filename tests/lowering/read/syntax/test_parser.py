@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lowering.errors import CompileError, source_position
-from lowering.read import limits, parse, read, read_text
+from snitch_lowering.errors import CompileError, source_position
+from snitch_lowering.read import limits, parse, read, read_text
 from tests.support.reading import HAS_MLIR, evaluated, printed_by_mlir, refusal
 
 CORPUS = Path(__file__).parents[3] / "corpus"

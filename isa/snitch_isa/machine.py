@@ -1,0 +1,192 @@
+"""The machine description, which drives both the compiler and the emulator (docs/machine.md)."""
+
+import difflib
+import tomllib
+from collections.abc import Collection
+from dataclasses import dataclass, field, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar
+
+from snitch_isa.errors import MachineError
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 1 << 16
+KIB = 1024
+
+
+def _setting(default: int, low: int, high: int, *, power_of_two: bool = False) -> int:
+    return field(default=default, metadata={"range": (low, high), "power_of_two": power_of_two})
+
+
+def _check_settings(settings: Any, prefix: str) -> None:
+    for setting in fields(settings):
+        name, value = prefix + setting.name, getattr(settings, setting.name)
+        if setting.type is bool and type(value) is not bool:
+            raise MachineError(f"`{name}` must be true or false, not {value!r}")
+        if "range" not in setting.metadata:
+            continue
+        low, high = setting.metadata["range"]
+        power_of_two = setting.metadata["power_of_two"]
+        in_range = type(value) is int and low <= value <= high
+        if not in_range or (power_of_two and value.bit_count() != 1):
+            kind = "a power of two" if power_of_two else "an integer"
+            raise MachineError(f"`{name}` must be {kind} from {low} to {high}, not {value!r}")
+
+
+def _check_keys(table: Collection[str], settings: Any, prefix: str) -> None:
+    known = [setting.name for setting in fields(settings)]
+    for key in table:
+        if key not in known:
+            close = difflib.get_close_matches(key, known, 1)
+            hint = f"did you mean `{close[0]}`?" if close else "the keys are " + ", ".join(known)
+            raise MachineError(f"unknown key `{prefix}{key}`; {hint}")
+
+
+@dataclass(frozen=True)
+class Latencies:
+    """For each FPU unit, cycles from an issue to the earliest issue that uses its result.
+
+    That is one more than the unit's pipeline stages.
+    """
+
+    fma: int = _setting(4, 2, 16)
+    fcmp: int = _setting(2, 2, 16)
+    fconv: int = _setting(3, 2, 16)
+    fdot: int = _setting(4, 2, 16)
+    fdiv: int = _setting(18, 2, 64)
+
+    def __post_init__(self) -> None:
+        _check_settings(self, "latency_cycles.")
+
+
+# What the cluster's structure gives without conflicts (docs/hardware.md#timing); a serial division
+# at its slowest. Units that are not listed take one cycle.
+_FIXED_LATENCY_CYCLES = {
+    "load": 4,
+    "atomic": 6,
+    "fload": 3,
+    "mul": 4,
+    "div": 37,
+    "ssr": 4,
+    "dma": 4,
+}
+
+
+@dataclass(frozen=True)
+class Machine:
+    """One Snitch cluster. The fields can be set; the class constants hold for every cluster."""
+
+    compute_harts: int = _setting(8, 1, 16)
+    tcdm_bytes: int = _setting(128 * KIB, 32 * KIB, 1024 * KIB, power_of_two=True)
+    tcdm_banks: int = _setting(32, 8, 64, power_of_two=True)
+    frep_depth: int = _setting(32, 8, 128, power_of_two=True)
+    """Entries of the sequencer's buffer, which is the longest FREP body."""
+    has_divider: bool = False
+    """The FPUs have `fdiv` and `fsqrt`."""
+    dram_bytes: int = _setting(1 << 31, 1 << 20, 1 << 31)
+    dram_latency_cycles: int = _setting(4, 4, 1000)
+    """From a read's address to its first beat, and from a write's last beat to its answer."""
+    dram_bytes_per_cycle: int = _setting(64, 1, 64)
+    """Bandwidth of the wide port, which the DMA and instruction fetch use."""
+    latency_cycles: Latencies = Latencies()
+
+    tcdm_base: ClassVar[int] = 0x1000_0000
+    alias_base: ClassVar[int] = 0x1800_0000
+    dram_base: ClassVar[int] = 0x8000_0000
+    word_bytes: ClassVar[int] = 8
+    dma_beat_bytes: ClassVar[int] = 64
+    stack_bytes: ClassVar[int] = 1024
+    stack_stride_bytes: ClassVar[int] = 1032
+    streams: ClassVar[int] = 3
+    stream_dimensions: ClassVar[int] = 4
+    stream_max_repeat: ClassVar[int] = 16
+    stream_max_trips: ClassVar[int] = 1 << 17
+    frep_max_trips: ClassVar[int] = 1 << 16
+    icache_line_bytes: ClassVar[int] = 64
+
+    def __post_init__(self) -> None:
+        _check_settings(self, "")
+
+    @property
+    def harts(self) -> int:
+        return self.compute_harts + 1
+
+    @property
+    def dma_hart(self) -> int:
+        return self.compute_harts
+
+    @property
+    def bank_period_bytes(self) -> int:
+        """Addresses this far apart are in the same bank."""
+        return self.tcdm_banks * self.word_bytes
+
+    @property
+    def scratch_bytes(self) -> int:
+        """The whole KiB of TCDM that are free under the stacks (docs/hardware.md#calls-from-c)."""
+        runtime_bytes = self.harts * self.stack_stride_bytes + 56
+        return (self.tcdm_bytes - runtime_bytes) // KIB * KIB
+
+    @property
+    def boot_rom_base(self) -> int:
+        """A small TCDM leaves the rest of the memory map in place; a large one pushes it up."""
+        return self.tcdm_base + max(self.tcdm_bytes, 128 * KIB)
+
+    @property
+    def peripheral_base(self) -> int:
+        return self.boot_rom_base + 4 * KIB
+
+    @property
+    def zero_memory_base(self) -> int:
+        return self.boot_rom_base + 64 * KIB
+
+    def latency(self, unit: str) -> int:
+        """Cycles from the issue of an instruction of `unit` to that of one using its result."""
+        return getattr(self.latency_cycles, unit, None) or _FIXED_LATENCY_CYCLES.get(unit, 1)
+
+    @classmethod
+    def from_toml(cls, text: str, name: str = "machine description") -> "Machine":
+        """Keys that `text` omits have their defaults. Messages start with `name`."""
+        try:
+            table = tomllib.loads(text.removeprefix("\ufeff"))
+        except (ValueError, RecursionError) as error:
+            raise MachineError(f"{name}: not valid TOML: {error}") from None
+        try:
+            return cls._from_table(table)
+        except MachineError as error:
+            raise MachineError(f"{name}: {error}") from None
+
+    @classmethod
+    def _from_table(cls, table: dict[str, Any]) -> "Machine":
+        version = table.pop("format_version", FORMAT_VERSION)
+        if type(version) is not int or version != FORMAT_VERSION:
+            raise MachineError(
+                f"`format_version` is {version!r}, but this release reads version {FORMAT_VERSION}"
+            )
+        _check_keys(table, cls, "")
+        latencies = table.pop("latency_cycles", {})
+        if not isinstance(latencies, dict):
+            raise MachineError("`latency_cycles` must be a table with one entry for each unit")
+        _check_keys(latencies, Latencies, "latency_cycles.")
+        return cls(**table, latency_cycles=Latencies(**latencies))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Machine":
+        try:
+            with Path(path).open("rb") as file:
+                data = file.read(MAX_FILE_BYTES + 1)
+            if len(data) > MAX_FILE_BYTES:
+                raise MachineError(f"{path}: over {MAX_FILE_BYTES} B; not a machine description")
+            return cls.from_toml(data.decode(), str(path))
+        except OSError as error:
+            raise MachineError(f"{path}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise MachineError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+    def to_toml(self) -> str:
+        settings = dict(vars(self))
+        latencies = vars(settings.pop("latency_cycles"))
+        lines = [f"format_version = {FORMAT_VERSION}"]
+        lines += [f"{key} = {str(value).lower()}" for key, value in settings.items()]
+        lines += ["", "[latency_cycles]", *(f"{key} = {value}" for key, value in latencies.items())]
+        return "\n".join(lines) + "\n"

@@ -1,7 +1,0 @@
-"""From memrefs to flat form: bare pointers, index arithmetic and `memref_stream.nest`."""
-
-from xdsl.passes import ModulePass
-
-from lowering.flatten.flatten_memrefs import FlattenMemrefsPass
-
-PASSES: tuple[ModulePass, ...] = (FlattenMemrefsPass(),)

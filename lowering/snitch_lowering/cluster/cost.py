@@ -1,0 +1,226 @@
+"""The cost model: cycles of a plan, from the machine description."""
+
+from collections.abc import Sequence
+from math import gcd, prod
+from typing import NamedTuple
+
+from snitch_isa.machine import Machine
+from snitch_lowering.cluster.layout import BEAT_WORDS
+from snitch_lowering.cluster.plan import Plan, Tile
+from snitch_lowering.cluster.scheme import Scheme
+from snitch_lowering.dialects.buffers import in_tcdm
+from snitch_lowering.dispatch.workload import Member, Workload
+from snitch_lowering.kernel.movers import LEAST_STEPS_TO_STORE
+
+_NEST_CYCLES = 30
+"""Configuring and draining the streams of one nest."""
+_HANDOVER_CYCLES = 4
+"""Between the FREPs of a flow, unless the sequencer has room for a plain step to fill the gap."""
+_LEAST_STEP_CYCLES = 150
+"""A shorter step of a flow does not cover the cores' part in handing over its tile."""
+_RAGGED_CYCLES = 25
+"""What a nest loses when its bounds are not whole granules."""
+_SPLIT_CYCLES = 40
+"""Finding a hart's share, and waiting for the slowest hart."""
+_SYNC_CYCLES = 30
+"""From one transfer's end to the next one's first beat: poll, barrier, launch and start-up."""
+_LAUNCH_CYCLES = 10
+_ROW_CYCLES = 1.5
+_UNCACHED_ACCESS_CYCLES = 9
+"""A hart's load or store in DRAM."""
+
+
+class Estimate(NamedTuple):
+    cycles: float
+    dma_bytes: float
+
+
+def _iteration_cycles(workload: Workload, member: Member, scheme: Scheme) -> float:
+    packs = scheme.lanes > 1 and (member is workload.main or member.nest.lanes > 1)
+    return member.nest.packed_cycles if packs else member.nest.unpacked_cycles
+
+
+def chains(workload: Workload, scheme: Scheme, loop: int, machine: Machine) -> int:
+    """Granules of `loop` that an elementwise nest runs side by side: a part takes as long."""
+    elementwise = all(workload.main.nest.parallel) and loop in workload.main.loops[-1:]
+    return machine.latency("fma") if elementwise else 1
+
+
+def _has_slack(workload: Workload, scheme: Scheme, sizes: Sequence[int]) -> bool:
+    """Whether two movers share the busy operand, so that their FIFOs ride out most conflicts.
+
+    The kernel stage does that if it can spare the mover that would write the sums.
+    """
+    steps = prod(
+        sizes[d] // scheme.lanes_along(d) for d in workload.main.loops if not workload.parallel[d]
+    )
+    packed_sums = scheme.packed is not None and workload.parallel[scheme.packed]
+    spare = scheme.flowing or packed_sums or steps >= LEAST_STEPS_TO_STORE
+    return scheme.interleaved is not None and spare
+
+
+def _collisions(
+    workload: Workload, scheme: Scheme, sizes: Sequence[int], machine: Machine
+) -> float:
+    """The share of its cycles that a contraction loses to the other harts' streams."""
+    if not workload.main.nest.is_contraction:
+        return 0
+    crowding = (scheme.hart_count - 1) / machine.tcdm_banks
+    if scheme.cyclic or scheme.woven_words:
+        crowding *= 0.4
+    if _has_slack(workload, scheme, sizes):
+        return crowding * 1.6 / scheme.interleave**2
+    return crowding * 1.3 / scheme.interleave
+
+
+def _unknown_edge(workload: Workload, scheme: Scheme, loop: int) -> float:
+    """What a hart does in vain at the end of a loop of dynamic size.
+
+    That is half a granule on average, but counts for more: such sizes are often small, as a batch.
+    """
+    if isinstance(workload.bounds[loop], int):
+        return 0
+    return 2 * (scheme.unit(loop) - 1) / scheme.harts[loop]
+
+
+def least_cycles(workload: Workload, scheme: Scheme, machine: Machine) -> float:
+    """What the harts need, however the tiles are cut."""
+    share = scheme.even_share if scheme.flowing and not scheme.woven_words else scheme.share
+    shares = [
+        share(d, n) + _unknown_edge(workload, scheme, d) for d, n in enumerate(workload.sizes)
+    ]
+    cycles = sum(
+        prod(shares[d] for d in member.loops) * _iteration_cycles(workload, member, scheme)
+        for member in workload.members
+    )
+    split = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
+    cycles *= 1 + _collisions(workload, scheme, workload.sizes, machine)
+    return cycles + split + _reduction_cycles(workload, scheme, shares, [1] * len(shares))
+
+
+def _compute_cycles(plan: Plan) -> float:
+    workload, scheme = plan.workload, plan.scheme
+    shares: list[float] = []
+    ragged = False
+    for d, (whole, size) in enumerate(zip(workload.sizes, plan.sizes, strict=True)):
+        shares.append(whole // size * scheme.share(d, size) + plan.last_share(d))
+        shares[d] += _unknown_edge(workload, scheme, d)
+        ragged |= d not in scheme.padded and bool(whole % scheme.unit(d))
+    staged = {tile.form.operand for tile in plan.tiles}
+    cycles = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
+    for member in workload.members:
+        each = _iteration_cycles(workload, member, scheme)
+        if member is workload.main:
+            each *= 1 + _collisions(workload, scheme, plan.sizes, plan.machine)
+        operands = (use.operand for use in member.uses)
+        far = sum(o not in staged and not in_tcdm(o.buffer) for o in operands)
+        cycles += prod(shares[d] for d in member.loops) * (each + far * _UNCACHED_ACCESS_CYCLES)
+        cycles += _start_cycles(plan, member, each, ragged)
+    return cycles + _reduction_cycles(workload, scheme, shares, plan.counts)
+
+
+def _reduction_cycles(
+    workload: Workload, scheme: Scheme, shares: Sequence[float], counts: Sequence[int]
+) -> float:
+    """What the main nest spends on each result: in each pass over a part of the reduction it is
+    fetched and, if the reduction is packed, put together from its lanes and a scalar tail."""
+    reduced = [d for d in workload.main.loops if not workload.parallel[d]]
+    if not reduced:
+        return 0
+    results = prod(shares[d] for d in workload.main.loops if d not in reduced)
+    passes = 1 if scheme.flowing else prod(counts[d] for d in reduced)
+    if scheme.packed not in reduced:
+        return results * passes * ((passes > 1) + 2 / max(4, scheme.interleave)) / scheme.lanes
+    tail = prod(
+        workload.sizes[d] % scheme.lanes if d == scheme.packed else shares[d] for d in reduced
+    )
+    return results * (2 * scheme.lanes * passes + tail * workload.main.nest.unpacked_cycles)
+
+
+def _start_cycles(plan: Plan, member: Member, iteration_cycles: float, ragged: bool) -> float:
+    """What all runs of the nest lose at their ends. A long payload also has constants to fetch."""
+    starts = prod(plan.counts[d] for d in member.loops)
+    if plan.scheme.flowing:
+        if member is not plan.workload.main:
+            return _NEST_CYCLES
+        hidden = 3 * plan.scheme.interleave < plan.machine.frep_depth
+        return (
+            starts * (1 if hidden else _HANDOVER_CYCLES) + plan.counts[0] * plan.scheme.interleave
+        )
+    return starts * (
+        _NEST_CYCLES + ragged * _RAGGED_CYCLES + 2 * iteration_cycles * plan.scheme.lanes
+    )
+
+
+def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
+    """Cycles to load and to store one full tile, and the beats of either."""
+    machine, form, layout = plan.machine, tile.form, tile.layout
+    near = in_tcdm(form.operand.buffer)
+    beat_cycles = 1 if near else machine.dma_beat_bytes / machine.dram_bytes_per_cycle
+    if form.constant is not None:
+        beats = layout.size_bytes / machine.dma_beat_bytes
+        return beats * beat_cycles + _LAUNCH_CYCLES / 2, 0, beats
+    run, counts = 1, list[int]()
+    aligned = True
+    for count, source_stride, stride in reversed(layout.dimensions):
+        if not counts and source_stride == run == stride:
+            run *= count
+        elif count > 1:
+            counts.append(count)
+            steps = (source_stride if isinstance(source_stride, int) else 1, stride)
+            aligned &= all(
+                n * form.operand.element_bytes % machine.dma_beat_bytes == 0 for n in steps
+            )
+    row_bytes = run * form.operand.element_bytes
+    slack = machine.dma_beat_bytes - form.operand.element_bytes
+    aligned &= row_bytes % machine.dma_beat_bytes == 0
+    row_beats = (row_bytes + (0 if aligned else slack)) / machine.dma_beat_bytes
+    rows = prod(counts)
+    launching = rows / max(counts, default=1) * _LAUNCH_CYCLES
+    # DRAM has two bursts in flight each way, so a short row costs half a round trip.
+    trips = (0, 0) if near else (machine.dram_latency_cycles - 1, machine.dram_latency_cycles + 2)
+    load, store = (
+        max(launching, rows * max(row_beats * beat_cycles, _ROW_CYCLES, trip / 2))
+        + _LAUNCH_CYCLES / 2
+        for trip in trips
+    )
+    return load * form.is_loaded, store * form.is_stored, rows * row_beats
+
+
+def _stall_per_beat(plan: Plan) -> float:
+    """Cycles that the harts lose to each beat of the DMA."""
+    scheme, hit = plan.scheme, BEAT_WORDS / plan.machine.tcdm_banks
+    in_step = scheme.word_stride == BEAT_WORDS
+    if _has_slack(plan.workload, scheme, plan.sizes):
+        # The movers take the chains in turn, and with two each they keep step with the DMA.
+        return 0 if in_step else hit / 4 / gcd(scheme.interleave, 4)
+    instructions = plan.workload.main.nest.packed_cycles * scheme.lanes
+    return hit / 10 if in_step else 1.4 * hit / max(1, instructions)
+
+
+def estimate(plan: Plan) -> Estimate:
+    """The first load and the last store are in the open; between them DMA and harts overlap."""
+    compute = _compute_cycles(plan)
+    if not plan.uses_dma:
+        return Estimate(compute, 0)
+    workload, steps = plan.workload, plan.steps
+    sync = _SYNC_CYCLES + plan.machine.dram_latency_cycles
+    first = last = moving = beats = data_bytes = 0.0
+    for tile in plan.tiles:
+        load, store, tile_beats = _transfer(plan, tile)
+        # The tiles at the edges are smaller, unless they were cut at compile time.
+        loops = () if tile.whole or tile.form.constant else tile.form.operand.strides
+        full = prod(workload.sizes[d] / (plan.counts[d] * tile.extents[d]) for d in loops)
+        first, last = first + load * (not plan.is_needed_last(tile)), last + store
+        moves = plan.epochs(tile) * min(1, full)
+        moving += (load + store) * moves
+        moves *= tile.form.is_loaded + tile.form.is_stored
+        beats += tile_beats * max(0, moves - 1)
+        data_bytes += tile.layout.size_bytes * moves
+    compute += beats * _stall_per_beat(plan)
+    if plan.scheme.flowing:
+        compute = max(compute, steps * _LEAST_STEP_CYCLES)
+    step = compute / steps
+    pauses = 0 if plan.scheme.flowing else (steps - 1) * sync
+    overlapped = max(compute - step, moving - first - last + pauses)
+    return Estimate(first + sync + overlapped + step + last + sync, data_bytes)

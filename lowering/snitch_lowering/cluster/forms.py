@@ -1,0 +1,159 @@
+"""Whether an operand is copied into the TCDM, and along which axes its tiles lie there."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+
+from snitch_lowering.cluster.scheme import Scheme
+from snitch_lowering.dialects.buffers import WORD_BYTES, element_type, in_tcdm
+from snitch_lowering.dialects.cluster import DispatchOp
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.dispatch.workload import Operand, Workload
+from snitch_lowering.index import INDEX, facts
+from snitch_lowering.sizes import Term, monomial
+
+
+class Axis(NamedTuple):
+    """A direction in a buffer. Several loops walk one axis where windows overlap."""
+
+    stride: Size
+    """In the operand's own buffer."""
+    steps: dict[int, int]
+    """Positions along the axis that one iteration of each loop moves on by."""
+
+
+@dataclass(frozen=True)
+class Form:
+    operand: Operand
+    axes: tuple[Axis, ...]
+    """Outermost first."""
+    spread: bool
+    """Each element has a word to itself, so that a stream can broadcast it."""
+    busy: bool
+    """It is the operand of a contraction that is read in every cycle."""
+    constant: memref.GlobalOp | None
+    """The tiles can be cut from this at compile time."""
+
+    @property
+    def is_local(self) -> bool:
+        return is_local(self.operand)
+
+    @property
+    def is_loaded(self) -> bool:
+        return self.operand.loaded and not self.is_local
+
+    @property
+    def is_stored(self) -> bool:
+        return self.operand.written and not self.is_local
+
+
+def is_local(operand: Operand) -> bool:
+    """Whether it only passes values inside the dispatch, and so has no buffer but its tiles."""
+    owner = operand.buffer.owner
+    return isinstance(owner, memref.AllocOp) and isinstance(owner.parent_op(), DispatchOp)
+
+
+def _axes(workload: Workload, operand: Operand, innermost: int | None) -> tuple[Axis, ...]:
+    """Loops share an axis where one steps within the reach of others."""
+    parts = {d: monomial(stride) for d, stride in operand.strides.items() if d != innermost}
+    axes: list[Axis] = []
+    term: Term | None = None
+    unit = reach = 0
+    for d in sorted(parts, key=lambda d: (len(parts[d][0]), parts[d][0], abs(parts[d][1]))):
+        loop_term, factor = parts[d]
+        if loop_term != term or factor % unit or abs(factor) >= reach:
+            stride = operand.strides[d]
+            term, unit = loop_term, abs(factor) if isinstance(stride, int) else factor
+            axes.append(Axis(abs(stride) if isinstance(stride, int) else stride, {}))
+            reach = abs(unit)
+        axes[-1].steps[d] = factor // unit
+        reach += abs(factor) * (max(2, facts(workload.bounds[d]).least) - 1)
+    if innermost in operand.strides:
+        axes.insert(0, Axis(operand.strides[innermost], {innermost: 1}))
+    return tuple(reversed(axes))
+
+
+class Roles:
+    """What each operand is to the main nest, and the forms that follow for a scheme."""
+
+    def __init__(self, workload: Workload, constants: Collection[memref.GlobalOp]) -> None:
+        self.workload = workload
+        self.limits = [max(1, facts(bound).most) for bound in workload.bounds]
+        """The most iterations that each loop can have."""
+        main = workload.main
+        self.main_loops = {
+            use.operand: dict(zip(main.loops, use.loops, strict=True)) for use in main.uses
+        }
+        """For an operand of the main nest: by loop of that nest, its loop of the operand."""
+        self.factors = [
+            use.operand
+            for use, access in zip(main.uses, main.nest.accesses, strict=True)
+            if main.nest.is_contraction
+            and main.nest.is_reduced_over(access)
+            and not use.operand.written
+        ]
+        """The operands that a contraction runs over."""
+        by_name = {constant.sym_name.data: constant for constant in constants}
+        self._constants = {o: self._constant(o, by_name) for o in workload.operands}
+        self._axes: dict[tuple[Operand, int | None], tuple[Axis, ...]] = {}
+
+    def _constant(
+        self, operand: Operand, by_name: dict[str, memref.GlobalOp]
+    ) -> memref.GlobalOp | None:
+        owner = operand.buffer.owner
+        bounds = (self.workload.bounds[d] for d in operand.strides)
+        sizes = (operand.offset, *operand.strides.values(), *bounds)
+        if not isinstance(owner, memref.GetGlobalOp) or not all(isinstance(n, int) for n in sizes):
+            return None
+        found = by_name.get(owner.name_.string_value())
+        if found is None or not isinstance(found.initial_value, DenseIntOrFPElementsAttr):
+            return None
+        # An index is stored in the module more widely than on the device.
+        return None if operand.written or element_type(operand.buffer) == INDEX else found
+
+    def constant(self, operand: Operand) -> memref.GlobalOp | None:
+        return self._constants[operand]
+
+    def loop_of(self, operand: Operand, loop: int | None) -> int | None:
+        """The operand's loop that the main nest's `loop` walks, if any."""
+        if loop is None or loop < self.workload.shared:
+            return loop if loop in operand.strides else None
+        return self.main_loops.get(operand, {}).get(loop)
+
+    def busy(self, interleaved: int | None) -> Operand | None:
+        moving = (o for o in self.factors if self.loop_of(o, interleaved) is not None)
+        return next(moving, None)
+
+    def forms(self, scheme: Scheme) -> list[Form] | None:
+        """The operands to copy, or None if one that the scheme needs copied cannot be."""
+        forms: list[Form] = []
+        busy = self.busy(scheme.interleaved)
+        for operand in self.workload.operands:
+            packed = self.loop_of(operand, scheme.packed)
+            spread = scheme.lanes > 1 and packed is None and operand in self.factors
+            reshaped = not scheme.padded.isdisjoint(operand.strides) or not _can_stream(
+                operand, packed, spread, scheme.lanes
+            )
+            if not operand.stageable:
+                if reshaped:
+                    return None
+            elif reshaped or not in_tcdm(operand.buffer):
+                if packed is not None and facts(operand.strides[packed]).most < 0:
+                    return None
+                if (operand, packed) not in self._axes:
+                    self._axes[operand, packed] = _axes(self.workload, operand, packed)
+                axes = self._axes[operand, packed]
+                forms.append(Form(operand, axes, spread, operand is busy, self.constant(operand)))
+        return forms
+
+
+def _can_stream(operand: Operand, packed: int | None, spread: bool, lanes: int) -> bool:
+    """Whether the operand lies, as it is, in the whole words that packed code needs."""
+    if lanes == 1 or (packed is None and not spread):
+        return True
+    steps = [operand.offset, *(stride for d, stride in operand.strides.items() if d != packed)]
+    aligned = all(facts(n).multiple * operand.element_bytes % WORD_BYTES == 0 for n in steps)
+    return aligned and (packed is None or operand.strides[packed] == 1)

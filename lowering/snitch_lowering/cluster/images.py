@@ -1,0 +1,100 @@
+"""Constants cut into tiles at compile time, so that each tile is one run of bytes in DRAM."""
+
+from math import prod
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    ModuleOp,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+)
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from snitch_lowering.cluster.plan import Plan, Tile
+from snitch_lowering.dialects.buffers import buffer_type
+from snitch_lowering.dialects.nest import Size
+
+
+def _static(size: Size) -> int:
+    assert isinstance(size, int)
+    return size
+
+
+def image_loops(plan: Plan, tile: Tile) -> list[int]:
+    """The loops that number the tiles of an image, outermost first."""
+    return [] if tile.whole else [d for d in plan.order if d in tile.form.operand.strides]
+
+
+class Images:
+    """The module's constants, and the images made of them. One image serves all who want it."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.module = module
+        self.constants = [
+            op for op in module.ops if isinstance(op, memref.GlobalOp) and op.constant is not None
+        ]
+        self._made: dict[object, memref.GlobalOp] = {}
+
+    def of(self, plan: Plan, tile: Tile) -> memref.GlobalOp:
+        operand, layout, constant = tile.form.operand, tile.layout, tile.form.constant
+        assert constant is not None
+        loops = image_loops(plan, tile)
+        length = layout.size_bytes // operand.element_bytes
+        dimensions = [
+            (
+                plan.counts[d],
+                plan.sizes[d] * _static(operand.strides[d]),
+                length * prod(plan.counts[inner] for inner in loops[position + 1 :]),
+            )
+            for position, d in enumerate(loops)
+        ] + [(count, _static(source), stride) for count, source, stride in layout.dimensions]
+        first = _static(operand.offset)
+        for d, stride in layout.loop_strides.items():
+            if stride < 0:
+                first += _static(operand.strides[d]) * (tile.extents[d] - 1)
+        length *= prod(plan.counts[d] for d in loops)
+        key = (constant.sym_name.data, first, length, *dimensions)
+        if key not in self._made:
+            assert isinstance(constant.initial_value, DenseIntOrFPElementsAttr)
+            values = np.frombuffer(constant.initial_value.data.data, f"u{operand.element_bytes}")
+            data = _gather(values, first, dimensions, length)
+            element = constant.initial_value.get_element_type()
+            self._made[key] = memref.GlobalOp.get(
+                StringAttr(f"tiles.{len(self._made)}"),
+                buffer_type(element, length),
+                DenseIntOrFPElementsAttr(TensorType(element, [length]), BytesAttr(data)),
+                constant=UnitAttr(),
+            )
+            Rewriter.insert_op(self._made[key], InsertPoint.before(constant))
+        return self._made[key]
+
+    def drop_replaced(self) -> None:
+        """Erase the constants that only their images are still needed of."""
+        lookups = [op for op in self.module.walk() if isinstance(op, memref.GetGlobalOp)]
+        used = {op.name_.string_value() for op in lookups if op.memref.first_use is not None}
+        for op in lookups:
+            if op.memref.first_use is None:
+                Rewriter.erase_op(op)
+        for constant in self.constants:
+            if constant.sym_name.data not in used:
+                Rewriter.erase_op(constant)
+
+
+def _gather(
+    values: np.ndarray, first: int, dimensions: list[tuple[int, int, int]], length: int
+) -> bytes:
+    """Copy by (count, source stride, stride). What lies outside `values` is padding, and zero."""
+    counts = [count for count, _, _ in dimensions]
+    reaches = [(count - 1) * source for count, source, _ in dimensions]
+    below = max(0, -first - sum(reach for reach in reaches if reach < 0))
+    above = max(0, first + sum(reach for reach in reaches if reach > 0) + 1 - len(values))
+    source, image = np.pad(values, (below, above)), np.zeros(length, values.dtype)
+    size = values.itemsize
+    view = as_strided(source[below + first :], counts, [d[1] * size for d in dimensions])
+    as_strided(image, counts, [d[2] * size for d in dimensions])[...] = view
+    return image.tobytes()

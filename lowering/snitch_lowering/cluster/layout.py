@@ -1,0 +1,118 @@
+"""Where each element of a tile lies in the TCDM, chosen so that streams and DMA miss each other.
+
+The DMA takes eight adjacent banks at a time, moves on to the next eight in each cycle and always
+wins (docs/hardware.md#timing). A stream that also advances by 64 B in each cycle falls in step
+behind it and is not hit again.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from snitch_isa.machine import Machine
+from snitch_lowering.cluster.forms import Form, Roles
+from snitch_lowering.cluster.scheme import Scheme
+from snitch_lowering.dialects.buffers import WORD_BYTES
+from snitch_lowering.dialects.nest import Size
+
+BEAT_WORDS = Machine.dma_beat_bytes // WORD_BYTES
+
+HART = -1
+"""Stands for the number of the hart among the digits of a loop."""
+
+
+class Dimension(NamedTuple):
+    length: int
+    source_stride: Size
+    stride: int
+    """In the tile. Both strides are in elements."""
+
+
+@dataclass
+class Layout:
+    dimensions: list[Dimension]
+    """Outermost first: one for each axis or, if woven, for each digit."""
+    size_bytes: int
+    origin: int = 0
+    """Where the first iteration's element is; not at the start if a loop runs backwards."""
+    loop_strides: dict[int, int] = field(default_factory=dict)
+    digit_strides: dict[tuple[int, int], int] = field(default_factory=dict)
+    """In place of `loop_strides` for a woven tile, by loop and digit."""
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def lay_out(form: Form, roles: Roles, scheme: Scheme, extents: Sequence[int]) -> Layout:
+    """For a tile with room for `extents` iterations of each loop."""
+    if form.busy and scheme.woven_words:
+        return _woven(form, scheme, extents)
+    size = form.operand.element_bytes
+    layout = Layout([], 0)
+    pitch_bytes = WORD_BYTES if form.spread else size
+    for position, axis in enumerate(reversed(form.axes)):
+        if position > 0:
+            pitch_bytes = _pitch(form, roles, scheme, position, pitch_bytes)
+        count = 1
+        for d, step in axis.steps.items():
+            count += abs(step) * (extents[d] - 1)
+            layout.loop_strides[d] = step * pitch_bytes // size
+            layout.origin += max(0, -layout.loop_strides[d]) * (extents[d] - 1)
+        layout.dimensions.insert(0, Dimension(count, axis.stride, pitch_bytes // size))
+        pitch_bytes *= count
+    layout.size_bytes = round_up(pitch_bytes, Machine.dma_beat_bytes)
+    return layout
+
+
+def _pitch(form: Form, roles: Roles, scheme: Scheme, position: int, least_bytes: int) -> int:
+    """Bytes between neighbours along the axis that is `position` from the innermost."""
+    if scheme.lanes == 1 and least_bytes % WORD_BYTES:
+        return least_bytes
+    words = -(-least_bytes // WORD_BYTES)
+    steps = form.axes[-1 - position].steps
+    if form.busy and roles.loop_of(form.operand, scheme.interleaved) in steps:
+        # An odd number of beats keeps the DMA's rows aligned; where it hardly runs, of words.
+        read_once = len(form.operand.strides) == len(roles.workload.main.loops)
+        unit = BEAT_WORDS if read_once and words > 2 * BEAT_WORDS else 1
+        return WORD_BYTES * unit * (-(-words // unit) | 1)
+    if form.busy and scheme.cyclic:
+        return WORD_BYTES * words
+    # Rows that start in the same few banks collide when harts or chains walk them side by side.
+    return WORD_BYTES * (words + (words % (2 * BEAT_WORDS) == 0))
+
+
+def _woven(form: Form, scheme: Scheme, extents: Sequence[int]) -> Layout:
+    """Lanes, then harts and the fold to fill a group of words, then the order of the stream."""
+    strides, size = form.operand.strides, form.operand.element_bytes
+    shares = {d: scheme.share(d, extents[d]) for d in strides}
+    layout = Layout([], 0)
+    stride = 1
+
+    def place(loop: int, digit: int) -> None:
+        nonlocal stride
+        step, count = (
+            (shares[loop], scheme.harts[loop]) if digit == HART else scheme.digits(loop)[digit]
+        )
+        count = count or shares[loop] // step
+        source = strides[loop]
+        assert isinstance(source, int)
+        layout.dimensions.insert(0, Dimension(count, step * source, stride))
+        layout.digit_strides[loop, digit] = stride
+        stride *= count
+
+    if scheme.packed in strides:
+        place(scheme.packed, len(scheme.digits(scheme.packed)) - 1)
+    stride = WORD_BYTES // size
+    for d in strides:
+        place(d, HART)
+    group = scheme.woven_words * WORD_BYTES // size
+    if scheme.folded is not None and scheme.fold > 1:
+        stride = group // scheme.fold
+        place(scheme.folded, 1)
+    stride = group
+    assert scheme.interleaved is not None
+    for d in sorted(strides, key=lambda d: (d != scheme.interleaved, -d)):
+        place(d, 0)
+    layout.size_bytes = round_up(stride * size, Machine.dma_beat_bytes)
+    return layout

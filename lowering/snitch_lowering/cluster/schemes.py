@@ -1,0 +1,155 @@
+"""Every scheme that is worth a look for a workload."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import prod
+
+from snitch_isa.machine import Machine
+from snitch_lowering.cluster.forms import Roles
+from snitch_lowering.cluster.layout import BEAT_WORDS
+from snitch_lowering.cluster.scheme import Scheme
+from snitch_lowering.dialects.buffers import in_tcdm
+from snitch_lowering.dispatch.workload import Workload
+from snitch_lowering.index import facts
+from snitch_lowering.kernel.interleaving import FP_REGISTERS
+from snitch_lowering.kernel.packing import LEAST_WORDS_TO_REDUCE, LEAST_WORDS_TO_SUM
+
+_MOST_SPLIT_LOOPS = 2
+
+
+def _grids(sizes: Sequence[int], harts: int, splits: int) -> Iterator[tuple[int, ...]]:
+    """The ways to divide loops of these sizes among exactly so many harts."""
+    if harts == 1:
+        yield (1,) * len(sizes)
+    elif sizes and splits:
+        for along in range(1, min(harts, sizes[0]) + 1):
+            if harts % along == 0:
+                rest = _grids(sizes[1:], harts // along, splits - (along > 1))
+                yield from ((along, *grid) for grid in rest)
+
+
+def _hart_grids(roles: Roles, harts: int) -> list[tuple[int, ...]]:
+    """With as many harts as the loops can occupy, and with half as many, and so on."""
+    workload = roles.workload
+    sizes, own = workload.sizes[: workload.shared], (1,) * (len(workload.sizes) - workload.shared)
+    found: list[tuple[int, ...]] = []
+    while harts:
+        splits = _MOST_SPLIT_LOOPS if prod(sizes) > harts**2 else len(sizes)
+        grids = [grid + own for grid in _grids(sizes, harts, splits)]
+        found += grids
+        harts = harts // 2 if grids else harts - 1
+    return found
+
+
+def _interleaves(words: int, machine: Machine) -> list[int]:
+    """For a share of so many words: the widths that waste least, and the round ones."""
+    least = machine.latency("fma")
+    # A chain has two registers, and two steps have to fit in the sequencer's buffer.
+    most = min(machine.stream_max_repeat, FP_REGISTERS // 2, (machine.frep_depth - 1) // 2, words)
+    widths = range(least, most + 1)
+    ranked = sorted(widths, key=lambda width: -(-words // width) * (width + 0.3))
+    return sorted({*ranked[:3], *(width for width in widths if width % 4 == 0)})
+
+
+def _can_pad(roles: Roles) -> bool:
+    return all(member.nest.is_speculatable for member in roles.workload.members)
+
+
+def _paddings(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
+    """With whole granules only, and with ragged edges if there are any."""
+    workload = roles.workload
+    shared = range(workload.shared)
+    ragged = frozenset(d for d in shared if facts(workload.bounds[d]).multiple % scheme.unit(d))
+    if ragged and _can_pad(roles):
+        yield replace(scheme, padded=ragged)
+    if not ragged or not scheme.has_fixed_layout:
+        yield scheme
+
+
+def _layouts(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
+    """The ways to give each hart its own banks of the busy operand, and the plain one."""
+    yield scheme
+    workload, busy = roles.workload, roles.busy(scheme.interleaved)
+    if busy is None or scheme.interleaved is None or not workload.pinned.isdisjoint(busy.strides):
+        return
+    readers = prod(scheme.harts[d] for d in busy.strides)
+    if readers == 1:
+        return
+    packed = scheme.packed
+    unpadded = [packed] if packed is not None and packed >= workload.shared else []
+    if any(facts(workload.bounds[d]).multiple % scheme.lanes for d in unpadded):
+        return
+    if roles.constant(busy) is None or sum(o is busy for o in roles.factors) > 1:
+        along = (
+            busy.strides[scheme.interleaved] == 1
+            if packed is None
+            else packed == scheme.interleaved
+        )
+        if along and scheme.harts[scheme.interleaved] > 1:
+            yield replace(scheme, cyclic=True)
+        return
+    if len(busy.strides) > 3 or any(
+        use.operand is busy for m in workload.members if m is not workload.main for use in m.uses
+    ):
+        return
+    folded = max(busy.strides)
+    readers = 1 << (readers - 1).bit_length()
+    words = facts(workload.bounds[folded]).multiple // scheme.lanes_along(folded)
+    fold = max(1, BEAT_WORDS // readers)
+    fold = fold if words % fold == 0 else 1
+    yield replace(scheme, woven_words=readers * fold, folded=folded, fold=fold)
+
+
+def _can_flow(roles: Roles, scheme: Scheme) -> bool:
+    """Whether the main nest is a matrix-vector product whose every tile is one transfer."""
+    workload, busy = roles.workload, roles.busy(scheme.interleaved)
+    if busy is None or workload.shared != 1 or tuple(sorted(busy.strides)) != workload.main.loops:
+        return False
+    main, strides = workload.main, busy.strides
+    others = (use for member in workload.members if member is not main for use in member.uses)
+    return (
+        len(strides) == 2
+        and all(isinstance(n, int) for n in (*workload.bounds, *strides.values()))
+        and not in_tcdm(busy.buffer)
+        and all(use.operand is not busy for use in others)
+        and not any(use.operand.written for use in main.uses[: main.nest.input_count])
+        and all(operand.stageable for operand in workload.operands)
+        and (0 in scheme.padded or workload.sizes[0] % scheme.unit(0) == 0)
+        and (
+            roles.constant(busy) is not None
+            or (1 in strides.values() if scheme.packed is None else strides[scheme.packed] == 1)
+        )
+    )
+
+
+def _can_pack(workload: Workload, loop: int) -> bool:
+    nest = workload.main.nest
+    if nest.lanes == 1 or workload.sizes[loop] < nest.lanes:
+        return False
+    if workload.parallel[loop]:
+        return not nest.widens
+    steps = prod(workload.sizes[d] for d in workload.main.loops if not workload.parallel[d])
+    summed = nest.is_contraction and nest.lanes == 2
+    return steps >= nest.lanes * (LEAST_WORDS_TO_SUM if summed else LEAST_WORDS_TO_REDUCE)
+
+
+def schemes(roles: Roles, harts: int, machine: Machine) -> Iterator[Scheme]:
+    workload, main = roles.workload, roles.workload.main
+    packings = [(None, 1)] + [(d, main.nest.lanes) for d in main.loops if _can_pack(workload, d)]
+    reusing = [
+        d
+        for position, d in enumerate(main.loops[: workload.shared])
+        if main.nest.is_contraction and main.nest.reuses_input(position) and roles.busy(d)
+    ]
+    for grid in _hart_grids(roles, harts):
+        for packed, lanes in packings:
+            plain = Scheme(grid, packed, lanes)
+            yield from _paddings(roles, plain)
+            for d in reusing:
+                for width in _interleaves(-(-workload.sizes[d] // plain.unit(d)), machine):
+                    interleaved = replace(plain, interleaved=d, interleave=width)
+                    for laid_out in _layouts(roles, interleaved):
+                        for scheme in _paddings(roles, laid_out):
+                            yield scheme
+                            if _can_flow(roles, scheme):
+                                yield replace(scheme, flowing=True)

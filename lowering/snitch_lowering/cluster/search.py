@@ -1,0 +1,204 @@
+"""Choosing the plan that the cost model likes best."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+
+from snitch_isa.machine import Machine
+from snitch_lowering.cluster.cost import chains, estimate, least_cycles
+from snitch_lowering.cluster.forms import Form, Roles
+from snitch_lowering.cluster.layout import round_up
+from snitch_lowering.cluster.plan import Plan
+from snitch_lowering.cluster.scheme import Scheme
+from snitch_lowering.cluster.schemes import schemes
+
+Point = tuple[int, ...]
+"""For each loop, a position in its list of tile sizes."""
+
+_TRIAL_CYCLES = 40
+"""Each half of the search tries one more plan for so many cycles of work, up to a limit."""
+_MOST_TRIALS = 400
+
+
+def _tile_sizes(size: int, unit: int, beat: int) -> list[int]:
+    """Falling sizes that cut `size` into about equal tiles of whole units, or of whole beats."""
+    counts, count = list[int](), 1
+    while count * unit < size:
+        counts.append(count)
+        count += 1 + count // 12
+    even = {round_up(-(-size // count), unit) for count in counts}
+    aligned = {round_up(n, beat) for n in even if beat % unit == 0 and 2 * beat < n < size - beat}
+    return sorted(even | aligned | {unit}, reverse=True)
+
+
+def keeps_order(roles: Roles, sizes: Sequence[int]) -> bool:
+    """A loop that is not parallel may be cut only if those before it go one iteration a tile."""
+    workload = roles.workload
+    ordered = [d for d in workload.main.loops if not workload.parallel[d]]
+    return all(
+        sizes[later] >= roles.limits[later] or sizes[earlier] == 1
+        for position, later in enumerate(ordered)
+        for earlier in ordered[:position]
+    )
+
+
+class TileSearch:
+    """Halves tiles until they fit, then moves to better neighbours for as long as there are any."""
+
+    def __init__(self, planner: Planner, scheme: Scheme, forms: Sequence[Form]) -> None:
+        self.planner, self.scheme, self.forms = planner, scheme, forms
+        roles, workload = planner.roles, planner.roles.workload
+        self.choices: list[list[int]] = []
+        for d, size in enumerate(workload.sizes):
+            along = (f.operand for f in forms if f.operand.strides.get(d) == 1 and not f.constant)
+            beat = max((Machine.dma_beat_bytes // o.element_bytes for o in along), default=1)
+            chained = scheme.unit(d) * chains(workload, scheme, d, planner.machine)
+            sizes = _tile_sizes(size, chained, beat)
+            sizes += [scheme.unit(d)] if chained > scheme.unit(d) else []
+            fixed = [scheme.unit(d)] if scheme.flowing and d < workload.shared else sizes
+            self.choices.append([roles.limits[d]] if d in workload.pinned else fixed)
+        self.loops = [d for d, sizes in enumerate(self.choices) if len(sizes) > 1]
+        self._seen: dict[Point, tuple[float, Plan]] = {}
+        self.point = self._first_fit()
+
+    def evaluate(self, point: Point) -> tuple[float, Plan]:
+        if point not in self._seen:
+            roles = self.planner.roles
+            chosen = [sizes[position] for sizes, position in zip(self.choices, point, strict=True)]
+            sizes = [min(pair) for pair in zip(chosen, roles.limits, strict=True)]
+            plan = Plan(roles, self.scheme, self.forms, sizes, self.planner.machine)
+            valid = plan.is_valid and keeps_order(roles, sizes)
+            self._seen[point] = estimate(plan).cycles if valid else inf, plan
+        return self._seen[point]
+
+    def fits(self, point: Point) -> bool:
+        return self.evaluate(point)[1].tcdm_bytes <= self.planner.budget_bytes
+
+    def cycles(self, point: Point) -> float:
+        return self.evaluate(point)[0] if self.fits(point) else inf
+
+    def _moved(self, point: Point, loop: int, by: int) -> Point:
+        position = min(max(point[loop] + by, 0), len(self.choices[loop]) - 1)
+        return (*point[:loop], position, *point[loop + 1 :])
+
+    def _shrunk(self, point: Point, loop: int, factor: float) -> Point:
+        sizes = self.choices[loop]
+        smaller = (n for n, size in enumerate(sizes) if size * factor <= sizes[point[loop]])
+        return self._moved(point, loop, next(smaller, len(sizes)) - point[loop])
+
+    def _first_fit(self) -> Point:
+        point: Point = (0,) * len(self.choices)
+        while self.cycles(point) == inf:
+            excess = self.evaluate(point)[1].tcdm_bytes / max(1, self.planner.budget_bytes)
+            factor = 4 if excess > 16 else 2 if excess > 1.5 else 1.2
+            smaller = [p for d in self.loops if (p := self._shrunk(point, d, factor)) != point]
+            if not smaller:
+                break
+            point = min(smaller, key=lambda p: self.evaluate(p)[0])
+        return point
+
+    def _neighbours(self, point: Point) -> Iterator[Point]:
+        for d in self.loops:
+            yield self._shrunk(point, d, 2)
+            for by in (1, 2, -1, -2, -4):
+                moved = self._moved(point, d, by)
+                yield moved
+                # If it grew too large, let each other loop make room in turn.
+                for other in self.loops if by < 0 and not self.fits(moved) else ():
+                    fitted = moved
+                    while other != d and not self.fits(fitted):
+                        if fitted == (fitted := self._shrunk(fitted, other, 1.1)):
+                            break
+                    yield fitted
+
+    def refine(self) -> None:
+        while True:
+            best = min(self._neighbours(self.point), key=self.cycles, default=self.point)
+            if self.cycles(best) >= self.best_cycles:
+                return
+            self.point = best
+
+    @property
+    def trials(self) -> int:
+        return len(self._seen)
+
+    @property
+    def best_cycles(self) -> float:
+        return self.cycles(self.point)
+
+
+@dataclass(frozen=True)
+class Planner:
+    roles: Roles
+    machine: Machine
+    harts: int
+    budget_bytes: int
+
+    def _candidates(self) -> list[tuple[float, Scheme]]:
+        """With their lower bounds. The packings take turns, since a bound cannot see the DMA."""
+        by_packing: dict[int | None, list[tuple[float, Scheme]]] = {}
+        for scheme in schemes(self.roles, self.harts, self.machine):
+            bound = least_cycles(self.roles.workload, scheme, self.machine)
+            by_packing.setdefault(scheme.packed, []).append((bound, scheme))
+        ranked = [
+            (rank, bound, scheme)
+            for alike in by_packing.values()
+            for rank, (bound, scheme) in enumerate(sorted(alike, key=lambda pair: pair[0]))
+        ]
+        return [entry[1:] for entry in sorted(ranked, key=lambda entry: entry[:2])]
+
+    def best(self) -> Plan:
+        """A first fit for the likely schemes, then better tiles for the best of those."""
+        candidates = self._candidates()
+        static = self.roles.workload.is_static
+        work_cycles = min(bound for bound, _ in candidates)
+        trials = min(
+            _MOST_TRIALS if static else _MOST_TRIALS // 4, 20 + work_cycles / _TRIAL_CYCLES
+        )
+        searches: list[TileSearch] = []
+        best = inf
+
+        def spent() -> int:
+            return sum(search.trials for search in searches)
+
+        for bound, scheme in candidates:
+            if best < inf and spent() >= trials:
+                break
+            if bound < best and (forms := self.roles.forms(scheme)) is not None:
+                searches.append(TileSearch(self, scheme, forms))
+                best = min(best, searches[-1].best_cycles)
+        if best == inf:
+            return self._last_resort()
+        searches.sort(key=lambda search: search.best_cycles)
+        for search in searches:
+            search.refine()
+            if spent() >= 2 * trials:
+                break
+        winner = min(searches, key=lambda search: search.best_cycles)
+        return winner.evaluate(winner.point)[1]
+
+    def _last_resort(self) -> Plan:
+        """One hart; and if not even its smallest tiles fit, on the operands where they are."""
+        scheme = Scheme((1,) * len(self.roles.limits))
+        forms = self.roles.forms(scheme) or []
+        search = TileSearch(self, scheme, forms)
+        if search.best_cycles == inf:
+            search = TileSearch(self, scheme, [form for form in forms if form.is_local])
+        search.refine()
+        return search.evaluate(search.point)[1]
+
+    def with_sizes(self, sizes: Sequence[int]) -> Plan | None:
+        """The best plan with exactly these tiles, if any fits."""
+        plans: list[Plan] = []
+        for scheme in schemes(self.roles, self.harts, self.machine):
+            cut = [d for d, size in enumerate(sizes) if size < self.roles.limits[d]]
+            uneven = {d for d in cut if sizes[d] % scheme.unit(d)}
+            if uneven and (scheme.has_fixed_layout or scheme.packed in uneven):
+                continue
+            scheme = replace(scheme, padded=scheme.padded - uneven)
+            if (forms := self.roles.forms(scheme)) is not None:
+                plans.append(Plan(self.roles, scheme, forms, sizes, self.machine))
+        fitting = (plan for plan in plans if plan.is_valid and plan.tcdm_bytes <= self.budget_bytes)
+        return min(fitting, key=lambda plan: estimate(plan).cycles, default=None)

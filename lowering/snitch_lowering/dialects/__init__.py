@@ -1,0 +1,35 @@
+"""Our own dialects, for the stages between flat buffers and RISC-V."""
+
+from collections.abc import Callable
+
+from xdsl.ir import Dialect
+
+from snitch_lowering.dialects import cluster, fpu, nest, stream
+
+
+def _memref_stream() -> Dialect:
+    from xdsl.dialects.memref_stream import MemRefStream as upstream
+
+    return Dialect(upstream.name, [*upstream.operations, *nest.OPS], [*upstream.attributes])
+
+
+def _snitch_stream() -> Dialect:
+    from xdsl.dialects.snitch_stream import SnitchStream as upstream
+
+    return Dialect(upstream.name, [*upstream.operations, *stream.OPS], [*upstream.attributes])
+
+
+def _riscv_snitch() -> Dialect:
+    from snitch_lowering.riscv.dialect import snitch_dialect
+
+    return snitch_dialect()
+
+
+DIALECTS: dict[str, Callable[[], Dialect]] = {
+    "cluster": lambda: cluster.Cluster,
+    "fpu": lambda: fpu.Fpu,
+    "memref_stream": _memref_stream,
+    "riscv_snitch": _riscv_snitch,
+    "snitch_stream": _snitch_stream,
+}
+"""Factories for a context. The last three add to xDSL's what those lack, such as dynamic bounds."""

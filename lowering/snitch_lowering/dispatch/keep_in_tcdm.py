@@ -1,0 +1,103 @@
+"""Keep temporaries out of DRAM."""
+
+from dataclasses import dataclass
+from operator import itemgetter
+
+from xdsl.context import Context
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from snitch_isa.machine import Machine
+from snitch_lowering.dialects.buffers import element_type, static_bytes
+from snitch_lowering.dialects.cluster import DispatchOp
+from snitch_lowering.dialects.nest import NestOp
+from snitch_lowering.dispatch.scratch import available_bytes, buffer_in, scratch_argument
+from snitch_lowering.dispatch.workload import Workload
+from snitch_lowering.index import IndexBuilder
+from snitch_lowering.memory.lifetimes import assign_offsets, lifetimes
+from snitch_lowering.target import record, target_of
+
+_KEPT_FRACTION = 3
+"""Buffers may take one part in so many of the scratch space; the rest is for tiles."""
+_STREAMING_BYTES = 50 << 10
+"""What tiles get first if an operand is larger than the TCDM: short tiles lose more than a trip to
+DRAM does."""
+
+
+def _budget_bytes(module: ModuleOp) -> int:
+    available = available_bytes(module)
+    nests = (op for op in module.walk() if isinstance(op, NestOp))
+    largest = max(
+        (static_bytes(buffer) for nest in nests for buffer in nest.input_buffers), default=0
+    )
+    spare = available - _STREAMING_BYTES if largest > available else available
+    return max(0, min(spare, available // _KEPT_FRACTION))
+
+
+def _localize(dispatch: DispatchOp, free_bytes: int) -> None:
+    """Move into the dispatch the buffers that only pass values between its nests."""
+    workload = Workload.of(dispatch)
+    if workload.tile_bytes(1) > free_bytes:
+        return
+    for buffer in dict.fromkeys(operand.buffer for operand in workload.operands):
+        users = (use.operation for use in buffer.uses)
+        parts = (operand for operand in workload.operands if operand.buffer is buffer)
+        if (
+            isinstance(alloc := buffer.owner, memref.AllocOp)
+            and all(isinstance(op, NestOp) and op.parent_op() is dispatch for op in users)
+            and all(part.stageable and not part.loaded for part in parts)
+        ):
+            alloc.detach()
+            Rewriter.insert_op(alloc, InsertPoint.at_start(dispatch.body.block))
+            record(dispatch, "temporary_bytes", bytes=static_bytes(alloc.memref))
+
+
+def _can_move(alloc: memref.AllocOp) -> bool:
+    """Its type changes with its memory, so it may not be passed on."""
+    users = (use.operation for use in alloc.memref.uses)
+    return (
+        static_bytes(alloc.memref) > 0
+        and not isinstance(alloc.parent_op(), DispatchOp)
+        and all(
+            isinstance(op, NestOp | DispatchOp | memref.LoadOp | memref.StoreOp) for op in users
+        )
+    )
+
+
+def _keep(function: func.FuncOp, budget_bytes: int) -> None:
+    """The smallest first: they save as much waiting as the largest."""
+    live = lifetimes(function)
+    sizes = {op: static_bytes(op.memref) for op in live if _can_move(op)}
+    wanted = {op: (live[op], size) for op, size in sorted(sizes.items(), key=itemgetter(1))}
+    offsets, peak = assign_offsets(wanted, Machine.dma_beat_bytes, budget_bytes)
+    record(function, "temporary_bytes", bytes=peak)
+    for number, (alloc, offset) in enumerate(offsets.items()):
+        record(
+            alloc, "tcdm", name=f"kept {number}", offset=offset, bytes=sizes[alloc], dispatch=None
+        )
+        builder = IndexBuilder(InsertPoint.before(alloc))
+        kept = buffer_in(builder, scratch_argument(function), offset, element_type(alloc.memref))
+        Rewriter.replace_op(alloc, (), [kept])
+
+
+@dataclass(frozen=True)
+class KeepInTcdmPass(ModulePass):
+    """A buffer that one dispatch makes and uses up is left to exist only as its tiles.
+
+    Of those that pass between dispatches, the small ones get a place at the bottom of the scratch
+    space, shared by lifetime. Neither happens when dispatches are traced.
+    """
+
+    name = "keep-in-tcdm"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if target_of(op).trace:
+            return
+        budget_bytes = _budget_bytes(op)
+        tile_bytes = available_bytes(op) - budget_bytes - target_of(op).machine.bank_period_bytes
+        for function in [inner for inner in op.ops if isinstance(inner, func.FuncOp)]:
+            for dispatch in [inner for inner in function.walk() if isinstance(inner, DispatchOp)]:
+                _localize(dispatch, tile_bytes)
+            _keep(function, budget_bytes)

@@ -1,0 +1,37 @@
+"""The TCDM scratch space, which the caller passes as the function's last argument."""
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, i8
+from xdsl.ir import Attribute, SSAValue
+
+from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects.buffers import buffer_type, in_tcdm
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.index import IndexBuilder
+from snitch_lowering.target import records, target_of
+
+SCRATCH_ATTRIBUTE = "snitch.scratch"
+
+
+def available_bytes(module: ModuleOp) -> int:
+    """What the stacks and any resident arguments leave."""
+    taken = sum(entry["bytes"] for entry in records(module, "resident"))
+    return max(0, target_of(module).machine.scratch_bytes - taken)
+
+
+def scratch_argument(function: func.FuncOp) -> SSAValue:
+    """The function gains it when it is first asked for."""
+    entry = function.body.block
+    if SCRATCH_ATTRIBUTE not in function.attributes:
+        function.attributes[SCRATCH_ATTRIBUTE] = UnitAttr()
+        entry.insert_arg(buffer_type(i8, tcdm=True), len(entry.args))
+        function.update_function_type()
+    return entry.args[-1]
+
+
+def buffer_in(builder: IndexBuilder, base: SSAValue, offset: Size, element: Attribute) -> SSAValue:
+    """The buffer that starts `offset` bytes into `base`, in the same memory."""
+    address = builder.add(builder.emit(cluster.AddressOfOp(base)), offset)
+    return builder.emit(
+        cluster.BufferAtOp(builder.value(address), buffer_type(element, tcdm=in_tcdm(base)))
+    )

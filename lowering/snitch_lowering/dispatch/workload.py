@@ -1,0 +1,251 @@
+"""The nests of a dispatch as one set of loops and one set of operands."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, product
+from math import prod
+
+from xdsl.ir import SSAValue
+
+from snitch_isa.machine import Machine
+from snitch_lowering.dialects.buffers import element_type, size_bytes
+from snitch_lowering.dialects.cluster import DispatchOp
+from snitch_lowering.dialects.nest import NestOp, Size
+from snitch_lowering.dispatch.aliasing import Effects, roots
+from snitch_lowering.dispatch.summary import NestSummary
+from snitch_lowering.index import facts
+from snitch_lowering.sizes import NOMINAL_SIZE, Polynomial, nominal, polynomial
+from snitch_lowering.target import target_of
+
+_SHARED_ROW_BYTES = 2048
+"""Nests that only read the same row share one copy of it, up to this size."""
+
+_PLANNED_ITERATIONS = 1 << 16
+
+
+@dataclass(eq=False)
+class Operand:
+    """Elements of a buffer that one or more nests touch in the same pattern."""
+
+    buffer: SSAValue
+    offset: Size
+    strides: dict[int, Size]
+    """By loop of the workload, for the loops that it depends on."""
+    loaded: bool
+    """What it holds before the dispatch matters."""
+    written: bool = False
+    stageable: bool = True
+    """The harts may work on a copy of it."""
+
+    @property
+    def element_bytes(self) -> int:
+        return size_bytes(element_type(self.buffer))
+
+
+@dataclass(frozen=True)
+class Use:
+    operand: Operand
+    loops: tuple[int | None, ...]
+    """For each loop of the nest, the key of `operand.strides` that it walks."""
+
+
+@dataclass(frozen=True)
+class Member:
+    nest: NestSummary
+    loops: tuple[int, ...]
+    """For each loop of the nest, its number in the workload."""
+    uses: tuple[Use, ...]
+
+
+def _importance(member: Member) -> float:
+    """A contraction takes several times as long if the layout does not suit it."""
+    return member.nest.work_cycles * (8 if member.nest.is_contraction else 1)
+
+
+class Workload:
+    """Loops are numbered: first the shared ones, then those of each nest in turn.
+
+    Tiles are cut along the shared loops, and along those of the *main* nest (the one with most
+    work) on which no operand of another nest depends. The other loops are *pinned* whole.
+    """
+
+    def __init__(self, nests: Sequence[tuple[NestSummary, Sequence[int]]]) -> None:
+        """Each nest comes with its loops that are the shared ones, in their order."""
+        first, first_shared = nests[0]
+        self.shared = len(first_shared)
+        self.bounds: list[Size] = [first.bounds[d] for d in first_shared]
+        self.parallel = [True] * self.shared
+        self.operands: list[Operand] = []
+        self.members: list[Member] = []
+        self.pinned: set[int] = set()
+        self._footprints: dict[object, tuple[Operand, list[int], NestSummary]] = {}
+        for nest, shared in nests:
+            self._add(nest, shared)
+        self.main = max(self.members, key=_importance)
+        self.pinned |= set(range(self.shared, len(self.bounds))) - set(self.main.loops)
+        ordered = [d for d in self.main.loops if not self.parallel[d]]
+        for earlier, later in pairwise(ordered):  # Cutting a later one would change their order.
+            if earlier in self.pinned:
+                self.pinned.add(later)
+        self.sizes = self._planned_sizes()
+
+    @staticmethod
+    def of(dispatch: DispatchOp) -> Workload:
+        shared, target = range(dispatch.shared_loops.value.data), target_of(dispatch)
+        nests = [op for op in dispatch.body.block.ops if isinstance(op, NestOp)]
+        workload = Workload([(NestSummary(nest, target), shared) for nest in nests])
+        for operand in workload.operands:
+            operand.stageable &= operand.buffer not in dispatch.in_place
+        return workload
+
+    def _planned_sizes(self) -> list[int]:
+        """The bounds. Dynamic ones are taken to be large: a large tile serves a small size too."""
+        sizes = [nominal(bound) for bound in self.bounds]
+        dynamic = [d for d in self.main.loops if sizes[d] < facts(self.bounds[d]).most]
+        for d in dynamic:
+            sizes[d] = max(facts(self.bounds[d]).least, NOMINAL_SIZE >> max(0, len(dynamic) - 2), 8)
+        for d in dynamic[-1:]:
+            sizes[d] *= max(1, _PLANNED_ITERATIONS // prod(sizes[loop] for loop in self.main.loops))
+        return [max(1, min(n, facts(b).most)) for n, b in zip(sizes, self.bounds, strict=True)]
+
+    def _add(self, nest: NestSummary, shared: Sequence[int]) -> None:
+        numbers = {d: number for number, d in enumerate(shared)}
+        for d, bound in enumerate(nest.bounds):
+            if d not in numbers:
+                numbers[d] = len(self.bounds)
+                self.bounds.append(bound)
+                self.parallel.append(nest.parallel[d])
+        loops = tuple(numbers[d] for d in range(len(nest.bounds)))
+        uses = tuple(self._use(nest, loops, position) for position in range(len(nest.accesses)))
+        self.members.append(Member(nest, loops, uses))
+
+    def _use(self, nest: NestSummary, loops: Sequence[int], position: int) -> Use:
+        access, writes = nest.accesses[position], position >= nest.input_count
+        strides = {
+            d: stride for d, stride in zip(loops, access.strides, strict=True) if stride != 0
+        }
+
+        def shape(d: int) -> tuple[Polynomial, Polynomial]:
+            return polynomial(strides[d]), polynomial(self.bounds[d])
+
+        own = sorted(
+            (d for d in strides if d >= self.shared), key=lambda d: [*map(sorted, shape(d))]
+        )
+        key = (
+            access.buffer,
+            polynomial(access.offset),
+            frozenset((d, polynomial(s)) for d, s in strides.items() if d < self.shared),
+            tuple(map(shape, own)),
+        )
+        operand, theirs, maker = self._footprints.get(key, (None, own, nest))
+        row_bytes = prod(facts(self.bounds[d]).most for d in own) * access.element_bytes
+        worth_sharing = theirs == own or (maker is not nest and row_bytes <= _SHARED_ROW_BYTES)
+        if operand is None or not (writes or operand.written or worth_sharing):
+            operand, theirs = Operand(access.buffer, access.offset, strides, False), own
+            self._footprints[key] = operand, own, nest
+            self.operands.append(operand)
+        if theirs != own:
+            self.pinned.update(own, theirs)
+        operand.loaded |= nest.reads(position) and not operand.written
+        if writes:
+            operand.written = True
+            operand.stageable &= self._is_written_once(strides, loops)
+        alias = {d: d for d in strides} | dict(zip(own, theirs, strict=True))
+        return Use(operand, tuple(alias.get(d) for d in loops))
+
+    def _is_written_once(self, strides: Mapping[int, Size], loops: Sequence[int]) -> bool:
+        """Whether each element belongs to one tile, and that tile is never come back to."""
+        ordered = [d in strides for d in loops if not self.parallel[d]]
+        if not any(ordered):
+            return True
+        if ordered != sorted(ordered, reverse=True):
+            return False
+        span: list[Size] = [1]
+        left = dict(strides)
+        while left:  # Dense, whatever the sizes are.
+            inner = [d for d, s in left.items() if polynomial(s) == polynomial(*span)]
+            if not inner:
+                return self._has_no_overlap(strides)
+            span.append(self.bounds[inner[0]])
+            del left[inner[0]]
+        return True
+
+    def _has_no_overlap(self, strides: Mapping[int, Size], reach: int = 0) -> bool:
+        """Whether runs of `reach` + 1 elements, this far apart, never meet."""
+        static = [(abs(s), d) for d, s in strides.items() if isinstance(s, int)]
+        for stride, d in sorted(static):
+            if stride <= reach:
+                return False
+            reach += stride * (facts(self.bounds[d]).most - 1)
+        return len(static) == len(strides)
+
+    def element_range(self, operand: Operand, first_loop: int = 0) -> tuple[int, int]:
+        """Bounds on the first and last element that the loops from `first_loop` on touch."""
+        low, high, _ = facts(operand.offset)
+        for d, stride in operand.strides.items():
+            trips = facts(self.bounds[d]).most - 1 if d >= first_loop else 0
+            low += min(0, facts(stride).least * trips)
+            high += max(0, facts(stride).most * trips)
+        return low, high
+
+    def may_overlap(self, a: Operand, b: Operand) -> bool:
+        if a.buffer is not b.buffer:
+            return not roots(a.buffer).isdisjoint(roots(b.buffer))
+        (a_low, a_high), (b_low, b_high) = self.element_range(a), self.element_range(b)
+        return a_low <= b_high and b_low <= a_high
+
+    def entangled(self) -> set[Operand]:
+        """Operands whose elements the dispatch also reaches some other way, and writes."""
+        users = {operand: set[int]() for operand in self.operands}
+        gathers = Effects()
+        for number, member in enumerate(self.members):
+            gathers.add(member.nest.payload_effects)
+            for use in member.uses:
+                users[use.operand].add(number)
+        found: set[Operand] = set()
+        for a in self.operands:
+            reached = gathers.writes | gathers.reads if a.written else gathers.writes
+            if not reached.isdisjoint(roots(a.buffer)):
+                found.add(a)
+            for b in self.operands if a.written else ():
+                # Within one nest, operands overlap only if they are the same.
+                if a is not b and len(users[a] | users[b]) > 1 and self.may_overlap(a, b):
+                    found |= {a, b}
+        return found
+
+    def rows_are_apart(self, operands: Collection[Operand]) -> bool:
+        """Whether each iteration of the shared loops has a part of their buffers to itself."""
+        for a, b in product(operands, repeat=2):
+            if a is b or not self.may_overlap(a, b):
+                continue
+            rows = [{d: s for d, s in o.strides.items() if d < self.shared} for o in (a, b)]
+            ends = [*self.element_range(a, self.shared), *self.element_range(b, self.shared)]
+            if a.buffer is not b.buffer or rows[0] != rows[1] or len(rows[0]) < self.shared:
+                return False
+            if not self._has_no_overlap(rows[0], max(ends) - min(ends)):
+                return False
+        return True
+
+    @property
+    def is_static(self) -> bool:
+        return all(isinstance(bound, int) for bound in self.bounds)
+
+    @property
+    def open_rows(self) -> list[int]:
+        """If a pinned loop has no limit, all loops without one, other than the shared ones."""
+        own = range(self.shared, len(self.bounds))
+        unlimited = [d for d in own if facts(self.bounds[d]).most > Machine.stream_max_trips]
+        dynamic = [d for d in unlimited if not isinstance(self.bounds[d], int)]
+        return [] if self.pinned.isdisjoint(dynamic) else dynamic
+
+    def tile_bytes(self, rows: int, longest: int | None = None) -> int:
+        """The most TCDM that `rows` iterations of the shared loops need, double-buffered.
+
+        `longest` is taken as the limit of the `open_rows`.
+        """
+        most = {d: facts(self.bounds[d]).most for d in self.pinned}
+        most |= {} if longest is None else dict.fromkeys(self.open_rows, longest)
+        extents = (prod(most.get(d, 1) for d in o.strides) * o.element_bytes for o in self.operands)
+        return sum(2 * (rows * extent + Machine.dma_beat_bytes) for extent in extents)

@@ -1,0 +1,194 @@
+"""Groups of ops, and ops with particular operands, that have a cheaper expansion as a whole."""
+
+import math
+from collections.abc import Container
+from dataclasses import dataclass
+from functools import partial
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import FloatAttr
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+
+from snitch_lowering.exactness import EXACT_ATTRIBUTE, ROUNDINGS
+from snitch_lowering.expand.casts import computed_in
+from snitch_lowering.expand.comparisons import OPPOSITES, maximum, minimum
+from snitch_lowering.expand.division import multiply_by_reciprocal
+from snitch_lowering.expand.exponentials import logistic
+from snitch_lowering.expand.floats import Float, fma, fmax, fmin
+from snitch_lowering.expand.formats import BF16, F16, format_of, lanes_of
+from snitch_lowering.expand.integers import constant_integer
+from snitch_lowering.expand.logarithms import MOST_MULTIPLIED_EXPONENT, power_by_multiplying
+from snitch_lowering.expand.rules import Plan, predicate_of
+
+_FAST_MATH = frozenset({"nnan", "ninf", "nsz"})
+
+
+def constant_float(value: SSAValue) -> float | None:
+    op = value.owner
+    if isinstance(op, arith.ConstantOp) and isinstance(op.value, FloatAttr):
+        return op.value.value.data
+    return None
+
+
+def flags_of(op: Operation, fast_math: bool) -> frozenset[str]:
+    """The `fastmath` flags in force. A select has those of its comparison."""
+    if isinstance(op, arith.SelectOp) and isinstance(op.cond.owner, arith.CmpfOp):
+        op = op.cond.owner
+    own = op.properties.get("fastmath")
+    flags = own.data if isinstance(own, arith.FastMathFlagsAttr) else ()
+    return frozenset(flag.value for flag in flags) | (_FAST_MATH if fast_math else frozenset())
+
+
+def feeding_roundings(block: Block) -> set[Operation]:
+    """The float ops from which an integer is rounded in the end, and whose last bit so counts."""
+    pending = [
+        op for op in block.walk() if op.name in ROUNDINGS or EXACT_ATTRIBUTE in op.attributes
+    ]
+    found = set(pending)
+    while pending:
+        for operand in pending.pop().operands:
+            source = operand.owner if isinstance(operand, OpResult) else operand.owner.parent_op()
+            if format_of(operand.type) is None or not isinstance(source, Operation):
+                continue
+            if source.regions and source.dialect_name() != "scf":
+                continue
+            for op in (source, *(region.block.last_op for region in source.regions)):
+                if op is not None and op not in found:
+                    found.add(op)
+                    pending.append(op)
+    return found
+
+
+def _producer(value: SSAValue, name: str, user: Operation) -> Operation | None:
+    """The op of this name that computes the value in the user's block."""
+    op = value.owner
+    if isinstance(op, Operation) and op.name == name and op.parent is user.parent:
+        return op
+    return None
+
+
+def _is_integer_power(n: float | None) -> bool:
+    return n in range(-1, MOST_MULTIPLIED_EXPONENT + 1)
+
+
+@dataclass(frozen=True)
+class Composites:
+    fast_math: bool
+    exact: Container[Operation]
+    """Ops whose roundings must not change."""
+    varying: Container[SSAValue] | None = None
+    """In a payload, the values that differ from one iteration or lane to the next."""
+    packed: bool = False
+    accumulators: Container[SSAValue] = ()
+    """The payload's arguments for its outputs."""
+
+    def plan(self, op: Operation) -> Plan | None:
+        if isinstance(op, arith.SelectOp):
+            return self._extremum(op)
+        if op.name == "math.fpowi" or (op.name == "math.powf" and op not in self.exact):
+            return self._small_power(op)
+        if op in self.exact:
+            return None
+        if isinstance(op, arith.AddfOp | arith.SubfOp):
+            return self._multiply_add(op)
+        if isinstance(op, arith.DivfOp):
+            return self._logistic(op) or self._reciprocal(op)
+        return None
+
+    def _is_invariant(self, value: SSAValue) -> bool:
+        if self.varying is None:
+            return constant_float(value) is not None
+        return value not in self.varying
+
+    def _small_power(self, op: Operation) -> Plan | None:
+        base, exponent = op.operands
+        is_float = format_of(exponent.type) is not None
+        n = constant_float(exponent) if is_float else constant_integer(exponent)
+        if n is None or not _is_integer_power(n):
+            return None
+        return Plan(partial(power_by_multiplying, n=int(n)), (base,))
+
+    def _can_be_overwritten(self, addend: SSAValue) -> bool:
+        """A packed multiply-add works in place. On a copy it saves nothing, and cannot stream."""
+        in_register = isinstance(addend, OpResult) and not self._is_invariant(addend)
+        return addend.has_one_use() and (in_register or addend in self.accumulators)
+
+    def _multiply_add(self, op: arith.AddfOp | arith.SubfOp) -> Plan | None:
+        subtracts = isinstance(op, arith.SubfOp)
+        packed = self.packed or lanes_of(op.result.type) > 1
+        for term, addend, term_is_first in ((op.rhs, op.lhs, False), (op.lhs, op.rhs, True)):
+            product = _producer(term, "arith.mulf", op)
+            if product is None or not term.has_one_use() or self._is_invariant(term):
+                continue
+            if packed and ((subtracts and term_is_first) or not self._can_be_overwritten(addend)):
+                continue
+
+            def formula(a: Float, b: Float, c: Float, first: bool = term_is_first) -> Float:
+                if not subtracts:
+                    return fma(a, b, c)
+                return fma(a, b, -c) if first else fma(-a, b, c)
+
+            return Plan(computed_in(F16)(formula), (*product.operands, addend))
+        return None
+
+    def _logistic(self, op: arith.DivfOp) -> Plan | None:
+        """1 / (1 + exp(y)), which is logistic(-y). The negation costs nothing."""
+        total = _producer(op.rhs, "arith.addf", op)
+        if total is None or constant_float(op.lhs) != 1:
+            return None
+        for one, term in (total.operands, reversed(total.operands)):
+            exp = _producer(term, "math.exp", op)
+            if exp is not None and constant_float(one) == 1:
+                return Plan(computed_in(F16)(lambda y: logistic(-y)), exp.operands)
+        return None
+
+    def _reciprocal(self, op: arith.DivfOp) -> Plan | None:
+        if "arcp" in flags_of(op, self.fast_math) and self._is_invariant(op.rhs):
+            return Plan(multiply_by_reciprocal, op.operands)
+        return None
+
+    def _extremum(self, op: arith.SelectOp) -> Plan | None:
+        """A choice between the two values compared, which is how front ends write ReLU."""
+        test = op.cond.owner
+        if not isinstance(test, arith.CmpfOp) or format_of(op.result.type) in (None, BF16):
+            return None
+        predicate, first, second = predicate_of(test), op.lhs, op.rhs
+        if predicate in OPPOSITES:
+            predicate, first, second = OPPOSITES[predicate], second, first
+        if predicate not in ("olt", "ole", "ogt", "oge"):
+            return None
+        # From here a NaN chooses `second`.
+        in_order = _same(first, test.lhs) and _same(second, test.rhs)
+        if not in_order and not (_same(first, test.rhs) and _same(second, test.lhs)):
+            return None
+        is_maximum = (predicate[1] == "g") == in_order
+        flags = flags_of(op, self.fast_math)
+        tie, other = (first, second) if predicate[2] == "e" else (second, first)
+        if "nsz" not in flags and not _tie_is_extremum(tie, other, is_maximum):
+            return None
+        if "nnan" in flags or _is_number(second):
+            return Plan(fmax if is_maximum else fmin, (first, second))
+        if _is_number(first):
+            return Plan(maximum if is_maximum else minimum, (first, second))
+        return None
+
+
+def _same(a: SSAValue, b: SSAValue) -> bool:
+    """Equal as operands of a comparison: one value, or equal constants."""
+    return a is b or (_is_number(a) and constant_float(a) == constant_float(b))
+
+
+def _is_number(value: SSAValue) -> bool:
+    number = constant_float(value)
+    return number is not None and not math.isnan(number)
+
+
+def _tie_is_extremum(chosen: SSAValue, other: SSAValue, is_maximum: bool) -> bool:
+    """Whether a select that takes `chosen` of two equal values orders zeros as `fmax` or `fmin`."""
+    for value, wins in ((chosen, True), (other, False)):
+        number = constant_float(value)
+        if number is not None and (
+            number or (math.copysign(1, number) > 0) == (is_maximum == wins)
+        ):
+            return True
+    return False

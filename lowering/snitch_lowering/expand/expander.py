@@ -1,0 +1,86 @@
+"""Replaces the ops of a block, and of the blocks inside it, by their expansions."""
+
+from collections.abc import Callable
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from snitch_lowering.expand.builder import Builder
+from snitch_lowering.expand.comparisons import Mask
+from snitch_lowering.expand.composites import constant_float, flags_of
+from snitch_lowering.expand.floats import Float
+from snitch_lowering.expand.formats import format_of, lanes_of
+from snitch_lowering.expand.integers import Int
+from snitch_lowering.expand.rules import Plan, Value
+from snitch_lowering.target import Target
+
+
+class Expander:
+    """Ops that have no plan stay, and are given the new values. So does the terminator."""
+
+    def __init__(self, target: Target, plan: Callable[[Operation], Plan | None]) -> None:
+        self._fast_math = target.fast_math
+        self._plan = plan
+        self._builder = Builder(target)
+        self._values: dict[SSAValue, Value] = {}
+
+    def expand(self, block: Block, yielded_lanes: int = 1) -> None:
+        """With several lanes, the terminator's operands are broadcast to that many."""
+        self._expand_block(block, yielded_lanes)
+        self._builder.sweep()
+
+    def _value(self, value: SSAValue) -> Value:
+        if (found := self._values.get(value)) is not None:
+            return found
+        format = format_of(value.type)
+        if format is None:
+            return Int(self._builder, value)
+        if (number := constant_float(value)) is not None:
+            return Float.constant(self._builder, format, number)
+        return Float(self._builder, format, lanes_of(value.type), (value,))
+
+    def _register(self, original: SSAValue, lanes: int) -> SSAValue:
+        if lanes == 1 and original not in self._values:
+            return original
+        value = self._value(original)
+        assert not isinstance(value, Mask)
+        if isinstance(value, Int):
+            return value.value
+        return value.spread(max(lanes, value.lanes)).register
+
+    def _expand_block(self, block: Block, yielded_lanes: int = 1) -> None:
+        ops = list(block.ops)
+        plans = {op: plan for op in ops if (plan := self._plan(op)) is not None}
+        needed = _needed(plans)
+        for op in ops:
+            self._builder.anchor = op
+            if op in needed:
+                self._build(op, plans[op])
+            elif op not in plans:
+                self._keep(op, yielded_lanes if op is ops[-1] else 1)
+        for op in reversed(plans):
+            block.erase_op(op)
+
+    def _build(self, op: Operation, plan: Plan) -> None:
+        self._builder.flags = flags_of(op, self._fast_math)
+        self._values[op.results[0]] = plan.formula(*map(self._value, plan.operands))
+
+    def _keep(self, op: Operation, lanes: int) -> None:
+        for position, operand in enumerate(op.operands):
+            if (register := self._register(operand, lanes)) is not operand:
+                op.operands[position] = register
+        for region in op.regions:
+            for inner in region.blocks:
+                with self._builder.scope():
+                    self._expand_block(inner)
+
+
+def _needed(plans: dict[Operation, Plan]) -> set[Operation]:
+    """The ops whose results are used, other than by a composite that computes them itself."""
+    needed: set[Operation] = set()
+    wanted: set[SSAValue] = set()
+    for op in reversed(plans):
+        (result,) = op.results
+        if result in wanted or any(use.operation not in plans for use in result.uses):
+            needed.add(op)
+            wanted.update(plans[op].operands)
+    return needed

@@ -1,0 +1,233 @@
+"""Expands the payload of a loop nest, for one lane or packed."""
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+
+from xdsl.dialects import arith
+from xdsl.ir import Block, Operation, SSAValue
+
+from snitch_isa.instructions import BY_MNEMONIC
+from snitch_lowering.dialects import fpu
+from snitch_lowering.expand.composites import Composites, feeding_roundings
+from snitch_lowering.expand.expander import Expander
+from snitch_lowering.expand.formats import BF16, format_of, vector_type
+from snitch_lowering.expand.rules import NEEDING_TABLE, Plan, lanewise_plan, scalar_plan
+from snitch_lowering.target import Target
+
+_INTEGER_TRIP_CYCLES = 5
+"""An FP instruction with an integer operand or result, and the stall around it."""
+
+_REGION_CYCLES = 20
+_TRIGONOMETRY_CYCLES = 150
+
+_MOST_ESTIMATES = 512
+_estimates: dict[Hashable, float] = {}
+"""Cost models ask about copies of one payload again and again."""
+
+
+@dataclass(frozen=True)
+class Expansion:
+    setup: list[Operation]
+    """Detached ops that depend only on values from outside. They go before the loops."""
+    body: Block
+    """Detached, with the payload's arguments and a copy of its terminator."""
+
+    @property
+    def fp_only(self) -> bool:
+        """Whether the body is straight-line code on FP registers alone."""
+        return all(_is_fp_work(op) for op in self.body.ops if op is not self.body.last_op)
+
+    def discard(self) -> None:
+        """Give up an expansion that will not be inserted, and with it its uses of other values."""
+        self.body.drop_all_references()
+        for op in self.setup:
+            op.drop_all_references()
+
+
+def _is_fp_work(op: Operation) -> bool:
+    values = (*op.operands, *op.results)
+    return op.dialect_name() == "fpu" and all(format_of(v.type) is not None for v in values)
+
+
+def _is_pure(op: Operation) -> bool:
+    return op.dialect_name() in ("arith", "math", "fpu")
+
+
+def _varying(block: Block, uniform: Collection[SSAValue]) -> set[SSAValue]:
+    varying: set[SSAValue] = {argument for argument in block.args if argument not in uniform}
+    for op in block.walk():
+        if not _is_pure(op) or any(operand in varying for operand in op.operands):
+            varying.update(op.results)
+        for region in op.regions:
+            varying.update(argument for inner in region.blocks for argument in inner.args)
+    return varying
+
+
+def _why_not_fp_side(block: Block, varying: set[SSAValue]) -> str | None:
+    """Why the work that is done for each element needs more than FP registers."""
+    composites = Composites(fast_math=False, exact=())
+    for argument in block.args:
+        if argument in varying and argument.first_use and format_of(argument.type) is None:
+            return f"the payload uses a value of type {argument.type}"
+    for op in block.ops:
+        if op is block.last_op:
+            types = [value.type for value in op.operands if format_of(value.type) is None]
+            return f"the payload yields a value of type {types[0]}" if types else None
+        if not _is_pure(op) or (
+            op.results[0] in varying and not (lanewise_plan(op) or composites.plan(op))
+        ):
+            return f"{op.name} needs integer registers"
+    return None
+
+
+def packed_lanes(block: Block) -> int:
+    """How many elements of the payload's float arguments fill a word; 1 if their types differ."""
+    formats = {format_of(argument.type) for argument in block.args} - {None}
+    format = formats.pop() if len(formats) == 1 else None
+    return 1 if format is None else format.word_lanes
+
+
+def why_not_packed(block: Block, lanes: int, uniform: Collection[SSAValue] = ()) -> str | None:
+    """Why `expand_payload` cannot take this many lanes, if it cannot."""
+    if lanes == 1:
+        return None
+    varying = _varying(block, uniform)
+    if (reason := _why_not_fp_side(block, varying)) is not None:
+        return reason
+    assert block.last_op is not None
+    elements = [argument for argument in block.args if argument in varying]
+    for value in (*elements, *block.last_op.operands):
+        if (format := format_of(value.type)) is not None and format.word_lanes != lanes:
+            return f"an operand of type {value.type} does not pack {lanes} to a word"
+    for op in block.ops:
+        formats = {format_of(value.type) for value in (*op.operands, *op.results)}
+        if any(result in varying for result in op.results) and any(
+            format is BF16 or (format is not None and format.word_lanes > lanes)
+            for format in formats
+        ):
+            return f"{op.name} works on a type that does not pack with the operands'"
+    return None
+
+
+def can_pack(block: Block, lanes: int, uniform: Collection[SSAValue] = ()) -> bool:
+    return why_not_packed(block, lanes, uniform) is None
+
+
+def _copy(block: Block, lanes: int, uniform: Collection[SSAValue]) -> Block:
+    """With packed arguments. Its ops do not verify until they are expanded."""
+    copy = Block(
+        arg_types=[
+            argument.type
+            if argument in uniform or format_of(argument.type) is None
+            else vector_type(argument.type, lanes)
+            for argument in block.args
+        ]
+    )
+    values: dict[SSAValue, SSAValue] = dict(zip(block.args, copy.args, strict=True))
+    copy.add_ops([op.clone(values) for op in block.ops])
+    return copy
+
+
+def _hoist(body: Block) -> list[Operation]:
+    setup = []
+    inside: set[SSAValue] = set(body.args)
+    for op in list(body.ops)[:-1]:
+        if isinstance(op, arith.ConstantOp) and op.result.first_use is None:
+            body.erase_op(op)
+        elif _is_pure(op) and not any(operand in inside for operand in op.operands):
+            setup.append(body.detach_op(op))
+        else:
+            inside.update(op.results)
+    return setup
+
+
+def expand_payload(
+    block: Block, lanes: int, target: Target, uniform: Collection[SSAValue] = ()
+) -> Expansion:
+    """A copy of the payload in which float arithmetic is instructions on `lanes` elements at once.
+
+    The `uniform` arguments are the same in every lane and change rarely. They stay scalars, and
+    the work that depends on them alone is kept apart so that the caller can hoist it.
+
+    Conditions are masks in FP registers if that leaves nothing for the integer core. The sine,
+    cosine and tangent need a table in the module, and are left to `ExpandFloatsPass`.
+    """
+    assert can_pack(block, lanes, uniform)
+    body = _copy(block, lanes, uniform)
+    varying = _varying(body, [body.args[arg.index] for arg in block.args if arg in uniform])
+    fp_side = _why_not_fp_side(body, varying) is None
+    assert body.last_op is not None
+    outputs = body.args[len(body.args) - len(body.last_op.operands) :]
+    composites = Composites(target.fast_math, feeding_roundings(body), varying, lanes > 1, outputs)
+
+    def plan(op: Operation) -> Plan | None:
+        if op.name in NEEDING_TABLE or not op.results:
+            return None
+        each_lane = fp_side and op.results[0] in varying
+        return composites.plan(op) or (lanewise_plan(op) if each_lane else scalar_plan(op))
+
+    Expander(target, plan).expand(body, lanes)
+    return Expansion(_hoist(body), body)
+
+
+def _issue_cycles(op: Operation, target: Target) -> int:
+    if isinstance(op, fpu.InstructionOp):
+        row = BY_MNEMONIC[op.mnemonic.data]
+        if row.unit == "fdiv":
+            return target.machine.latency(row.unit)
+        if not _is_fp_work(op):
+            return _INTEGER_TRIP_CYCLES
+        # A destination that is also read must be a copy, unless its value dies here.
+        overwritten = op.sources[-1]
+        dies = overwritten.has_one_use() and not isinstance(overwritten.owner, fpu.BitsOp)
+        return 2 if row.reads_rd and not dies else 1
+    if op.name in NEEDING_TABLE:
+        return _TRIGONOMETRY_CYCLES
+    if op.regions:
+        return _REGION_CYCLES
+    return 0 if op.dialect_name() == "fpu" or not op.results else 1
+
+
+def _outline(block: Block, uniform: Collection[SSAValue]) -> Hashable:
+    """What the cycles of a payload depend on, and not which copy of it this is."""
+    places: dict[SSAValue, int] = {}
+
+    def place(value: SSAValue) -> Hashable:
+        if isinstance(op := value.owner, arith.ConstantOp):
+            return str(op.value)
+        return places.setdefault(value, len(places)), value.type, value in uniform
+
+    ops = [
+        (
+            op.name,
+            *op.properties.values(),
+            *op.attributes.items(),
+            *map(place, (*op.operands, *op.results)),
+        )
+        for op in block.walk()
+    ]
+    return *ops, *map(place, block.args)
+
+
+def estimated_cycles(
+    block: Block, lanes: int, target: Target | None = None, uniform: Collection[SSAValue] = ()
+) -> float:
+    """Cycles for each element, if enough elements are interleaved to hide the latencies."""
+    target = target or Target()
+    key = _outline(block, uniform), lanes, target.fast_math, target.machine
+    if key not in _estimates:
+        if len(_estimates) >= _MOST_ESTIMATES:
+            _estimates.clear()
+        _estimates[key] = _count_cycles(block, lanes, target, uniform)
+    return _estimates[key]
+
+
+def _count_cycles(block: Block, lanes: int, target: Target, uniform: Collection[SSAValue]) -> float:
+    expansion = expand_payload(block, lanes, target, uniform)
+    body = expansion.body
+    varying = _varying(body, [body.args[arg.index] for arg in block.args if arg in uniform])
+    cycles = sum(
+        _issue_cycles(op, target) for op in body.walk() if any(r in varying for r in op.results)
+    )
+    expansion.discard()
+    return max(cycles, 1) / lanes

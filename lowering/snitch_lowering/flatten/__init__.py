@@ -1,0 +1,7 @@
+"""From memrefs to flat form: bare pointers, index arithmetic and `memref_stream.nest`."""
+
+from xdsl.passes import ModulePass
+
+from snitch_lowering.flatten.flatten_memrefs import FlattenMemrefsPass
+
+PASSES: tuple[ModulePass, ...] = (FlattenMemrefsPass(),)

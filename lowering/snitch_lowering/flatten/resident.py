@@ -1,0 +1,48 @@
+"""Room in the TCDM for the operands of a `--resident` kernel."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Operation
+
+from snitch_lowering.dialects.buffers import WORD_BYTES
+from snitch_lowering.errors import CompileError
+from snitch_lowering.flatten.signature import Parameter, Signature
+from snitch_lowering.target import target_of
+
+BANK_ROW_BYTES = 256
+_STAGGER_BYTES = 72
+"""Nine words: operands that are walked in step then keep to different banks."""
+
+
+def resident_offsets(sizes: Sequence[int]) -> list[int]:
+    """Where buffers of these byte sizes start, and then where the last one ends."""
+    offsets: list[int] = []
+    end = 0
+    for position, size in enumerate(sizes):
+        offsets.append(end + (position * _STAGGER_BYTES - end) % BANK_ROW_BYTES)
+        end = offsets[-1] + size
+    return [*offsets, end + -end % BANK_ROW_BYTES]
+
+
+def _room_bytes(parameter: Parameter) -> int | None:
+    """The first element starts a word, also where negative strides put others before it."""
+    if (span := parameter.span) is None:
+        return None
+    lead_bytes = -span[0] * parameter.element_bytes
+    return lead_bytes + -lead_bytes % WORD_BYTES + span[1] * parameter.element_bytes
+
+
+def resident_bytes(function: Operation, signature: Signature) -> int:
+    """Operands of dynamic size get half of the TCDM between them."""
+    usable = target_of(function).machine.scratch_bytes
+    sizes = [_room_bytes(p) for p in signature.arguments if p.kind != "scalar"]
+    sizes += (p.static_bytes for p in signature.results if p.kind != "scalar" and p.span)
+    needed = resident_offsets([size or 0 for size in sizes])[-1]
+    if None in sizes:
+        needed += (usable - needed) // (2 * BANK_ROW_BYTES) * BANK_ROW_BYTES * (needed < usable)
+    if needed > usable:
+        raise CompileError.at(
+            function,
+            f"the operands take {needed:,} B but the TCDM has {usable:,} B; leave out --resident",
+        )
+    return needed

@@ -1,0 +1,90 @@
+"""What a memref is once its type no longer says: a flat buffer, an offset, sizes and strides."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    MemRefType,
+    StridedLayoutAttr,
+)
+from xdsl.ir import Attribute, SSAValue
+
+from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects.buffers import element_type, size_bytes
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.index import IndexBuilder, known
+
+
+@dataclass(frozen=True)
+class View:
+    """Element `i` is `buffer[offset + sum(i[d] * strides[d])]`."""
+
+    buffer: SSAValue
+    offset: Size
+    sizes: tuple[Size, ...]
+    strides: tuple[Size, ...]
+    origin: int = 0
+    """How far the buffer starts behind MLIR's base pointer: the offset that a caller applied."""
+
+    @property
+    def element(self) -> Attribute:
+        return element_type(self.buffer)
+
+    def position(self, build: IndexBuilder, indices: Sequence[Size]) -> Size:
+        return build.add(self.offset, build.dot(indices, self.strides))
+
+
+class Layout(NamedTuple):
+    """What a memref's type fixes; `None` where it does not."""
+
+    offset: int | None
+    strides: tuple[int | None, ...]
+
+
+def is_memref(value: SSAValue) -> bool:
+    return isinstance(value.type, MemRefType)
+
+
+def memref_type(value: SSAValue) -> MemRefType:
+    assert isinstance(value.type, MemRefType)
+    return cast(MemRefType, value.type)
+
+
+def layout_of(type: MemRefType) -> Layout | None:
+    """None for contiguous elements in row-major order, the only other layout of core form."""
+    if isinstance(layout := type.layout, StridedLayoutAttr):
+        return Layout(layout.get_offset(), tuple(layout.get_strides()))
+    return None
+
+
+def mixed(static: Iterable[int | float | None], dynamic: Iterable[SSAValue]) -> tuple[Size, ...]:
+    """MLIR's list of static entries, with an operand in the place of each dynamic one."""
+    values = iter(dynamic)
+    return tuple(
+        known(next(values)) if entry is None or entry == DYNAMIC_INDEX else int(entry)
+        for entry in static
+    )
+
+
+def contiguous_strides(build: IndexBuilder, sizes: Sequence[Size], unit: Size = 1) -> list[Size]:
+    strides = [unit] if sizes else []
+    for size in reversed(sizes[1:]):
+        strides.append(build.mul(strides[-1], size))
+    return strides[::-1]
+
+
+def contiguous(build: IndexBuilder, buffer: SSAValue, sizes: Sequence[Size]) -> View:
+    return View(buffer, 0, tuple(sizes), tuple(contiguous_strides(build, sizes)))
+
+
+def rebased(build: IndexBuilder, buffer: SSAValue, offset: Size, type: Attribute) -> SSAValue:
+    """A buffer of the given type that starts at `buffer[offset]`."""
+    if offset == 0 and buffer.type == type:
+        return buffer
+    start = build.emit(cluster.AddressOfOp(buffer))
+    address = build.add(start, build.mul(offset, size_bytes(element_type(buffer))))
+    return build.emit(cluster.BufferAtOp(build.value(address), type))

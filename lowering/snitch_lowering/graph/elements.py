@@ -1,0 +1,62 @@
+"""Where the element behind an access really comes from."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import BlockArgument, SSAValue
+
+from snitch_lowering.graph.builder import Builder
+from snitch_lowering.graph.indexing import Access, is_expressible, row_major_strides, through_views
+from snitch_lowering.graph.operations import element_of, shape_of
+from snitch_lowering.graph.polynomial import Expr, dot
+from snitch_lowering.graph.structured import Structured
+from snitch_lowering.reference.arrays import to_array, to_attribute
+
+
+def mover_of(builder: Builder, value: SSAValue) -> Structured | None:
+    """The fill, copy, transposition or broadcast that defines `value`."""
+    op = value.owner
+    if not isinstance(op, GenericOp) or op.body.block.first_op is not op.body.block.last_op:
+        return None
+    producer = Structured.of(builder.shapes, op)
+    return producer if producer is not None and producer.only_moves else None
+
+
+def trace(builder: Builder, access: Access, bounds: Sequence[Expr]) -> Access | SSAValue:
+    """Follow an element through views and movers, to a scalar if it is one known value."""
+    while isinstance(access.tensor.type, TensorType):
+        access, _ = through_views(builder.shapes, access, bounds)
+        if (mover := mover_of(builder, access.tensor)) is None:
+            return _listed_element(builder, access) or access
+        (moved,) = mover.yielded
+        if not isinstance(moved, BlockArgument) or moved.block is not mover.payload:
+            return moved
+        source = mover.input_at(moved.index, mover.loops_for(access.indices))
+        if not is_expressible(source.indices, bounds):
+            return access
+        access = source
+    return access.tensor
+
+
+def _listed_element(builder: Builder, access: Access) -> SSAValue | None:
+    op = access.tensor.owner
+    if not isinstance(op, arith.ConstantOp | tensor.FromElementsOp):
+        return None
+    shape = shape_of(access.tensor)
+    pairs = zip(access.indices, shape, strict=True)
+    if not all(isinstance(index, int) and 0 <= index < size for index, size in pairs):
+        return None
+    position = dot(access.indices, row_major_strides(shape))
+    assert isinstance(position, int)
+    if isinstance(op, tensor.FromElementsOp):
+        return op.elements[position]
+    element = to_array(op.value).flat[position]
+    return builder.emit(arith.ConstantOp(to_attribute(element, element_of(access.tensor))))
+
+
+def read_element(builder: Builder, access: Access) -> SSAValue:
+    """The scalar at a position that depends on no loop."""
+    found = trace(builder, access, ())
+    return builder.extract(found.tensor, found.indices) if isinstance(found, Access) else found

@@ -1,0 +1,66 @@
+"""Tell later stages, which see one payload at a time, of roundings in other payloads."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import AnyFloat, ModuleOp, UnitAttr
+from xdsl.dialects.linalg.attrs import IteratorType
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.passes import ModulePass
+
+from snitch_lowering.exactness import EXACT_ATTRIBUTE, ROUNDINGS
+from snitch_lowering.graph.control_flow import slots_of, terminator
+from snitch_lowering.graph.operations import element_of, is_tensor, tensor_functions
+
+
+def _sources(value: SSAValue) -> list[SSAValue]:
+    """What a value is computed from. A reduction may be reordered anyway, so it has none."""
+    if isinstance(value, BlockArgument):
+        op = value.block.parent_op()
+        return [op.operands[value.index]] if isinstance(op, GenericOp) else []
+    assert isinstance(value, OpResult)
+    if not isinstance(op := value.op, GenericOp):
+        return list(op.operands)
+    elementwise = all(kind.data == IteratorType.PARALLEL for kind in op.iterator_types)
+    return [terminator(op.body.block).operands[value.index]] if elementwise else []
+
+
+def _computes(op: Operation) -> bool:
+    return op.name.startswith(("arith.", "math.")) and not isinstance(op, arith.ConstantOp)
+
+
+def _mark(function: Operation) -> None:
+    ops = list(function.walk())
+    carried = {
+        value: slots.sent(slot)
+        for op in ops
+        for slots in slots_of(op)
+        for slot in range(len(slots))
+        for value in slots.received(slot)
+    }
+    pending = [(op.operands[0], op.parent) for op in ops if op.name in ROUNDINGS]
+    seen: set[SSAValue] = set()
+    while pending:
+        value, user_block = pending.pop()
+        if not isinstance(element_of(value) if is_tensor(value) else value.type, AnyFloat):
+            continue
+        op = value.owner
+        if isinstance(op, Operation) and op.parent is not user_block and _computes(op):
+            op.attributes[EXACT_ATTRIBUTE] = UnitAttr()
+        if value not in seen:
+            seen.add(value)
+            block = op.parent if isinstance(op, Operation) else op
+            pending += [(source, block) for source in carried.get(value) or _sources(value)]
+
+
+@dataclass(frozen=True)
+class MarkExactArithmeticPass(ModulePass):
+    """A quantized result then does not depend on whether its producers were fused."""
+
+    name = "mark-exact-arithmetic"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in tensor_functions(op):
+            _mark(function)

@@ -1,0 +1,136 @@
+"""What the passes on tensors ask of any op, type or module."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import cast
+
+from xdsl.dialects import func, tensor
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    MemRefType,
+    ModuleOp,
+    TensorType,
+)
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from snitch_lowering.graph.control_flow import CONTROL_FLOW, blocks_of
+
+SMALL_ELEMENTS = 16
+"""Work on tensors up to this size is scalar code, not a dispatch."""
+
+RESHAPES = (tensor.CollapseShapeOp, tensor.ExpandShapeOp, tensor.CastOp)
+VIEWS = (*RESHAPES, tensor.ExtractSliceOp)
+
+_PURE_DIALECTS = ("arith.", "math.", "tensor.", "affine.apply", "linalg.index")
+_STRUCTURE = {"scf.for", "scf.if", "scf.while", "scf.yield", "scf.condition", "linalg.yield"}
+_READS = {
+    "memref.alloc",
+    "memref.dim",
+    "memref.get_global",
+    "memref.load",
+    "memref.reinterpret_cast",
+    "ml_program.global_load",
+    "ml_program.global_load_const",
+}
+
+
+def is_tensor(value: SSAValue) -> bool:
+    return isinstance(value.type, TensorType)
+
+
+def _shaped(value: SSAValue) -> TensorType[Attribute] | MemRefType:
+    assert isinstance(value.type, TensorType | MemRefType)
+    return cast(TensorType[Attribute] | MemRefType, value.type)
+
+
+def shape_of(value: SSAValue) -> tuple[int, ...]:
+    """The shape in the type of a tensor or memref, with DYNAMIC_INDEX for a `?`."""
+    return _shaped(value).get_shape()
+
+
+def element_of(value: SSAValue) -> Attribute:
+    return _shaped(value).element_type
+
+
+def element_count(value: SSAValue) -> int | None:
+    shape = shape_of(value)
+    return None if DYNAMIC_INDEX in shape else prod(shape)
+
+
+def is_small(value: SSAValue) -> bool:
+    return (count := element_count(value)) is not None and count <= SMALL_ELEMENTS
+
+
+def is_tensor_generic(op: object) -> bool:
+    return isinstance(op, GenericOp) and bool(op.results)
+
+
+def is_pure(op: Operation) -> bool:
+    """The op itself, whatever its regions hold, neither touches memory nor ends the run."""
+    return op.name.startswith(_PURE_DIALECTS) or op.name in _STRUCTURE or is_tensor_generic(op)
+
+
+def is_removable(op: Operation) -> bool:
+    """The op itself, whatever its regions hold, matters only through its results."""
+    return is_pure(op) or op.name in _READS
+
+
+def is_deeply_pure(op: Operation) -> bool:
+    return all(map(is_pure, op.walk())) if op.regions else is_pure(op)
+
+
+def tensor_functions(module: ModuleOp) -> list[func.FuncOp]:
+    """The functions that the passes on tensors have any work in."""
+
+    def has_tensors(function: func.FuncOp) -> bool:
+        arguments = (value for block in blocks_of(function) for value in block.args)
+        results = (value for op in function.walk() for value in op.results)
+        return any(map(is_tensor, arguments)) or any(map(is_tensor, results))
+
+    return [op for op in module.ops if isinstance(op, func.FuncOp) and has_tensors(op)]
+
+
+def code_blocks(op: Operation) -> Iterator[Block]:
+    """The blocks of a function and of its control flow, outermost first, without payloads."""
+    for block in blocks_of(op):
+        yield block
+        for inner in list(block.ops):
+            if isinstance(inner, CONTROL_FLOW):
+                yield from code_blocks(inner)
+
+
+def code_ops(op: Operation) -> list[Operation]:
+    """The ops outside payloads in program order, each before those in its regions."""
+    found: list[Operation] = []
+    for block in blocks_of(op):
+        for inner in block.ops:
+            found.append(inner)
+            if isinstance(inner, CONTROL_FLOW):
+                found += code_ops(inner)
+    return found
+
+
+def used_values(op: Operation) -> list[SSAValue]:
+    """The operands of `op`, and what its regions use from outside."""
+    if not op.regions:
+        return list(op.operands)
+    inside: set[Operation | Block] = {*op.walk(), *op.walk_blocks()}
+    used = (value for inner in op.walk() for value in inner.operands)
+    return list(dict.fromkeys(value for value in used if value.owner not in inside))
+
+
+def under_views(value: SSAValue) -> SSAValue:
+    while isinstance(value.owner, VIEWS):
+        value = value.owner.operands[0]
+    return value
+
+
+def block_of(value: SSAValue) -> Block | None:
+    return value.owner if isinstance(value.owner, Block) else value.owner.parent
+
+
+def erase(op: Operation) -> None:
+    """Erase an op whose remaining users, if it has any, are about to be erased too."""
+    Rewriter.erase_op(op, safe_erase=False)

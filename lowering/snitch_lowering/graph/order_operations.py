@@ -1,0 +1,91 @@
+"""Put the generics that could share a dispatch next to each other."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import cf, tensor
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+from xdsl.passes import ModulePass
+
+from snitch_lowering.graph.clean_up import remove_dead_code
+from snitch_lowering.graph.operations import (
+    VIEWS,
+    code_blocks,
+    is_pure,
+    is_tensor,
+    tensor_functions,
+    used_values,
+)
+from snitch_lowering.graph.shapes import Shapes
+from snitch_lowering.graph.structured import Structured
+
+_START = -1
+
+
+def _is_anchor(op: Operation, shapes: Shapes) -> bool:
+    """Reductions, control flow and accesses to memory keep their order. The rest moves."""
+    if (generic := Structured.of(shapes, op)) is not None:
+        outputs = range(len(generic.outputs))
+        return generic.touches_memory or not all(map(generic.overwrites, outputs))
+    return bool(op.regions) or not (is_pure(op) or isinstance(op, cf.AssertOp))
+
+
+def _order_block(block: Block, shapes: Shapes) -> None:
+    """Each op gets the position of an anchor; ops of one position stay in their order."""
+    ops = list(block.ops)[:-1]
+    positions: dict[Operation, int] = {}
+    producers: dict[Operation, list[Operation]] = {}
+    fed: set[Operation] = set()
+    last_effect = last_check = _START
+    for index, op in enumerate(ops):
+        owners = (value.owner for value in used_values(op))
+        producers[op] = [o for o in owners if isinstance(o, Operation) and o in positions]
+        position = max((positions[producer] for producer in producers[op]), default=_START)
+        if _is_anchor(op, shapes):
+            position = index
+            fed.add(op)
+        elif isinstance(op, cf.AssertOp):
+            position = max(position, last_effect)
+        elif any(map(is_tensor, (*op.operands, *op.results))) and not isinstance(op, tensor.DimOp):
+            position = max(position, last_check)
+            if any(p in fed and any(map(is_tensor, p.results)) for p in producers[op]):
+                fed.add(op)
+        positions[op] = position
+        effects = [inner for inner in op.walk() if not is_pure(inner)]
+        if effects and (op in fed or not op.regions):
+            last_effect = max(last_effect, position)
+            if any(isinstance(inner, cf.AssertOp) for inner in effects):
+                last_check = max(last_check, position)
+
+    first_use: dict[Operation, int] = {}
+    for op in reversed(ops):
+        waits = op not in fed or isinstance(op, VIEWS)
+        if waits and op.results and all(map(is_tensor, op.results)):
+            positions[op] = first_use.get(op, len(ops))
+        for producer in producers[op]:
+            first_use[producer] = min(first_use.get(producer, len(ops)), positions[op])
+
+    end = block.last_op
+    assert end is not None
+    for op in sorted(ops, key=positions.__getitem__):
+        op.detach()
+        block.insert_op_before(op, end)
+
+
+@dataclass(frozen=True)
+class OrderOperationsPass(ModulePass):
+    """Scalar code and checks go as early as they can, and so does the epilogue of a reduction.
+
+    Fills, and other work on arguments and constants alone, wait until their first use.
+    """
+
+    name = "order-operations"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in tensor_functions(op):
+            shapes = Shapes()
+            shapes.survey(function)
+            for block in list(code_blocks(function)):
+                _order_block(block, shapes)
+            remove_dead_code(function)

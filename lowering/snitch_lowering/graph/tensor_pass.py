@@ -1,0 +1,24 @@
+"""What every pass on tensors does before and after its own work."""
+
+from abc import abstractmethod
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from snitch_lowering.graph.clean_up import clean_up
+from snitch_lowering.graph.operations import tensor_functions
+from snitch_lowering.graph.shapes import Shapes
+
+
+class TensorPass(ModulePass):
+    """Rewrites each function that has tensors. It may leave dead and repeated ops behind."""
+
+    @abstractmethod
+    def rewrite(self, function: func.FuncOp, shapes: Shapes) -> None: ...
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in tensor_functions(op):
+            self.rewrite(function, Shapes())
+            clean_up(function)

@@ -1,0 +1,60 @@
+"""Loops that carry values, and versions of code for what only the run will tell."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.index import INDEX, Condition, IndexBuilder
+
+Carried = list[SSAValue]
+
+
+def counted_loop(
+    build: IndexBuilder, trips: Size, carried: Carried, body: Callable[[Size, Carried], Carried]
+) -> tuple[Carried, scf.ForOp | None]:
+    """Run `body` for each index below `trips`. No loop is made for fewer than two known trips."""
+    if trips in (0, 1):
+        return (body(0, carried) if trips else carried), None
+    block = Block(arg_types=[INDEX, *(value.type for value in carried)])
+    limits = (build.value(limit) for limit in (0, trips, 1))
+    loop = build.insert(scf.ForOp(next(limits), next(limits), next(limits), carried, block))
+    with build.at(InsertPoint.at_end(block)):
+        build.insert(scf.YieldOp(*body(block.args[0], list(block.args[1:]))))
+    return list(loop.results), loop
+
+
+def either(
+    build: IndexBuilder,
+    condition: Condition,
+    then: Callable[[], Carried | None],
+    otherwise: Callable[[], Carried | None],
+) -> Carried:
+    """Build both sides of a branch, or the only one that can run. They may give results."""
+    if isinstance(condition, bool):
+        return (then() if condition else otherwise()) or []
+    # The branch goes in first, so that its sides are built inside the module.
+    sides = (Block(), Block())
+    draft = build.insert(scf.IfOp(condition, [], Region(sides[0]), Region(sides[1])))
+    results: Carried = []
+    for block, side in zip(sides, (then, otherwise), strict=True):
+        with build.at(InsertPoint.at_end(block)):
+            results = side() or []
+            build.insert(scf.YieldOp(*results))
+    if not results:
+        return []
+    first, second = (draft.detach_region(region) for region in draft.regions)
+    draft.detach()
+    draft.erase()
+    return list(build.insert(scf.IfOp(condition, [r.type for r in results], first, second)).results)
+
+
+def switch(
+    build: IndexBuilder, size: Size, values: Sequence[int], case: Callable[[int], Carried | None]
+) -> Carried:
+    """Build `case` for each of the values that `size` can have."""
+    first, *others = values
+    matches = build.equal(size, first) if others else True
+    return either(build, matches, lambda: case(first), lambda: switch(build, size, others, case))

@@ -1,0 +1,292 @@
+"""Writing out a schedule: loops, and the program's instructions interleaved op by op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from snitch_lowering.dialects import fpu, stream
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.index import INDEX, IndexBuilder, facts
+from snitch_lowering.kernel import lanes
+from snitch_lowering.kernel.accumulators import Accumulator, Row, product_for
+from snitch_lowering.kernel.control import Carried, counted_loop, switch
+from snitch_lowering.kernel.jobs import Role
+from snitch_lowering.kernel.nan_watch import apply_watches, watch_of
+from snitch_lowering.kernel.possible_values import possible_values
+from snitch_lowering.kernel.pressure import in_fp_register
+from snitch_lowering.kernel.program import is_fp_work, issue_slots
+from snitch_lowering.kernel.schedule import Schedule
+from snitch_lowering.kernel.scopes import is_pure
+from snitch_lowering.kernel.sweeps import Sweep
+from snitch_lowering.kernel.transfers import Transfers
+
+Positions = Mapping[int, Size]
+"""Where the first chain of each argument is."""
+
+UNROLLED_SLOTS = 32
+"""A loop that the core must run is unrolled to about this many instructions."""
+
+
+class Emitter:
+    """What the loops carry is a flat list: for each accumulator, for each copy, a row."""
+
+    def __init__(self, build: IndexBuilder, schedule: Schedule, starts: Mapping[int, SSAValue]):
+        self.build, self.schedule, self.starts = build, schedule, starts
+        self.program = schedule.program
+        self.transfers = Transfers(build, schedule)
+        self.values: dict[SSAValue, list[Row]] = {}
+        """The latest copies of each value of the program. A list of one stands for all."""
+        self.accumulators: list[Accumulator] = []
+        self.used_frep = False
+
+    def emit(self) -> None:
+        self.transfers.configure()
+        self._enter(0, self.schedule.space.offsets, [])
+
+    def emit_swept(self, sweep: Sweep) -> None:
+        """The nest is a single block of chains, of which only the steps are in the sweep's loop."""
+        build, nest = self.build, self.program.payload.nest
+        outputs = self.program.payload.outputs
+        positions = {a: access.offset for a, access in zip(outputs, nest.outputs, strict=True)}
+        with build.at(InsertPoint.before(sweep.loop)):
+            begun = self._begin(positions)
+        self.transfers.configure()
+        left = sweep.carry(begun, partial(self._enter, 0, self.schedule.space.offsets))
+        with build.at(InsertPoint.after(sweep.loop)):
+            self._end(positions, left)
+
+    def _moved(self, positions: Positions, strides: Positions, steps: Size) -> Positions:
+        build = self.build
+        moved = {a: build.add(positions[a], build.mul(steps, s)) for a, s in strides.items()}
+        return {**positions, **moved}
+
+    def _enter(self, level: int, positions: Positions, carried: Carried) -> Carried:
+        """Everything inside the loops before `level`."""
+        schedule = self.schedule
+        depth = schedule.levels[level].outside
+        self.transfers.launch(depth, positions)
+        self._run(depth, [positions])
+        if depth != schedule.block_depth or not schedule.accumulators or schedule.swept:
+            return self._loop(level, positions, carried)
+        self._end(positions, self._loop(level, positions, self._begin(positions)))
+        return []
+
+    def _begin(self, positions: Positions) -> Carried:
+        build, schedule = self.build, self.schedule
+        self.accumulators = [
+            Accumulator(build, schedule, a, self.starts.get(a), partial(self._old, a, positions))
+            for a in schedule.accumulators
+        ]
+        return [value for one in self.accumulators for row in one.begin() for value in row]
+
+    def _end(self, positions: Positions, carried: Carried) -> None:
+        held = zip(self.accumulators, self._rows(carried), strict=True)
+        results = {accumulator.argument: accumulator.end(rows) for accumulator, rows in held}
+        for watch, output in self.program.payload.watches.items():
+            results[output] = apply_watches(self.build, results[output], results.pop(watch))
+        for output, row in results.items():
+            self._deliver(output, positions, row)
+
+    def _rows(self, carried: Carried) -> list[list[Row]]:
+        values, schedule = iter(carried), self.schedule
+        return [
+            [[next(values) for _ in range(schedule.chains)] for _ in range(schedule.copies)]
+            for _ in self.accumulators
+        ]
+
+    def _loop(self, level: int, positions: Positions, carried: Carried) -> Carried:
+        loop = self.schedule.levels[level].loop
+        if level + 1 == len(self.schedule.levels):
+            return self._innermost(positions, carried)
+
+        def body(index: Size, values: Carried) -> Carried:
+            return self._enter(level + 1, self._moved(positions, loop.strides, index), values)
+
+        return self._repeat(loop.bound, carried, body)
+
+    def _peeled(self, least_trips: int) -> tuple[int, int]:
+        """How many iterations run before the innermost loop, and after it, to save moves."""
+        schedule, room = self.schedule, self.schedule.machine.frep_depth
+        if schedule.levels[-1].outside != schedule.block_depth or 2 * schedule.body_slots > room:
+            return 0, 0
+        starts_in_step = any(one.starts_in_step for one in self.accumulators)
+        if schedule.swept:
+            # A plain step hides the gap between two FREPs, if it fits the sequencer's buffer
+            # together with the end of one block and the start of the next.
+            rows = 5 if self.program.packing.across else 3
+            starts_in_step = rows * schedule.body_slots < room
+        first = schedule.copies if starts_in_step and least_trips >= schedule.copies else 0
+        pushed = [one for one in self.accumulators if self.transfers.streams(one.argument, True)]
+        return first, int(least_trips > first and any(one.ends_in_step for one in pushed))
+
+    def _innermost(self, positions: Positions, carried: Carried) -> Carried:
+        """A first step, whole groups of copies, the iterations left over, and a last step."""
+        build, schedule = self.build, self.schedule
+        level, copies = schedule.levels[-1], schedule.copies
+        trips = level.loop.bound
+
+        def steps(first: Size, count: int, values: Carried) -> Carried:
+            for done in range(0, count, copies):
+                indices = (build.add(first, i) for i in range(done, min(count, done + copies)))
+                places = [self._moved(positions, level.loop.strides, i) for i in indices]
+                values = self._step(places, values)
+            return values
+
+        first, last = self._peeled(facts(trips).least)
+        group = copies
+        if not schedule.fp_only and copies == 1 and schedule.width.most > 1:
+            group = max(1, min(UNROLLED_SLOTS // schedule.body_slots, 8, facts(trips).most))
+        middle = build.sub(trips, first + last)
+        groups, left = build.div(middle, group), build.rem(middle, group)
+        carried = steps(0, first, carried)
+        carried = self._repeat(
+            groups, carried, lambda i, v: steps(build.add(build.mul(i, group), first), group, v)
+        )
+        done = build.add(build.mul(groups, group), first)
+        counts = {(n - first - last) % group for n in possible_values(trips) or range(group)}
+        if isinstance(left, int):
+            counts = {left}
+        if len(counts - {0}) <= 1 or (copies > 1 and len(counts) <= 4):
+            carried = switch(build, left, sorted(counts), partial(steps, done, values=carried))
+        else:
+            carried = self._repeat(left, carried, lambda i, v: steps(build.add(done, i), 1, v))
+        return steps(build.sub(trips, 1), last, carried)
+
+    def _repeat(
+        self, trips: Size, carried: Carried, body: Callable[[Size, Carried], Carried]
+    ) -> Carried:
+        """A loop that is an FREP if it can be, or several if it is too long for one."""
+        build, machine = self.build, self.schedule.machine
+        carried, loop = counted_loop(build, trips, carried, body)
+        if loop is None or not self._fits_frep(loop):
+            return carried
+        loop.attributes[stream.FREP_ATTRIBUTE] = UnitAttr()
+        self.used_frep = True
+        limit = machine.frep_max_trips
+        if facts(trips).most <= limit:
+            return carried
+
+        def chunk(index: Size, values: Carried) -> Carried:
+            left = build.sub(trips, build.mul(index, limit))
+            count = build.value(build.assume(build.min(left, limit), 1, limit))
+            loop.detach()
+            loop.operands = [loop.lb, count, loop.step, *values]
+            return list(build.insert(loop).results)
+
+        return counted_loop(build, build.ceil_div(trips, limit), list(loop.iter_args), chunk)[0]
+
+    def _fits_frep(self, loop: scf.ForOp) -> bool:
+        """Positions are ignored: if one is used, then by an op that is no FP work."""
+        ops = [op for op in loop.body.block.ops if not _is_transfer_or_position(op)]
+        fp_only = all(map(is_fp_work, ops)) and all(map(in_fp_register, loop.results))
+        return fp_only and sum(map(issue_slots, ops)) <= self.schedule.machine.frep_depth
+
+    def _step(self, copies: list[Positions], carried: Carried) -> Carried:
+        """Iterations of the innermost loop, side by side."""
+        arguments, rows = self.program.block.args, self._rows(carried)
+        for accumulator, held in zip(self.accumulators, rows, strict=True):
+            self.values[arguments[accumulator.argument]] = held
+        self._run(self.schedule.innermost.depth, copies)
+        results = {
+            output: [self._row(value, copy) for copy in range(len(copies))]
+            for output, value in self.program.results.items()
+        }
+        for output, new in results.items():
+            if output not in self.schedule.accumulators:
+                for positions, row in zip(copies, new, strict=True):
+                    self._deliver(output, positions, row)
+        for accumulator, held in zip(self.accumulators, rows, strict=True):
+            held[: len(copies)] = results[accumulator.argument]
+        return [value for held in rows for row in held for value in row]
+
+    def _row(self, value: SSAValue, copy: int) -> Row:
+        return [self._copy_of(value, copy, chain) for chain in range(self.schedule.chains)]
+
+    def _copy_of(self, value: SSAValue, copy: int, chain: int) -> SSAValue:
+        if (rows := self.values.get(value)) is None:
+            return value
+        row = rows[copy % len(rows)]
+        return row[chain % len(row)]
+
+    def _run(self, depth: int, copies: list[Positions]) -> None:
+        """The part of the program that belongs at `depth`. Operands arrive as late as they can."""
+        schedule, program = self.schedule, self.program
+        due: dict[SSAValue, int] = {
+            program.block.args[a]: a
+            for a in program.read
+            if schedule.fetched[a].depth == depth and a not in schedule.accumulators
+        }
+        roles = dict.fromkeys(due, Role.MAIN)
+
+        def fetch(values: list[SSAValue]) -> None:
+            for value in values:
+                a, role = due.pop(value), roles[value]
+                if role is Role.MAIN and self.transfers.streams(a, False, Role.SECOND_USER):
+                    due[value], roles[value] = a, Role.SECOND_USER
+                chains = range(schedule.chains if schedule.fetched[a].chained else 1)
+                self.values[value] = [
+                    [self._fetch(a, positions, chain, value.type, role) for chain in chains]
+                    for positions in copies
+                ]
+
+        if program.payload.opaque:
+            fetch(list(due))
+        for op, place in schedule.places.items():
+            if place.depth == depth:
+                fetch([value for value in dict.fromkeys(program.sources[op]) if value in due])
+                chains = range(schedule.chains if place.chained else 1)
+                clones = [[self._clone(op, s, u) for u in chains] for s in range(len(copies))]
+                for index, result in enumerate(op.results):
+                    self.values[result] = [[one.results[index] for one in row] for row in clones]
+        fetch(list(due))
+
+    def _clone(self, op: Operation, copy: int, chain: int) -> Operation:
+        used = {value: self._copy_of(value, copy, chain) for value in self.program.sources[op]}
+        if isinstance(op, fpu.InstructionOp) and (product := product_for(op.mnemonic.data)):
+            *factors, addend = (used[value] for value in op.operands)
+            if any(addend is one.identity for one in self.accumulators):
+                return self.build.insert(fpu.InstructionOp(product, factors, op.result.type))
+        return self.build.insert(op.clone(used) if op.regions else op.clone_without_regions(used))
+
+    def _fetch(
+        self,
+        argument: int,
+        positions: Positions,
+        chain: int,
+        wanted: Attribute,
+        role: Role = Role.MAIN,
+    ) -> SSAValue:
+        if self.transfers.streams(argument, False):
+            return self.transfers.pop(argument, chain, wanted, role)
+        position = self.transfers.position(argument, positions, chain)
+        return self.transfers.load(argument, position, wanted)
+
+    def _old(self, output: int, positions: Positions) -> Row:
+        program = self.program
+        block = program.payload.block if program.packing.across else program.block
+        wanted = block.args[output].type
+        row = [self._fetch(output, positions, u, wanted) for u in range(self.schedule.chains)]
+        return [watch_of(self.build, v) for v in row] if output in program.payload.watches else row
+
+    def _deliver(self, output: int, positions: Positions, row: Row) -> None:
+        if not self.transfers.streams(output, True):
+            for chain, value in enumerate(row):
+                position = self.transfers.position(output, positions, chain)
+                self.transfers.store(output, position, value)
+            return
+        if output in self.schedule.paired:
+            pairs = zip(row[::2], row[1::2], strict=True)
+            row = [lanes.instruction(self.build, "vfcpka.s.s", lanes.PAIR, *pair) for pair in pairs]
+        for value in row:
+            self.transfers.push(output, value)
+
+
+def _is_transfer_or_position(op: Operation) -> bool:
+    transfers = isinstance(op, stream.PopOp | stream.PushOp | scf.YieldOp)
+    return transfers or (is_pure(op) and op.result_types == (INDEX,))

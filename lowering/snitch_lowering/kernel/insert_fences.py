@@ -1,0 +1,227 @@
+"""Making one hart's accesses appear in program order, with as few waits as that takes.
+
+The core runs ahead of its FPU and of the movers, and nothing orders their accesses
+(docs/hardware.md#fences). A forward analysis keeps what may still be under way, and waits for it
+only where the next access, barrier or return could tell.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects import func, memref, scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from snitch_isa.machine import Machine
+from snitch_lowering.dialects import cluster, stream
+from snitch_lowering.dialects.buffers import in_tcdm
+from snitch_lowering.index import IndexBuilder
+from snitch_lowering.kernel.pressure import in_fp_register
+
+
+class Activity(NamedTuple):
+    kind: str
+    mover: int = -1
+
+
+Pending = frozenset[Activity]
+
+NOTHING: Pending = frozenset()
+ACCESS = Activity("load or store")
+TCDM_LOAD = Activity("load from the TCDM")
+TCDM_STORE = Activity("store to the TCDM")
+CALLER_STORE = Activity("store of the caller")
+INTEGER_STORE = Activity("integer store")
+QUEUED_PUSH = Activity("push that has not issued")
+POPS = tuple(Activity("pop that has not issued", mover) for mover in range(Machine.streams))
+WRITES = tuple(Activity("write job", mover) for mover in range(Machine.streams))
+
+BY_FENCE: Pending = frozenset((ACCESS, TCDM_LOAD, TCDM_STORE, CALLER_STORE, INTEGER_STORE))
+BY_FPU_FENCE: Pending = frozenset((QUEUED_PUSH, *POPS))
+EVERYTHING: Pending = BY_FENCE | BY_FPU_FENCE | frozenset(WRITES)
+OWN_WORK: Pending = EVERYTHING - {CALLER_STORE}
+
+OFFLOAD_CHANNEL_DEPTH = 2
+"""Instructions on their way from the core to the FPU and the movers (docs/hardware.md#frep)."""
+
+
+class Effect(NamedTuple):
+    waits_for: Pending = NOTHING
+    starts: Pending = NOTHING
+
+
+def _access_effect(op: memref.LoadOp | memref.StoreOp) -> Effect:
+    stores = isinstance(op, memref.StoreOp)
+    integer = not in_fp_register(op.value if isinstance(op, memref.StoreOp) else op.res)
+    # The core orders an integer access after FP ones, but not the other way round.
+    waits_for, starts = set[Activity]() if integer else {INTEGER_STORE}, {ACCESS}
+    if stores and integer:
+        starts.add(INTEGER_STORE)
+    if in_tcdm(op.memref):
+        waits_for.update(WRITES, POPS if stores and integer else ())
+        starts.add(TCDM_STORE if stores else TCDM_LOAD)
+    return Effect(frozenset(waits_for), frozenset(starts))
+
+
+def _since_handover(op: Operation) -> list[Operation]:
+    """The latest handover before `op` in its block and the ops since, if there is one."""
+    between: list[Operation] = []
+    previous = op.prev_op
+    while previous is not None and not isinstance(previous, cluster.BarrierOp):
+        if isinstance(previous, cluster.HandoverOp):
+            return [previous, *between]
+        between.append(previous)
+        previous = previous.prev_op
+    return []
+
+
+def _launch_effect(op: stream.ConfigureOp) -> Effect:
+    mover = op.mover.value.data
+    if op.register.value.data < stream.LAUNCH_WRITE:
+        # What is handed over, the harts only read.
+        stores = () if _since_handover(op) else (TCDM_STORE, CALLER_STORE)
+        return Effect(frozenset((*stores, *WRITES)), frozenset([POPS[mover]]))
+    # A mover keeps its own jobs in order, once results of unequal latency cannot race to it.
+    others = (write for write in WRITES if write.mover != mover)
+    waits_for = frozenset((TCDM_LOAD, TCDM_STORE, CALLER_STORE, QUEUED_PUSH, POPS[mover], *others))
+    return Effect(waits_for, frozenset((QUEUED_PUSH, WRITES[mover])))
+
+
+def _own_effect(op: Operation) -> Effect:
+    match op:
+        case memref.LoadOp() | memref.StoreOp():
+            return _access_effect(op)
+        case stream.ConfigureOp() if op.launches:
+            return _launch_effect(op)
+        case stream.ConfigureOp() if op.register.value.data == stream.REPEAT:
+            mover = op.mover.value.data
+            return Effect(frozenset(POPS if mover == stream.ALL_MOVERS else [POPS[mover]]))
+        case cluster.HandoverOp() if op.release is not None:
+            return Effect(frozenset((TCDM_LOAD, *POPS)))
+        case cluster.MarkOp():
+            return Effect(OWN_WORK if op.symbol.data.startswith(cluster.END_MARK) else NOTHING)
+        case func.ReturnOp():
+            return Effect(OWN_WORK)
+        case cluster.BarrierOp() | cluster.DmaStartOp() | func.CallOp():
+            return Effect(EVERYTHING)
+        case _:
+            return Effect()
+
+
+class _Fencer:
+    def __init__(self) -> None:
+        self._effects: dict[Operation, Effect] = {}
+
+    def effect(self, op: Operation) -> Effect:
+        """For an op with regions: all that it may wait for, and all that it may leave under way."""
+        if not op.regions:
+            return _own_effect(op)
+        if op not in self._effects:
+            waits_for, starts = NOTHING, NOTHING
+            for block in (block for region in op.regions for block in region.blocks):
+                left = NOTHING
+                for inner in block.ops:
+                    effect = self.effect(inner)
+                    waits_for |= effect.waits_for
+                    left = NOTHING if isinstance(inner, cluster.BarrierOp) else left | effect.starts
+                starts |= left
+            self._effects[op] = Effect(waits_for, starts)
+        return self._effects[op]
+
+    def run(self, block: Block, pending: Pending) -> Pending:
+        for op in list(block.ops):
+            waits_for, starts = self.effect(op)
+            before = InsertPoint.before(op)
+            if isinstance(op, scf.IfOp):
+                sides = [self.run(r.block, pending) if r.blocks else pending for r in op.regions]
+                pending = NOTHING.union(*sides)
+            elif isinstance(op, stream.SectionOp):
+                pending = _wait(before, pending, waits_for)
+                _guard_repeats(op.body.block, pending)
+                pending |= starts
+                Rewriter.inline_block(op.body.block, before)
+                Rewriter.erase_op(op)
+            elif op.regions:
+                # Wait once, before the loop, for what the loop does not start again.
+                pending = _wait(before, pending, waits_for - starts) | starts
+                for region in op.regions:
+                    self.run(region.block, pending)
+            elif isinstance(op, cluster.HandoverOp) and op.release is not None:
+                pending = _release(op, pending, waits_for)
+            elif isinstance(op, stream.DisableOp):
+                # No hart that goes on from here is known to have movers to ask.
+                pending = _wait(before, pending, BY_FPU_FENCE)
+                pending = _wait(InsertPoint.after(op), pending, frozenset(WRITES))
+            else:
+                pending = _wait(before, pending, waits_for) | starts
+        return pending
+
+
+def _wait(point: InsertPoint, pending: Pending, wanted: Pending) -> Pending:
+    """Insert the waits that end what is both pending and wanted. Gives what is still pending."""
+    due = pending & wanted
+    writes = [write for write in WRITES if write in due]
+    waits: list[Operation] = []
+    # A mover's status tells of its running job, which is the last one once the FPU has caught up.
+    if due & BY_FPU_FENCE or (writes and QUEUED_PUSH in pending):
+        waits.append(stream.FpuFenceOp())
+        pending -= BY_FPU_FENCE
+    if due & BY_FENCE:
+        # Loads are long done when the FPU is; only stores make the core wait here.
+        waits.insert(len(waits) if TCDM_STORE in pending else 0, cluster.FenceOp())
+        pending -= BY_FENCE
+    waits += [stream.WaitOp(write.mover) for write in writes]
+    if waits:
+        Rewriter.insert_op(waits, point)
+    return pending.difference(writes)
+
+
+def _release(handover: Operation, pending: Pending, waits_for: Pending) -> Pending:
+    """Wait until all but the latest nest have read their inputs, and let the FPU run on.
+
+    A mover takes no setting while a job waits in it, so once it has taken one, only its latest job
+    can be unfinished. The core knows that when it has sent more than the offload channel holds.
+    """
+    launches = [op for op in _since_handover(handover) if isinstance(op, stream.ConfigureOp)]
+    latest = NOTHING.union(*(_own_effect(op).starts for op in launches))
+    point = InsertPoint.before(handover)
+    pending = _wait(point, pending, waits_for - latest)
+    if pending & waits_for:
+        build = IndexBuilder(point)
+        for _ in range(OFFLOAD_CHANNEL_DEPTH + 1):
+            build.insert(stream.ConfigureOp(stream.ALL_MOVERS, stream.INDEX_FORMAT, build.value(0)))
+    return pending
+
+
+def _guard_repeats(block: Block, pending: Pending) -> Pending:
+    """Inside a section only a new repeat count waits: it would apply to words already fetched."""
+    for op in list(block.ops):
+        if isinstance(op, scf.IfOp):
+            sides = [_guard_repeats(r.block, pending) if r.blocks else pending for r in op.regions]
+            pending = NOTHING.union(*sides)
+        for inner in op.walk() if not isinstance(op, scf.IfOp) else ():
+            if isinstance(inner, stream.ConfigureOp):
+                waits_for, starts = _own_effect(inner)
+                if not inner.launches:
+                    pending = _wait(InsertPoint.before(inner), pending, waits_for)
+                pending |= starts
+    return pending
+
+
+@dataclass(frozen=True)
+class InsertFencesPass(ModulePass):
+    """Order sections, scalar accesses, barriers and the return, and dissolve the sections."""
+
+    name = "insert-fences"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in op.ops:
+            if isinstance(function, func.FuncOp) and function.body.blocks:
+                _Fencer().run(function.body.block, frozenset([CALLER_STORE]))
+        for handover in [inner for inner in op.walk() if isinstance(inner, cluster.HandoverOp)]:
+            Rewriter.replace_op(handover, cluster.BarrierOp())

@@ -1,0 +1,213 @@
+"""Finding independent chains of work, enough to hide the FPU's latency.
+
+The iterations of a parallel loop can run side by side inside a reduction, as *chains*. Failing
+that, consecutive iterations of the innermost loop do, as *copies*: for a reduction each copy has a
+partial result of its own. Copies leave the order of every stream as it is; chains change it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from snitch_isa.machine import Machine
+from snitch_lowering.dialects.buffers import in_tcdm
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.index import IndexBuilder, facts
+from snitch_lowering.kernel.dependences import accumulated, can_reorder
+from snitch_lowering.kernel.pressure import in_fp_register
+from snitch_lowering.kernel.program import Program, issue_slots
+from snitch_lowering.kernel.space import Loop, Space, nominal_trips
+from snitch_lowering.sizes import nominal
+
+FP_REGISTERS = 29
+"""Those that are not streams."""
+PEAK_FP_VALUES = 48
+"""What all chains together may hold for a moment, some of it spilled."""
+INTEGER_REGISTERS = 14
+"""Roughly those that pointers and counters leave."""
+MOST_BODY_SLOTS = 2400
+"""A longer loop body would crowd the shared instruction cache, and take long to compile."""
+SEGMENT_CYCLES = 25
+"""To change the number of chains: a fence, new stream jobs and cold code."""
+CONFLICT_CYCLES = 1 / 16
+"""Lost to bank conflicts for each word that a stream fetches."""
+MOST_DOUBLED_SLOTS = 48
+"""A plain loop gets twice the copies that it needs if its body is then no longer than this."""
+
+NO_CHAINS = Loop(1, {})
+
+
+@dataclass(frozen=True)
+class Width:
+    """How many copies of a program can be side by side."""
+
+    enough: int
+    """Hide the latency."""
+    most: int
+    """Fit the registers, or nearly."""
+    roomy: int
+    """Fit the registers together with the program's constants."""
+
+    @staticmethod
+    def of(program: Program, space: Space, machine: Machine) -> Width:
+        if program.payload.opaque or program.has_loops:
+            return Width(1, 1, 1)
+        varying = frozenset((*space.loops[-1].strides, *program.payload.outputs))
+        fp, integer = (max(1, count) for count in program.registers(varying))
+        # The peak is brief, and a few spills there cost less than a stall at every instruction.
+        spilling = min(machine.latency("fma") - 1, PEAK_FP_VALUES // fp)
+        most = min(max(FP_REGISTERS // fp, spilling), MOST_BODY_SLOTS // (program.slots + 1))
+        if any(not in_fp_register(value) for value in program.users):
+            most = min(most, INTEGER_REGISTERS // integer)
+        most = max(1, most)
+        enough = min(most, machine.latency("fma"))
+        return Width(enough, most, max(enough, min(most, (FP_REGISTERS - program.constants) // fp)))
+
+
+def _most_chains(program: Program, width: Width, machine: Machine) -> int:
+    # One block's last step and the next one's first must fit the sequencer's buffer together.
+    between_loops = 2 * max(1, program.slots) + 1.5 * program.packing.across
+    fit = int((machine.frep_depth - 1) / between_loops)
+    return min(width.roomy, max(width.enough, min(fit, 3 * width.enough)))
+
+
+def _blocks(bound: int, least: int, most: int, wanted: int) -> list[tuple[int, int]]:
+    """At most two runs of (iterations, chains) that cover `bound`, with enough chains in each."""
+    if wanted:
+        left = bound % wanted
+        if left < least and wanted + left <= most and bound > wanted and left:
+            left += wanted
+        return [run for run in ((bound - left, wanted), (left, left)) if run[0]]
+    if bound <= most:
+        return [(bound, bound)]
+    for chains in sorted(range(least, most + 1), key=lambda n: (n % 2, -n)):
+        if bound % chains == 0:
+            return [(bound, chains)]
+    count = -(-bound // most)
+    narrow, wide_count = divmod(bound, count)
+    return [(wide_count * (narrow + 1), narrow + 1), ((count - wide_count) * narrow, narrow)]
+
+
+class Interleaver:
+    """Decides on the chains of one program."""
+
+    def __init__(self, program: Program, space: Space, machine: Machine) -> None:
+        self.program = program
+        self.machine = machine
+        self.width = Width.of(program, space, machine)
+        self.most = _most_chains(program, self.width, machine)
+        if not space.ordered:
+            # Every chain also holds the values that stay the same along its row.
+            self.most = min(self.most, self.width.enough + 1)
+
+    def choose_loop(self, space: Space) -> int | None:
+        """The parallel loop to take chains from."""
+        candidates = range(len(space.parallel))
+        if self.width.most == 1:
+            return None
+        for index in candidates:
+            if space.loops[index].interleave > 1:
+                return index
+        if not space.ordered:
+            return len(space.loops) - 2 if self._has_short_rows(space) else None
+        return min((*reversed(candidates), None), key=lambda index: self._cost(space, index))
+
+    def _has_short_rows(self, space: Space) -> bool:
+        """Whether the work done once a row, which has nothing to overlap with, costs too much."""
+        if len(space.loops) < 2:
+            return False
+        program, (rows, row) = self.program, space.loops[-2:]
+        once = rows.strides.keys() - row.strides.keys()
+        reached = ((op, program.reached[op.results[0]]) for op in program.ops)
+        slots = sum(
+            issue_slots(op) for op, used in reached if used & once and used.isdisjoint(row.strides)
+        )
+        stalls = (slots + 2) * (self.machine.latency("fma") - 1)
+        return slots > 0 and 8 * stalls > nominal(row.bound) * (program.slots - slots)
+
+    def _runs(self, loop: Loop, bound: int) -> list[tuple[int, int]]:
+        wanted = min(loop.interleave, self.width.most, self.machine.stream_max_repeat)
+        return _blocks(bound, self.width.enough, max(self.most, wanted), wanted)
+
+    def _cost(self, space: Space, index: int | None) -> float:
+        """Cycles beyond the payload's own, roughly."""
+        payload, latency = self.program.payload, self.machine.latency("fma")
+        loop = NO_CHAINS if index is None else space.loops[index]
+        steps, bound = nominal_trips(space.ordered), nominal(loop.bound)
+        others = nominal_trips(space.parallel) / bound
+        cycles = 0.0
+        for iterations, chains in self._runs(loop, bound):
+            each = 0.0
+            for a in self.program.read:
+                if a in payload.buffers and a in space.loops[-1].strides:
+                    streams = in_tcdm(payload.buffers[a]) and a in self.program.packing.whole
+                    streams |= in_tcdm(payload.buffers[a]) and payload.streams_alone(a)
+                    shared = 1 if a in loop.strides else chains
+                    each += steps * (CONFLICT_CYCLES if streams else 1) / shared
+            if chains < self.width.enough:
+                stalls = steps * (latency / chains - 1)
+                splits = can_reorder(payload, space)
+                each += min(stalls, 3 * latency / chains) if splits else stalls
+            if self.program.packing.across:
+                paired = all(loop.stride(a) == 1 for a in accumulated(payload, space))
+                each += 0.5 * (not paired or chains % 2)
+            cycles += SEGMENT_CYCLES + others * iterations * (each + 1 / chains)
+        return cycles
+
+    def is_one_block(self, space: Space, index: int | None) -> bool:
+        """Whether the chains are all that there is of the parallel loops."""
+        if index is None or len(space.parallel) > 1:
+            return not space.parallel
+        loop = space.loops[index]
+        return isinstance(n := loop.bound, int) and self._runs(loop, n) == [(n, n)]
+
+    def segments(
+        self, build: IndexBuilder, space: Space, index: int | None
+    ) -> Iterator[tuple[Space, Loop]]:
+        """Parts of the space, each with its chains. Loop `index` counts the blocks of chains."""
+        if index is None:
+            yield space, NO_CHAINS
+            return
+        loop = space.loops[index]
+        runs = self._dynamic_runs(build, loop)
+        if isinstance(loop.bound, int):
+            runs = self._runs(loop, loop.bound)
+        start: Size = 0
+        for iterations, chains in runs:
+            if iterations != 0:
+                part = space.slice(build, index, start, iterations)
+                blocks = part.with_loop(index, part.loops[index].blocks(build, chains))
+                yield blocks, replace(loop, bound=chains) if chains > 1 else NO_CHAINS
+                start = build.add(start, iterations)
+
+    def _dynamic_runs(self, build: IndexBuilder, loop: Loop) -> Iterator[tuple[Size, int]]:
+        """Wide blocks, then narrower ones for what is left, then single iterations."""
+        enough = self.width.enough
+        wide = self._runs(loop, loop.interleave)[0][1] if loop.interleave else 2 * enough
+        left = loop.bound
+        for chains in (wide if loop.interleave else min(wide, self.most), enough, 1):
+            if facts(left).most >= chains:
+                rest = build.rem(left, chains)
+                yield build.mul(build.div(left, chains), chains), chains
+                left = rest
+
+
+def choose_copies(width: Width, chains: int, slots: int, trips: Size, in_frep: bool) -> int:
+    """How many iterations of the innermost loop to run side by side, if they are independent.
+
+    `slots` is what one chain issues for one of them.
+    """
+    enough = -(-width.enough // chains)
+    roomy = max(1, width.roomy // chains)
+    if not in_frep and 2 * enough * chains * slots <= MOST_DOUBLED_SLOTS:
+        enough = max(enough, min(2 * enough, roomy))  # Spread the cost of the loop's branch.
+    enough = min(enough, max(1, width.most // chains), facts(trips).most)
+    if not isinstance(trips, int) or enough == 1:
+        return enough
+
+    def cycles(copies: int) -> int:
+        whole, left = divmod(trips, copies)
+        return whole * copies + (max(left, width.enough // chains) if left else 0)
+
+    return min(range(enough, max(enough, min(roomy, enough + 3)) + 1), key=cycles)

@@ -1,0 +1,177 @@
+"""Choosing the loop whose iterations share a word.
+
+A stream carries whole aligned words, so along the packed loop an operand has stride 1 and fills
+the lanes, or stride 0 and is the same in all of them (docs/hardware.md#streams).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IndexType, IntegerType, f16, f32, f64
+from xdsl.ir import BlockArgument, SSAValue
+
+from snitch_lowering.dialects.buffers import WORD_BYTES, in_tcdm, size_bytes
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.expand import packed_lanes, why_not_packed
+from snitch_lowering.index import Condition, IndexBuilder, facts, known
+from snitch_lowering.kernel.dependences import can_reorder
+from snitch_lowering.kernel.lanes import LANES
+from snitch_lowering.kernel.payload import Payload
+from snitch_lowering.kernel.space import Space, nominal_trips
+from snitch_lowering.sizes import nominal
+
+LEAST_WORDS_TO_SUM, LEAST_WORDS_TO_REDUCE = 2, 5
+"""In a shorter reduction, combining the lanes costs more than packing saves. Only a sum in f32 has
+an instruction for that."""
+
+
+@dataclass(frozen=True)
+class Packing:
+    """How each argument reaches the packed payload."""
+
+    lanes: int = 1
+    whole: frozenset[int] = frozenset()
+    """Operands that fill the lanes."""
+    lane_zero: frozenset[int] = frozenset()
+    """Operands that change every step but not across lanes: lane 0 of a register holds them."""
+    uniform: frozenset[int] = frozenset()
+    """Arguments that change rarely, and stay scalars."""
+    across: bool = False
+    """The packed loop is a reduction, so each lane of an accumulator holds a partial result."""
+    verbatim: bool = False
+    """The payload only copies or fills, so words can be moved whatever type they hold."""
+    widened: tuple[int, ...] = ()
+    """The f16 operands of a sum, or a sum of products, in f32."""
+
+
+def word_aligned(space: Space, argument: int, lanes: int) -> bool:
+    """Whether every element that the operand touches is known to start a word."""
+    return all(facts(size).multiple % lanes == 0 for size in _word_starts(space, argument, None))
+
+
+def _word_starts(space: Space, argument: int, packed: int | None) -> list[Size]:
+    others = (loop for index, loop in enumerate(space.loops) if index != packed)
+    return [space.offsets[argument], *(loop.stride(argument) for loop in others)]
+
+
+def widened_operands(payload: Payload) -> tuple[int, ...]:
+    def narrow(value: SSAValue) -> int | None:
+        op = value.owner
+        if not isinstance(op, arith.ExtFOp) or not isinstance(op.input, BlockArgument):
+            return None
+        own = op.input.block is payload.block and op.input.type == f16
+        return op.input.index if own else None
+
+    reduction = payload.reductions.get(payload.outputs[0])
+    if len(payload.outputs) > 1 or reduction is None or not reduction.is_sum:
+        return ()
+    term = reduction.term
+    factors = term.owner.operands if isinstance(term.owner, arith.MulfOp) else [term]
+    operands = [a for factor in factors if (a := narrow(factor)) is not None]
+    return tuple(operands) if term.type == f32 and len(operands) == len(factors) else ()
+
+
+def _moves_verbatim(payload: Payload, space: Space) -> bool:
+    """Whether the nest copies or fills a type that the FPU has no use for."""
+    if len(payload.outputs) != 1 or space.ordered:
+        return False
+    (value,) = payload.nest.yielded
+    copies = (
+        isinstance(value, BlockArgument)
+        and value.block is payload.block
+        and value.index in payload.buffers
+    )
+    fills = isinstance(value.type, IntegerType | IndexType) and isinstance(known(value), int)
+    return (copies or fills) and value.type not in (f64, *LANES)
+
+
+@dataclass(frozen=True)
+class PackedLoop:
+    index: int
+    packing: Packing
+
+    def requirement(self, build: IndexBuilder, space: Space) -> Condition:
+        """What must hold at run time: rows start on words, and are at least a word long."""
+        lanes = self.packing.lanes
+        starts = [s for a in sorted(self.packing.whole) for s in _word_starts(space, a, self.index)]
+        aligned = [build.equal(build.rem(s, lanes), 0) for s in starts if not isinstance(s, int)]
+        return build.all(*aligned, build.less(lanes - 1, space.loops[self.index].bound))
+
+    def words(self, build: IndexBuilder, space: Space) -> Space:
+        """The iterations that fill words."""
+        words = space.loops[self.index].blocks(build, self.packing.lanes)
+        return space.with_loop(self.index, replace(words, bound=build.assume(words.bound, 1)))
+
+    def tail(self, build: IndexBuilder, space: Space) -> Space:
+        bound = space.loops[self.index].bound
+        left = build.rem(bound, self.packing.lanes)
+        return space.slice(build, self.index, build.sub(bound, left), left)
+
+
+def _pack(payload: Payload, space: Space, index: int, lanes: int) -> Packing | str:
+    loop = space.loops[index]
+    if facts(loop.bound).most < lanes:
+        return "no loop is as long as a word"
+    if any(stride != 1 or a not in payload.buffers for a, stride in loop.strides.items()):
+        return "no loop walks every operand with stride 0 or 1"
+    whole = frozenset(loop.strides)
+    if not all(in_tcdm(payload.buffers[a]) for a in whole):
+        return "an operand is not in the TCDM, so its alignment is unknown"
+    starts = [size for a in whole for size in _word_starts(space, a, index)]
+    if any(isinstance(size, int) and size % lanes for size in starts):
+        return "rows do not start on whole words"
+    if not loop.parallel:
+        if not can_reorder(payload, space):
+            return "the reduction cannot be reordered"
+        sums = all(r.is_sum and r.term.type == f32 for r in payload.reductions.values())
+        least = LEAST_WORDS_TO_SUM if sums else LEAST_WORDS_TO_REDUCE
+        if nominal_trips(space.ordered) < least * lanes:
+            return "the reduction is too short"
+    shared = [a for a in payload.arguments if a not in whole and a not in payload.outputs]
+    inside = [other for other in space.loops if other is not loop or loop.bound != lanes]
+    changing = inside[-1].strides if inside else {}
+    lane_zero = frozenset(
+        a for a in shared if a in changing and LANES.get(payload.element(a)) == lanes
+    )
+    return Packing(lanes, whole, lane_zero, frozenset(shared) - lane_zero, not loop.parallel)
+
+
+def choose_packing(payload: Payload, space: Space) -> PackedLoop | str | None:
+    """The loop to pack, or why there is none; None if no type of the nest could be packed."""
+    verbatim = _moves_verbatim(payload, space)
+    if not (verbatim or any(payload.element(a) in LANES for a in payload.arguments)):
+        return None
+    if payload.opaque:
+        return "the payload has effects of its own"
+    widened = widened_operands(payload)
+    lanes = LANES[f16] if widened else packed_lanes(payload.block)
+    if verbatim:
+        lanes = WORD_BYTES // size_bytes(payload.element(payload.outputs[0]))
+    elif lanes == 1:
+        return "the payload mixes types of different widths"
+    options: list[tuple[tuple[bool, int, int, bool], PackedLoop]] = []
+    reason = "no loop is as long as a word"
+    for index, loop in enumerate(space.loops):
+        packing = _pack(payload, space, index, lanes)
+        if widened and isinstance(packing, Packing):
+            fits = packing.across and packing.whole == set(widened)
+            packing = replace(packing, widened=widened) if fits else "the sum is not contiguous"
+        if verbatim and isinstance(packing, Packing):
+            fits = packing.whole == set(payload.arguments)
+            packing = replace(packing, verbatim=True) if fits else "the copy is not contiguous"
+        if isinstance(packing, str):
+            reason = packing if loop.bound != 1 else reason
+            continue
+        loaded = sum(not word_aligned(space, a, lanes) for a in packing.lane_zero)
+        bound = nominal(loop.bound)
+        filled = 8 * (bound - bound % lanes) // bound
+        options.append(((loop.pack, filled, -loaded, loop.parallel), PackedLoop(index, packing)))
+    if not options:
+        return reason
+    best = max(reversed(options), key=lambda option: option[0])[1]
+    if widened or verbatim:
+        return best
+    uniform = [payload.block.args[a] for a in sorted(best.packing.uniform)]
+    return why_not_packed(payload.block, lanes, uniform=uniform) or best

@@ -1,0 +1,130 @@
+"""What a nest's payload reads, writes and reduces, before any instruction is selected."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from xdsl.dialects import arith, func, memref
+from xdsl.dialects.builtin import f64
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects.nest import NestOp
+
+_EFFECTS = (memref.StoreOp, cluster.CheckOp, func.CallOp, NestOp)
+
+_IDENTITIES: dict[type[Operation], float | None] = {
+    arith.AddfOp: -0.0,
+    arith.MulfOp: 1.0,
+    arith.MaximumfOp: None,
+    arith.MinimumfOp: None,
+    arith.MaxnumfOp: None,
+    arith.MinnumfOp: None,
+}
+"""Reductions that are worth splitting. None: the op is idempotent, so any start value serves."""
+
+
+def sources(op: Operation) -> tuple[SSAValue, ...]:
+    """The op's operands, and what its regions use from outside."""
+    if not op.regions:
+        return tuple(op.operands)
+    used = [value for inner in op.walk() for value in inner.operands]
+    return tuple(value for value in used if not op.is_ancestor(value.owner))
+
+
+def has_effects(op: Operation) -> bool:
+    return any(isinstance(inner, _EFFECTS) for inner in op.walk())
+
+
+def live_ops(block: Block) -> list[Operation]:
+    """The ops that the terminator or an effect needs, in order, and the terminator last."""
+    needed: set[SSAValue] = set()
+    live: list[Operation] = []
+    for op in reversed(block.ops):
+        if op is block.last_op or not needed.isdisjoint(op.results) or has_effects(op):
+            needed.update(sources(op))
+            live.append(op)
+    return live[::-1]
+
+
+def reached_arguments(block: Block, ops: Iterable[Operation]) -> dict[SSAValue, frozenset[int]]:
+    """For each value of the block, the arguments that it is computed from."""
+    reached: dict[SSAValue, frozenset[int]] = {a: frozenset([a.index]) for a in block.args}
+    for op in ops:
+        arguments = frozenset[int]().union(*(reached.get(value, ()) for value in sources(op)))
+        reached.update(dict.fromkeys(op.results, arguments))
+    return reached
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """`new = op(old, term)`, where nothing else sees `old` or `new`: it may be reordered."""
+
+    op: Operation
+    term: SSAValue
+
+    @property
+    def is_sum(self) -> bool:
+        return isinstance(self.op, arith.AddfOp)
+
+    @property
+    def identity(self) -> float | None:
+        return _IDENTITIES[type(self.op)]
+
+    def combine(self, left: SSAValue, right: SSAValue) -> Operation:
+        """The reduction's op on two partial results, which may be vectors or of a wider type."""
+        properties = dict(self.op.properties)
+        return self.op.create(
+            operands=[left, right], result_types=[left.type], properties=properties
+        )
+
+    @staticmethod
+    def find(old: SSAValue, new: SSAValue) -> Reduction | None:
+        op = new.owner
+        if not isinstance(op, Operation) or type(op) not in _IDENTITIES:
+            return None
+        if not (old.has_one_use() and new.has_one_use() and old in op.operands):
+            return None
+        return Reduction(op, op.operands[op.operands[0] is old])
+
+
+class Payload:
+    def __init__(self, nest: NestOp, watches: Mapping[int, int] | None = None) -> None:
+        self.nest = nest
+        self.watches = watches or {}
+        """Outputs that are never stored, each with the output whose NaNs it keeps track of."""
+        self.block = block = nest.payload
+        self.buffers = dict(enumerate((*nest.input_buffers, *nest.output_buffers), nest.rank))
+        """By argument. The loop indices have none."""
+        self.outputs = range(len(block.args) - len(nest.output_buffers), len(block.args))
+        self.ops = live_ops(block)
+        used = {value for op in self.ops for value in sources(op)}
+        self.read = frozenset(a.index for a in block.args if a in used)
+        """The arguments whose values are needed."""
+        self.arguments = sorted({*self.read, *self.outputs})
+        loaded = {i.memref for op in self.ops for i in op.walk() if isinstance(i, memref.LoadOp)}
+        self.opaque = any(map(has_effects, self.ops)) or not loaded.isdisjoint(nest.output_buffers)
+        """It has effects of its own or may read what the nest writes: nothing can be moved."""
+        reached = reached_arguments(block, self.ops)
+        yielded = dict(zip(self.outputs, nest.yielded, strict=True))
+        accesses = dict(enumerate(nest.accesses, nest.rank))
+        self.unordered = frozenset(
+            argument
+            for output, new in yielded.items()
+            for a in self.read - reached.get(new, frozenset())
+            if accesses.get(a) == accesses[output]
+            and a not in self.watches
+            and output not in self.watches
+            for argument in (a, output)
+        )
+        """Operands of an element that is read, and overwritten by a value that does not wait."""
+        found = {a: Reduction.find(block.args[a], new) for a, new in yielded.items()}
+        self.reductions = {a: reduction for a, reduction in found.items() if reduction is not None}
+
+    def element(self, argument: int) -> Attribute:
+        return self.block.args[argument].type
+
+    def streams_alone(self, argument: int) -> bool:
+        """Whether one element is a word that an FP register can take."""
+        return self.element(argument) == f64

@@ -1,0 +1,89 @@
+"""Where a function uses streams, and which ops only prepare for their use."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects import arith, scf
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import Pure
+
+from snitch_lowering.dialects import cluster, stream
+from snitch_lowering.index import known
+from snitch_lowering.target import target_of
+
+_OUTCOMES = {
+    0: (False, True, False),
+    1: (True, False, True),
+    **dict.fromkeys((2, 6), (True, False, False)),
+    **dict.fromkeys((3, 7), (True, True, False)),
+    **dict.fromkeys((4, 8), (False, False, True)),
+    **dict.fromkeys((5, 9), (False, True, True)),
+}
+"""By `arith.cmpi` predicate: its result when the left side is less, equal and greater."""
+
+
+def is_pure(op: Operation) -> bool:
+    return not op.regions and (op.has_trait(Pure) or op.name.startswith("arith."))
+
+
+def is_setting(op: Operation) -> bool:
+    """A write to the streams' state that starts nothing."""
+    return isinstance(op, stream.EnableOp) or (
+        isinstance(op, stream.ConfigureOp) and not op.launches
+    )
+
+
+def is_preparation(op: Operation) -> bool:
+    """Whether the op may run before the work of other harts, or the hart's own, is done."""
+    return is_setting(op) or is_pure(op)
+
+
+def uses_streams(op: Operation) -> bool:
+    return any(isinstance(inner, stream.ConfigureOp) for inner in op.walk())
+
+
+def _on_dma_hart(value: SSAValue) -> int | None:
+    op = value.owner
+    if isinstance(op, cluster.AssumeOp):
+        return _on_dma_hart(op.value)
+    if isinstance(op, cluster.HartIdOp):
+        return target_of(op).dma_hart
+    if isinstance(op, arith.CmpiOp):
+        left, right = _on_dma_hart(op.lhs), _on_dma_hart(op.rhs)
+        if left is None or right is None:
+            return None
+        return _OUTCOMES[op.predicate.value.data][(left >= right) + (left > right)]
+    return number if isinstance(number := known(value), int) else None
+
+
+def _compute_side(op: Operation) -> int | None:
+    """The region of a branch that the DMA hart, which has no streams, cannot enter."""
+    taken = _on_dma_hart(op.cond) if isinstance(op, scf.IfOp) else None
+    return None if taken is None else int(bool(taken))
+
+
+def _exposed(block: Block) -> bool:
+    """Whether the block uses streams other than behind a branch on the hart."""
+    return any(
+        isinstance(op, stream.ConfigureOp)
+        or any(
+            _exposed(inner)
+            for index, region in enumerate(op.regions)
+            if index != _compute_side(op)
+            for inner in region.blocks
+        )
+        for op in block.ops
+    )
+
+
+def stream_scopes(block: Block) -> Iterator[Block]:
+    """The outermost blocks that use streams and that only compute harts run."""
+    if _exposed(block):
+        yield block
+        return
+    for op in block.ops:
+        for index, region in enumerate(op.regions):
+            for inner in region.blocks:
+                if index != _compute_side(op):
+                    yield from stream_scopes(inner)
+                elif any(map(uses_streams, inner.ops)):
+                    yield inner

@@ -1,0 +1,154 @@
+"""The iteration space of a nest, in a form that is easy to split, merge and reorder.
+
+An *argument* is a position among the payload's arguments. Each has an offset and, in every loop, a
+stride. For an operand those give the element's place in its buffer, for a loop index its value, so
+a transformation of the loops needs no special care for either.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from math import prod
+
+from snitch_lowering.dialects.nest import NestOp, Size
+from snitch_lowering.index import IndexBuilder, known
+from snitch_lowering.sizes import nominal, polynomial
+
+_TINY_TRIPS = 3
+"""An innermost loop no longer than this makes way for one at least four times as long."""
+
+
+@dataclass(frozen=True)
+class Loop:
+    bound: Size
+    strides: Mapping[int, Size]
+    """By argument; those that stand still are left out."""
+    parallel: bool = True
+    pack: bool = False
+    """The layout was chosen for packing this loop."""
+    interleave: int = 0
+    """The layout was chosen for running this many of its iterations side by side."""
+
+    def stride(self, argument: int) -> Size:
+        return self.strides.get(argument, 0)
+
+    def only(self, arguments: Collection[int]) -> Loop:
+        return replace(self, strides={a: s for a, s in self.strides.items() if a in arguments})
+
+    def continues(self, inner: Loop) -> bool:
+        """Whether a step of this loop lands where one more step of `inner` would."""
+        return self.strides.keys() == inner.strides.keys() and all(
+            polynomial(stride) == polynomial(inner.bound, inner.strides[argument])
+            for argument, stride in self.strides.items()
+        )
+
+    def blocks(self, build: IndexBuilder, size: int) -> Loop:
+        """The loop over the whole blocks of `size` iterations."""
+        strides = {a: build.mul(stride, size) for a, stride in self.strides.items()}
+        return replace(self, bound=build.div(self.bound, size), strides=strides)
+
+
+def nominal_trips(loops: Iterable[Loop]) -> int:
+    return prod(nominal(loop.bound) for loop in loops)
+
+
+@dataclass(frozen=True)
+class Space:
+    """Loops from the outermost in: the parallel ones, then the others in their given order."""
+
+    loops: tuple[Loop, ...]
+    offsets: Mapping[int, Size]
+
+    @staticmethod
+    def of(nest: NestOp, arguments: Collection[int], reorder: bool = True) -> Space:
+        """The space of `arguments`. Without `reorder`, no loop counts as parallel."""
+        rank, hints, accesses = nest.rank, nest.hints, nest.accesses
+        walks = [(0, tuple(int(d == index) for d in range(rank))) for index in range(rank)]
+        walks += [(access.offset, access.strides) for access in accesses]
+        outputs = range(len(walks) - len(nest.output_buffers), len(walks))
+        loops: list[Loop] = []
+        for d, (bound, parallel) in enumerate(zip(nest.bounds, nest.parallel, strict=True)):
+            strides = {a: s for a in arguments if (s := known(walks[a][1][d])) != 0}
+            moves_outputs = all(known(walks[output][1][d]) != 0 for output in outputs)
+            interleave = hints.interleave if hints.interleaved_loop == d else 0
+            parallel = reorder and parallel and moves_outputs
+            loops.append(Loop(known(bound), strides, parallel, hints.packed_loop == d, interleave))
+        loops.sort(key=lambda loop: not loop.parallel)
+        return Space(tuple(loops), {a: known(walks[a][0]) for a in arguments})
+
+    @property
+    def parallel(self) -> tuple[Loop, ...]:
+        return tuple(loop for loop in self.loops if loop.parallel)
+
+    @property
+    def ordered(self) -> tuple[Loop, ...]:
+        return tuple(loop for loop in self.loops if not loop.parallel)
+
+    @property
+    def hinted(self) -> bool:
+        return any(loop.pack or loop.interleave for loop in self.loops)
+
+    def with_loops(self, loops: Iterable[Loop]) -> Space:
+        return Space(tuple(loops), self.offsets)
+
+    def with_loop(self, index: int, loop: Loop) -> Space:
+        return self.with_loops((*self.loops[:index], loop, *self.loops[index + 1 :]))
+
+    def with_bound(self, index: int, bound: Size) -> Space:
+        return self.with_loop(index, replace(self.loops[index], bound=bound))
+
+    def slice(self, build: IndexBuilder, index: int, start: Size, count: Size) -> Space:
+        """`count` iterations of one loop, from `start` on."""
+        strides = self.loops[index].strides
+        moved = {a: build.add(self.offsets[a], build.mul(start, s)) for a, s in strides.items()}
+        return Space(self.with_bound(index, count).loops, {**self.offsets, **moved})
+
+    def without_unit_loops(self, keep_ordered: bool) -> Space:
+        """At least one loop is left; with `keep_ordered`, one that is not parallel."""
+        loops = [loop for loop in self.loops if loop.bound != 1]
+        if not loops or (keep_ordered and loops[-1].parallel):
+            loops.append(Loop(1, {}, parallel=not keep_ordered))
+        return self.with_loops(loops)
+
+    def merged(self, build: IndexBuilder) -> Space:
+        """Make one loop of two wherever every argument walks them as one."""
+        loops = list(self.loops)
+        while pair := self._mergeable(loops):
+            outer, inner = pair
+            bound = build.mul(loops[outer].bound, loops[inner].bound)
+            loops[inner] = replace(loops[inner], bound=bound)
+            del loops[outer]
+        return self.with_loops(loops)
+
+    def _mergeable(self, loops: list[Loop]) -> tuple[int, int] | None:
+        for i, outer in enumerate(loops):
+            for j, inner in enumerate(loops):
+                commute = outer.parallel and not self.hinted
+                if (
+                    (j == i + 1 or (commute and i != j))
+                    and outer.parallel == inner.parallel
+                    and not (outer.pack or outer.interleave or inner.interleave)
+                    and outer.continues(inner)
+                ):
+                    return i, j
+        return None
+
+    def ordered_for(self, output: int | None) -> Space:
+        """Order the parallel loops as the output lies in memory, but with no tiny one innermost.
+
+        A layout that was made for the given order keeps it.
+        """
+        loops = list(self.parallel)
+        if self.hinted or len(loops) < 2:
+            return self
+        strides = [0 if output is None else loop.stride(output) for loop in loops]
+        sizes = [abs(stride) for stride in strides if isinstance(stride, int)]
+        if len(sizes) == len(loops):
+            loops = [loops[i] for i in sorted(range(len(loops)), key=lambda i: -sizes[i])]
+        longest = max(range(len(loops)), key=lambda i: nominal(loops[i].bound))
+        innermost = nominal(loops[-1].bound)
+        tiny = innermost <= _TINY_TRIPS and 4 * innermost <= nominal(loops[longest].bound)
+        if tiny and not self.ordered:
+            loops.append(loops.pop(longest))
+        return self.with_loops((*loops, *self.ordered))

@@ -1,0 +1,89 @@
+"""Getting an operand's elements into registers and back, by stream or by address."""
+
+from collections.abc import Mapping
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import f64
+from xdsl.ir import Attribute, SSAValue
+
+from snitch_lowering.dialects import cluster, fpu, stream
+from snitch_lowering.dialects.buffers import buffer_type, size_bytes
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.index import IndexBuilder
+from snitch_lowering.kernel.jobs import Role
+from snitch_lowering.kernel.movers import Transfer
+from snitch_lowering.kernel.schedule import Schedule
+
+
+class Transfers:
+    """A position is an index into the operand's buffer."""
+
+    def __init__(self, build: IndexBuilder, schedule: Schedule) -> None:
+        self.build = build
+        self.jobs = {transfer: (s.mover, s.job) for transfer, s in schedule.streams.items()}
+        self.chain_loop = schedule.chain_loop
+        self.payload = schedule.program.payload
+        self.whole = schedule.program.packing.whole
+
+    def position(self, argument: int, positions: Mapping[int, Size], chain: int) -> Size:
+        step = self.build.mul(chain, self.chain_loop.stride(argument))
+        return self.build.add(positions[argument], step) if step != 0 else positions[argument]
+
+    def _address(self, argument: int, position: Size) -> Size:
+        base = self.build.emit(cluster.AddressOfOp(self.payload.buffers[argument]))
+        element_bytes = size_bytes(self.payload.element(argument))
+        return self.build.add(base, self.build.mul(position, element_bytes))
+
+    def configure(self) -> None:
+        """Repeat comes last, since a change of it has to wait for the FPU."""
+        for mover, job in self.jobs.values():
+            job.configure(self.build, mover)
+        for mover, job in self.jobs.values():
+            job.configure_repeat(self.build, mover)
+        if self.jobs:
+            self.build.insert(stream.EnableOp())
+
+    def launch(self, depth: int, positions: Mapping[int, Size]) -> None:
+        """All addresses first, so that the launches follow each other without a gap."""
+        due = [(mover, job) for mover, job in self.jobs.values() if job.launch_depth == depth]
+        addresses = [
+            self._address(
+                job.argument,
+                self.position(job.argument, positions, int(job.role is Role.ODD_CHAINS)),
+            )
+            for _, job in due
+        ]
+        for (mover, job), address in zip(due, addresses, strict=True):
+            job.launch(self.build, mover, address)
+
+    def _location(self, argument: int, position: Size) -> tuple[SSAValue, list[SSAValue]]:
+        if argument not in self.whole:
+            return self.payload.buffers[argument], [self.build.value(position)]
+        address = self.build.value(self._address(argument, position))
+        word = self.build.emit(cluster.BufferAtOp(address, buffer_type(f64, 1, tcdm=True)))
+        return word, [self.build.value(0)]
+
+    def _retyped(self, value: SSAValue, wanted: Attribute) -> SSAValue:
+        return value if value.type == wanted else self.build.emit(fpu.RetypeOp(value, wanted))
+
+    def streams(self, argument: int, writes: bool, role: Role = Role.MAIN) -> bool:
+        return Transfer(argument, writes, role) in self.jobs
+
+    def pop(self, argument: int, chain: int, wanted: Attribute, role: Role) -> SSAValue:
+        if chain % 2 and self.streams(argument, False, Role.ODD_CHAINS):
+            role = Role.ODD_CHAINS
+        mover, _ = self.jobs[Transfer(argument, False, role)]
+        return self.build.emit(stream.PopOp(mover, wanted))
+
+    def push(self, argument: int, value: SSAValue) -> None:
+        self.build.insert(stream.PushOp(self.jobs[Transfer(argument, True)][0], value))
+
+    def load(self, argument: int, position: Size, wanted: Attribute) -> SSAValue:
+        if argument not in self.payload.buffers:
+            return self.build.value(position)  # A loop index.
+        loaded = self.build.emit(memref.LoadOp.get(*self._location(argument, position)))
+        return self._retyped(loaded, wanted)
+
+    def store(self, argument: int, position: Size, value: SSAValue) -> None:
+        value = self._retyped(value, f64) if argument in self.whole else value
+        self.build.insert(memref.StoreOp.get(value, *self._location(argument, position)))

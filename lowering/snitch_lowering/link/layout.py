@@ -1,0 +1,46 @@
+"""The lowered module as a program for the assembler: with start-up code, or for a C caller."""
+
+import re
+
+from xdsl.dialects.builtin import ModuleOp
+
+from snitch_isa.program import Align, Data, Label, Program
+from snitch_lowering.errors import CompileError
+from snitch_lowering.flatten.signature import signature_of
+from snitch_lowering.link.data import add_globals
+from snitch_lowering.link.manifest import SECTION, Manifest
+from snitch_lowering.link.startup import add_startup
+from snitch_lowering.riscv import assembly_of
+
+_RESERVED = re.compile(r"main|_start|cycles|tohost|fromhost|(in|out|mem)\d+|__snitch.*|global\..*")
+
+
+def default_symbol(name: str) -> str:
+    """The function's own name, unless a linker, the harness or a C caller cannot live with it."""
+    symbol = re.sub(r"[^A-Za-z0-9_$]", "_", name)
+    usable = re.match(r"[A-Za-z_]", symbol) and not _RESERVED.fullmatch(symbol)
+    return symbol if usable else f"snitch_{symbol}"
+
+
+def lay_out(
+    module: ModuleOp, executable: bool, symbol: str | None = None
+) -> tuple[Program, Manifest]:
+    name = signature_of(module).name
+    manifest = Manifest.of(module, symbol or default_symbol(name))
+    machine = manifest.machine
+    program = Program()
+    if executable:
+        add_startup(program, manifest)
+    code = list(assembly_of(module))
+    start = next(n for n, item in enumerate(code) if isinstance(item, Label) and item.name == name)
+    code[start] = Label(manifest.symbol)
+    program.section(".text").extend([Align(machine.icache_line_bytes), *code])
+    program.exported.add(manifest.symbol)
+    if (data_bytes := add_globals(program, module)) > machine.dram_bytes:
+        raise CompileError(
+            f"weights and temporaries take {data_bytes:,} B but the DRAM has "
+            f"{machine.dram_bytes:,} B; use a smaller model, or a machine with more `dram_bytes`"
+        )
+    if executable:
+        program.section(SECTION).append(Data(manifest.to_bytes()))
+    return program, manifest

@@ -1,0 +1,9 @@
+"""The memory stage: from tensors to memrefs. `place_buffers` runs later, once dispatches exist."""
+
+from xdsl.passes import ModulePass
+
+from snitch_lowering.memory.bufferize import BufferizePass
+from snitch_lowering.memory.elide_copies import ElideCopiesPass
+from snitch_lowering.memory.raise_loop_nests import RaiseLoopNestsPass
+
+PASSES: tuple[ModulePass, ...] = (BufferizePass(), ElideCopiesPass(), RaiseLoopNestsPass())

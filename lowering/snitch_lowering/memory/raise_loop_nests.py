@@ -1,0 +1,171 @@
+"""Loops of scalar loads and stores to generics on views, which the harts share and stream."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects import memref, scf
+from xdsl.dialects.builtin import MemRefType, ModuleOp, StridedLayoutAttr, i8
+from xdsl.dialects.linalg.ops import GenericOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.errors import source_position
+from snitch_lowering.graph.polynomial import Expr, Symbol, linear, loops_in, terms_of
+from snitch_lowering.index import INDEX, known
+from snitch_lowering.memory.loop_statements import Access, Carried, LoopNest, NotRaisable, Statement
+from snitch_lowering.read.builder import Builder, Values, static
+from snitch_lowering.target import record
+
+_MOST_SCALAR_ITERATIONS = 16
+"""A nest with no more is left as scalar code, which is faster than a dispatch."""
+
+
+def _hoist_invariants(outermost: scf.ForOp) -> None:
+    """Sizes and index arithmetic that no iteration changes. None of these ops can trap."""
+    inside: set[Operation | Block] = {outermost}
+    for op in list(outermost.walk()):
+        movable = op.dialect_name() == "arith" or isinstance(op, memref.DimOp | memref.GetGlobalOp)
+        movable = movable and all(
+            of == INDEX or isinstance(of, MemRefType) for of in op.result_types
+        )
+        if movable and not any(operand.owner in inside for operand in op.operands):
+            op.detach()
+            Rewriter.insert_op(op, InsertPoint.before(outermost))
+        else:
+            inside |= {op, *(block for region in op.regions for block in region.blocks)}
+
+
+class _Raiser:
+    def __init__(self, nest: LoopNest) -> None:
+        self.nest = nest
+        self.b = b = Builder(nest.outermost)
+        self.trips: list[Size] = [
+            b.ceil_div(b.max(b.sub(known(op.ub), known(op.lb)), 0), op.step) for op in nest.loops
+        ]
+        self.buffers: dict[Carried, SSAValue] = {}
+
+    def size(self, expr: Expr) -> Size:
+        terms = terms_of(expr)
+        return self.b.add(
+            *(self.b.mul(n, *(cast(Symbol, atom).value for atom in atoms)) for atoms, n in terms)
+        )
+
+    def view(self, access: Access, loops: list[int]) -> SSAValue:
+        """The accessed elements, with one dimension for each of `loops`."""
+        b, sizes = self.b, [self.trips[number] for number in loops]
+        if isinstance(carried := access.buffer, Carried):
+            if carried not in self.buffers:
+                self.buffers[carried] = b.empty(sizes, carried.argument.type, tensors=False)
+            return self.buffers[carried]
+        of = cast(MemRefType[Attribute], carried.type)
+        parts = b.insert(memref.ExtractStridedMetaDataOp(carried))
+        strides = [
+            given if n is None else n
+            for n, given in zip(of.get_strides() or (), parts.strides, strict=True)
+        ]
+        forms = [linear(index) or (0, {}) for index in access.indices]
+        offset = b.add(parts.offset, b.dot((self.size(start) for start, _ in forms), strides))
+        steps = [b.dot((self.size(each.get(n, 0)) for _, each in forms), strides) for n in loops]
+        layout = StridedLayoutAttr(
+            [step if isinstance(step, int) else None for step in steps], None
+        )
+        viewed = MemRefType(of.element_type, static(sizes), layout)
+        return b.emit(
+            memref.ReinterpretCastOp.from_dynamic(
+                parts.base_buffer, [b.value(offset)], sizes, steps, viewed
+            )
+        )
+
+    def payload(self, statement: Statement, elements: dict[Access, SSAValue]) -> Values:
+        """`elements` follows what each access holds, as stores change it."""
+        b, nest = self.b, self.nest
+        values = {value: elements[access] for value, access in statement.reads.items()}
+        for position, number in enumerate(statement.loops):
+            op = nest.loops[number]
+            counter = b.add(known(op.lb), b.mul(b.position(position), op.step))
+            values[op.body.block.args[0]] = b.value(counter)
+        for op in statement.ops:
+            if isinstance(op, memref.StoreOp):
+                elements[cast(Access, nest.access(op))] = values.get(op.value, op.value)
+            elif isinstance(op, memref.LoadOp) and op.res in statement.reads:
+                values[op.res] = elements[statement.reads[op.res]]
+            else:
+                Rewriter.insert_op(op.clone(values), b.point)
+        elements |= {access: values.get(v, v) for access, v in statement.carried_out.items()}
+        return [elements[access] for access in statement.writes]
+
+    def emit(self, statement: Statement) -> None:
+        inputs = [a for a in dict.fromkeys(statement.reads.values()) if a not in statement.writes]
+        accesses = inputs + statement.writes
+        used = [sorted(loops_in(access.indices)) for access in accesses]
+        operands = [self.view(access, loops) for access, loops in zip(accesses, used, strict=True)]
+        # A loop that indexes nothing takes its size from an input that is never read.
+        unsized = [[n] for n in statement.loops if not any(n in loops for loops in used)]
+        carriers = [self.b.empty([self.trips[n]], i8, tensors=False) for (n,) in unsized]
+        self.b.generic(
+            carriers + operands[: len(inputs)],
+            operands[len(inputs) :],
+            [[statement.loops.index(n) for n in loops] for loops in unsized + used],
+            lambda *args: self.payload(
+                statement, dict(zip(accesses, args[len(carriers) :], strict=True))
+            ),
+            len(statement.loops),
+        )
+
+    def replace(self) -> None:
+        for statement in self.nest.statements:
+            self.emit(statement)
+        loop = self.nest.outermost
+        results = [
+            self.b.load(self.view(self.nest.carried[result], []), []) for result in loop.results
+        ]
+        Rewriter.replace_op(loop, [], results)
+
+
+def _iterations(nest: LoopNest) -> float:
+    counts = [[nest.trip_count(number) for number in each.loops] for each in nest.statements]
+    return sum(prod(float("inf") if n is None else max(n, 1) for n in each) for each in counts)
+
+
+def _raise(loop: scf.ForOp) -> bool:
+    inner = list(loop.walk())
+    accesses = any(isinstance(op, memref.LoadOp | memref.StoreOp) for op in inner)
+    if not accesses or any(isinstance(op, GenericOp) for op in inner):
+        return False
+    _hoist_invariants(loop)
+    try:
+        nest = LoopNest(loop)
+        nest.check_independence()
+    except NotRaisable as refusal:
+        _, line = source_position(loop) or (None, None)
+        record(loop, "raise_loops", applied=False, reason=str(refusal), line=line)
+        return False
+    if _iterations(nest) > _MOST_SCALAR_ITERATIONS:
+        _Raiser(nest).replace()
+    return True
+
+
+def _raise_inside(op: Operation) -> None:
+    for block in (block for region in op.regions for block in region.blocks):
+        for inner in list(block.ops):
+            if not isinstance(inner, GenericOp) and not (
+                isinstance(inner, scf.ForOp) and _raise(inner)
+            ):
+                _raise_inside(inner)
+
+
+@dataclass(frozen=True)
+class RaiseLoopNestsPass(ModulePass):
+    """Make a generic of each statement of a loop nest, the outermost nest that allows it.
+
+    Iterations that update one element keep their order, as the reduction loops of its generic.
+    """
+
+    name = "raise-loop-nests"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _raise_inside(op)

@@ -1,0 +1,58 @@
+"""The stages from core form to RISC-V, in order."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from io import StringIO
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.printer import Printer
+
+from snitch_lowering.errors import CompileError
+from snitch_lowering.flatten.signature import RecordSignaturePass
+from snitch_lowering.link.expose_operands import ExposeOperandsPass
+from snitch_lowering.link.number_checks import NumberChecksPass
+from snitch_lowering.read import make_context
+from snitch_lowering.stages import STAGES
+
+Observer = Callable[[str, ModuleOp], None]
+"""Is given the name of a stage, and the module as that stage left it."""
+
+
+def passes_of(stage: str) -> tuple[ModulePass, ...]:
+    """The reader has applied its own passes, which need the name of the entry."""
+    if stage == "read":
+        return (RecordSignaturePass(),)
+    passes = import_module(f"snitch_lowering.{stage}").PASSES
+    return (*passes, NumberChecksPass(), ExposeOperandsPass()) if stage == "dispatch" else passes
+
+
+@contextmanager
+def in_stage(stage: str) -> Iterator[None]:
+    """Name the stage on whatever is raised in it."""
+    try:
+        yield
+    except CompileError as error:
+        error.stage = error.stage or stage
+        raise
+    except Exception as error:
+        error.add_note(f"in the {stage} stage")
+        raise
+
+
+def lower(module: ModuleOp, through: str = STAGES[-1], observer: Observer | None = None) -> None:
+    """Take a module in core form, with its target set, through the stages up to the named one."""
+    context = make_context()
+    for stage in STAGES[: STAGES.index(through) + 1]:
+        with in_stage(stage):
+            for step in passes_of(stage):
+                step.apply(context, module)
+            if observer is not None:
+                observer(stage, module)
+
+
+def module_text(module: ModuleOp) -> str:
+    text = StringIO()
+    Printer(text).print_op(module)
+    return text.getvalue() + "\n"

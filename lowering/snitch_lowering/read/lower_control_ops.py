@@ -1,0 +1,91 @@
+"""The rest of `scf` to `scf.for` and `scf.if`."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from snitch_lowering.read.builder import Builder, Lowering, Values, lower
+from snitch_lowering.read.source_op import integers, mixed, require
+
+
+def _parallel(b: Builder, op: Operation) -> Values:
+    assert isinstance(op, scf.ParallelOp)
+    ending = op.body.block.last_op
+    assert ending is not None
+    reducers = [ending.detach_region(region) for region in ending.regions]
+
+    def body(counters: list[SSAValue], totals: Values) -> Values:
+        terms = b.absorb(op.body, counters)
+        steps = zip(reducers, totals, terms, strict=True)
+        return [b.absorb(reducer, [total, term])[0] for reducer, total, term in steps]
+
+    ranges = list(zip(op.lowerBound, op.upperBound, op.step, strict=True))
+    return b.loops(ranges, op.initVals, body)
+
+
+def _forall(b: Builder, op: Operation) -> Values:
+    """Iterations write disjoint slices, so each may see what the earlier ones wrote."""
+    operands = iter(op.operands)
+    bounds = [mixed(op, f"static{key}", operands) for key in ("LowerBound", "UpperBound", "Step")]
+    ending = op.regions[0].block.last_op
+    assert ending is not None
+    inserts = ending.detach_region(0)
+
+    def body(counters: list[SSAValue], shared: Values) -> Values:
+        b.absorb(op.regions[0], [*counters, *shared])
+        updated = {value: value for value in shared}
+        for insert in [each for block in inserts.blocks for each in block.ops]:
+            require(insert.name == "tensor.parallel_insert_slice", "only slices in in_parallel")
+            source, target, *rest = insert.operands
+            sizes = iter(rest)
+            lists = [
+                mixed(insert, f"static_{key}", sizes) for key in ("offsets", "sizes", "strides")
+            ]
+            updated[target] = b.insert_slice(source, updated[target], *lists)
+        inserts.drop_all_references()
+        return list(updated.values())
+
+    return b.loops(list(zip(*bounds, strict=True)), list(operands), body)
+
+
+def _index_switch(b: Builder, op: Operation) -> Values:
+    """Halve the sorted cases at each level, so that many of them do not nest deeply."""
+    (selector,), (default, *regions) = op.operands, op.regions
+    cases = sorted(zip(integers(op, "cases"), regions, strict=True), key=lambda case: case[0])
+
+    def pick(among: list[tuple[int, Region]]) -> Values:
+        if len(among) == 1:
+            return b.absorb(among[0][1])
+        low, high = among[: len(among) // 2], among[len(among) // 2 :]
+        below = b.less(selector, high[0][0])
+        return b.branch(below, op.result_types, lambda: pick(low), lambda: pick(high))
+
+    if not cases:
+        return b.absorb(default)
+    listed = b.flag(b.equal(selector, cases[0][0]))
+    for case, _ in cases[1:]:
+        listed = b.scalar("arith.ori", listed, b.flag(b.equal(selector, case)))
+    return b.branch(listed, op.result_types, lambda: pick(cases), lambda: b.absorb(default))
+
+
+_LOWERINGS: dict[str, Lowering] = {
+    "memref.alloca_scope": lambda b, op: b.absorb(op.regions[0]),
+    "scf.execute_region": lambda b, op: b.absorb(op.regions[0]),
+    "scf.forall": _forall,
+    "scf.index_switch": _index_switch,
+    "scf.parallel": _parallel,
+}
+
+
+@dataclass(frozen=True)
+class LowerControlOpsPass(ModulePass):
+    """Run parallel loops in order; the generics inside them are what the harts share."""
+
+    name = "lower-control-ops"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        lower(op, _LOWERINGS)

@@ -1,0 +1,133 @@
+"""The rarer ops on memrefs to allocations, views, loads, stores and generics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr
+from xdsl.passes import ModulePass
+
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.index import INDEX
+from snitch_lowering.read.builder import Builder, Lowering, Values, lower, rank_of, shape_of
+from snitch_lowering.read.combiners import combine, kind_of
+from snitch_lowering.read.source_op import as_map, attribute, require
+from snitch_lowering.reference.arrays import element_of
+
+
+def _view(
+    b: Builder,
+    op: Operation,
+    base: SSAValue,
+    offset: Size,
+    sizes: Sequence[Size],
+    strides: Sequence[Size],
+) -> Values:
+    """A view of the op's result type. What that type says is static wins over the values."""
+    result = cast(MemRefType[Attribute], op.results[0].type)
+
+    def as_typed(values: Sequence[Size], typed: Sequence[int | None]) -> list[Size]:
+        pairs = zip(values, typed, strict=True)
+        return [b.value(v) if n is None or n == DYNAMIC_INDEX else n for v, n in pairs]
+
+    view = memref.ReinterpretCastOp.from_dynamic(
+        base,
+        as_typed([offset], [result.get_offset()]),
+        as_typed(sizes, result.get_shape()),
+        as_typed(strides, result.get_strides() or ()),
+        result,
+    )
+    return [b.emit(view)]
+
+
+def _transpose(b: Builder, op: Operation) -> Values:
+    order = [cast(AffineDimExpr, e).position for e in as_map(attribute(op, "permutation")).results]
+    require(sorted(order) == list(range(rank_of(op.operands[0]))), "a permutation")
+    parts = b.insert(memref.ExtractStridedMetaDataOp(op.operands[0]))
+    sizes, strides = ([values[axis] for axis in order] for values in (parts.sizes, parts.strides))
+    return _view(b, op, parts.base_buffer, parts.offset, sizes, strides)
+
+
+def _reshape(b: Builder, op: Operation) -> Values:
+    source, shape = op.operands
+    sizes = [
+        b.convert(b.load(shape, [axis]), INDEX) if size == DYNAMIC_INDEX else size
+        for axis, size in enumerate(shape_of(op.results[0]))
+    ]
+    strides = [b.mul(*sizes[axis + 1 :]) for axis in range(len(sizes))]
+    return _view(b, op, source, 0, sizes, strides)
+
+
+def _alloca(b: Builder, op: Operation) -> Values:
+    assert isinstance(op, memref.AllocaOp)
+    return [b.emit(memref.AllocOp(op.dynamic_sizes, op.symbol_operands, op.memref.type))]
+
+
+def _realloc(b: Builder, op: Operation) -> Values:
+    source, *size = op.operands
+    result = b.emit(memref.AllocOp(size, [], op.results[0].type))
+
+    def copy(at: list[SSAValue], _: Values) -> Values:
+        b.store(b.load(source, at), result, at)
+        return []
+
+    b.loops([(0, b.min(b.dim(source, 0), b.dim(result, 0)), 1)], [], copy)
+    return [result]
+
+
+def _copy(b: Builder, op: Operation) -> Values:
+    source, target = op.operands
+    require(rank_of(source) == rank_of(target), "a source and a target of one rank")
+    require(element_of(source.type) == element_of(target.type), "one element type")
+    b.copy(source, target)
+    return []
+
+
+def _atomic(b: Builder, op: Operation) -> Values:
+    """A load and a store: the iterations of a loop that stores never run side by side."""
+    value, buffer, *indices = op.operands
+    old = b.load(buffer, indices)
+    b.store(combine(b, kind_of(attribute(op, "kind")), old, value), buffer, indices)
+    return [old]
+
+
+def _generic_atomic(b: Builder, op: Operation) -> Values:
+    buffer, *indices = op.operands
+    old = b.load(buffer, indices)
+    b.store(b.absorb(op.regions[0], [old])[0], buffer, indices)
+    return [old]
+
+
+def _same_buffers(b: Builder, op: Operation) -> Values:
+    return op.operands[: len(op.results)]
+
+
+_LOWERINGS: dict[str, Lowering] = {
+    "memref.alloca": _alloca,
+    "memref.assume_alignment": _same_buffers,
+    "memref.atomic_rmw": _atomic,
+    "memref.copy": _copy,
+    "memref.dealloc": _same_buffers,
+    "memref.distinct_objects": _same_buffers,
+    "memref.generic_atomic_rmw": _generic_atomic,
+    "memref.memory_space_cast": _same_buffers,
+    "memref.prefetch": _same_buffers,
+    "memref.rank": lambda b, op: [b.value(rank_of(op.operands[0]))],
+    "memref.realloc": _realloc,
+    "memref.reshape": _reshape,
+    "memref.transpose": _transpose,
+}
+
+
+@dataclass(frozen=True)
+class LowerMemrefOpsPass(ModulePass):
+    """Buffers are placed by their lifetimes later, so hints and deallocations are dropped."""
+
+    name = "lower-memref-ops"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        lower(op, _LOWERINGS)

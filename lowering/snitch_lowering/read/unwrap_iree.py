@@ -1,0 +1,193 @@
+"""IREE's calling convention and its tensor ops to plain tensors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects import arith, tensor
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp, TensorType, UnregisteredAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.index import INDEX
+from snitch_lowering.read.builder import Builder, Lowering, Values, lower, rank_of
+from snitch_lowering.read.diagnostics import blaming
+from snitch_lowering.read.dialects import ReshapeOp
+from snitch_lowering.read.entry import entry_of
+from snitch_lowering.read.source_op import (
+    SEGMENTS,
+    attribute,
+    has,
+    integer,
+    integers,
+    require,
+    source_op_class,
+)
+from snitch_lowering.reference.arrays import element_of
+
+_SYNCHRONIZATION = (
+    *("hal.devices.get", "hal.fence.await", "hal.fence.create", "hal.fence.signal", "util.null"),
+)
+
+
+def _is_handle(value: SSAValue) -> bool:
+    of = value.type
+    return isinstance(of, UnregisteredAttr) and of.attr_name.data.startswith("hal.")
+
+
+def _result_sizes(op: Operation) -> list[Size]:
+    """The result's shape. IREE's ops end with an operand for each of its dynamic sizes."""
+    shape = cast(TensorType, op.results[0].type).get_shape()
+    given = iter(op.operands[len(op.operands) - shape.count(DYNAMIC_INDEX) :])
+    return [next(given) if size == DYNAMIC_INDEX else size for size in shape]
+
+
+def _reinterpret(b: Builder, source: SSAValue, to: Attribute, sizes: Sequence[Size]) -> SSAValue:
+    """The same bits, with another element type of the same width or another shape."""
+    if element_of(source.type) != element_of(to):
+        between = TensorType(element_of(to), cast(TensorType, source.type).get_shape())
+        bitcast = source_op_class("tensor.bitcast")
+        source = b.emit(bitcast.create(operands=[source], result_types=[between]))
+    if source.type == to:
+        return source
+    shape_type = TensorType(INDEX, [len(sizes)])
+    values = [b.value(size) for size in sizes]
+    shape = b.emit(tensor.FromElementsOp.create(operands=values, result_types=[shape_type]))
+    return b.emit(ReshapeOp(source, shape, to))
+
+
+def _reshape(b: Builder, op: Operation) -> Values:
+    source, sizes = op.operands[0], _result_sizes(op)
+    result = _reinterpret(b, source, op.results[0].type, sizes)
+    if result is source and not all(isinstance(size, int) for size in sizes):
+        shape = b.emit(tensor.FromElementsOp(*map(b.value, sizes)))
+        result = b.emit(ReshapeOp(source, shape, source.type))
+    return [result]
+
+
+def _import(b: Builder, op: Operation) -> Values:
+    source, to = op.operands[0], op.results[0].type
+    require(isinstance(source.type, TensorType), "a buffer that is an argument of the function")
+    return [
+        _reinterpret(
+            b,
+            source,
+            to,
+            b.dims(source) if rank_of(source) == rank_of(op.results[0]) else _result_sizes(op),
+        )
+    ]
+
+
+def _empty(b: Builder, op: Operation) -> Values:
+    return [b.empty(_result_sizes(op), element_of(op.results[0].type))]
+
+
+def _slice(b: Builder, op: Operation) -> Values:
+    source, rank = op.operands[0], rank_of(op.operands[0])
+    start = 1 if not has(op, SEGMENTS) else 1 + integers(op, SEGMENTS)[1]
+    return [
+        b.slice(source, op.operands[start : start + rank], _result_sizes(op), op.results[0].type)
+    ]
+
+
+def _update(b: Builder, op: Operation) -> Values:
+    """Generic form starts with the target and its sizes; the written form with the update."""
+    rank = rank_of(op.results[0])
+    if has(op, SEGMENTS):
+        start = 1 + integers(op, SEGMENTS)[1]
+        target, update = op.operands[0], op.operands[start + rank]
+    else:
+        start, (update, target) = 2, op.operands[:2]
+    offsets = op.operands[start : start + rank]
+    return [b.insert_slice(update, target, offsets, b.dims(update), [1] * rank)]
+
+
+def _indices(op: Operation, first: int) -> Values:
+    """The indices that follow the tensor at `first`, and in generic form its dynamic sizes."""
+    start = first + 1 + (integers(op, SEGMENTS)[first + 1] if has(op, SEGMENTS) else 0)
+    return op.operands[start : start + rank_of(op.operands[first])]
+
+
+def _constant(b: Builder, op: Operation) -> Values:
+    value = arith.ConstantOp.create(
+        properties={"value": attribute(op, "value")}, result_types=op.result_types
+    )
+    return [b.emit(value)]
+
+
+def _pass_through(b: Builder, op: Operation) -> Values:
+    return op.operands[: len(op.results)]
+
+
+_LOWERINGS: Mapping[str, Lowering] = {
+    "flow.tensor.bitcast": _reshape,
+    "flow.tensor.constant": _constant,
+    "flow.tensor.empty": _empty,
+    "flow.tensor.load": lambda b, op: [b.load(op.operands[0], _indices(op, 0))],
+    "flow.tensor.reshape": _reshape,
+    "flow.tensor.slice": _slice,
+    "flow.tensor.splat": lambda b, op: [b.copy(op.operands[0], *_empty(b, op))],
+    "flow.tensor.store": lambda b, op: [b.store(op.operands[0], op.operands[1], _indices(op, 1))],
+    "flow.tensor.update": _update,
+    "hal.buffer_view.dim": lambda b, op: [b.value(b.dim(op.operands[0], integer(op, "index")))],
+    "hal.tensor.import": _import,
+    "iree_tensor_ext.bitcast": _reshape,
+    "util.unfoldable_constant": _constant,
+} | dict.fromkeys(
+    (
+        *("flow.tensor.clone", "flow.tensor.tie_shape", "flow.tensor.transfer"),
+        *("hal.tensor.alias", "hal.tensor.barrier", "util.optimization_barrier"),
+        *("iree_tensor_ext.compute_barrier.end", "iree_tensor_ext.compute_barrier.start"),
+    ),
+    _pass_through,
+)
+
+
+def _unwrap_exports(function: FuncOp) -> None:
+    for op in [op for op in function.walk() if op.name == "hal.tensor.export"]:
+        with blaming(op):
+            b, source = Builder(op), op.operands[0]
+            encoding = op.get_attr_or_prop("source_encoding") or source.type
+            shape = cast(TensorType, encoding).get_shape()
+            sizes = b.dims(source) if len(shape) == rank_of(source) else list(shape)
+            Rewriter.replace_op(op, [], [_reinterpret(b, source, encoding, sizes)])
+
+
+@dataclass(frozen=True)
+class UnwrapIreePass(ModulePass):
+    """Turn buffer views into the tensors that they hold, and drop fences.
+
+    A call returns once its results are complete, so there is nothing for a fence to order.
+    """
+
+    name = "unwrap-iree"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        function = entry_of(op)
+        block = function.body.block
+        wrapped = any(each.name.startswith("hal.") for each in function.walk())
+        for argument in block.args if wrapped else ():
+            for use in argument.uses:
+                if (user := use.operation).name == "hal.tensor.import" and use.index == 0:
+                    encoding = user.get_attr_or_prop("target_encoding") or user.results[0].type
+                    Rewriter.replace_value_with_new_type(argument, encoding)
+                    break
+        _unwrap_exports(function)
+        lower(function, _LOWERINGS)
+        if not wrapped:
+            return
+        for each in reversed([each for each in function.walk() if each.name in _SYNCHRONIZATION]):
+            if each.name == "hal.fence.await":
+                success = Builder(each).constant(0, each.results[0].type)
+                each.results[0].replace_all_uses_with(success)
+            if not any(result.first_use for result in each.results):
+                Rewriter.erase_op(each)
+        for argument in reversed(block.args):
+            if _is_handle(argument) and argument.first_use is None:
+                block.erase_arg(argument)
+        function.properties.pop("arg_attrs", None)
+        function.update_function_type()

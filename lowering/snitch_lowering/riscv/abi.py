@@ -1,0 +1,55 @@
+"""The `ilp32d` calling convention (docs/hardware.md#calls-from-c)."""
+
+from collections.abc import Iterable
+
+from xdsl.dialects.builtin import AnyFloat, FixedBitwidthType, VectorType
+from xdsl.ir import Attribute
+
+from snitch_lowering.riscv.code import Place, Slot, Value, register_named
+
+
+def _registers(*groups: tuple[str, Iterable[int]]) -> tuple[Value, ...]:
+    return tuple(register_named(f"{prefix}{n}") for prefix, numbers in groups for n in numbers)
+
+
+INT_ARGUMENTS = _registers(("a", range(8)))
+FLOAT_ARGUMENTS = _registers(("fa", range(8)))
+CALLER_SAVED = _registers(("t", range(7)), ("a", range(8)), ("ft", range(12)), ("fa", range(8)))
+CALLEE_SAVED = _registers(("s", range(12)), ("fs", range(12)))
+
+
+def in_float_register(value_type: Attribute) -> bool:
+    return isinstance(value_type, AnyFloat | VectorType)
+
+
+def bit_width(value_type: Attribute) -> int:
+    """An index and a buffer are 32 bits; a vector fills an FP register."""
+    if isinstance(value_type, VectorType):
+        return 64
+    return value_type.bitwidth if isinstance(value_type, FixedBitwidthType) else 32
+
+
+def argument_places(types: Iterable[Attribute], incoming: bool = True) -> list[list[Place]]:
+    """For each argument its FP register, or else the places of its 32-bit words, low word first.
+
+    A float is passed like an integer once the FP registers are used up. Results are placed like
+    arguments.
+    """
+    integers, floats = list(INT_ARGUMENTS), list(FLOAT_ARGUMENTS)
+    stack_bytes = 0
+    places: list[list[Place]] = []
+    for value_type in types:
+        if in_float_register(value_type) and floats:
+            places.append([floats.pop(0)])
+            continue
+        words = 2 if bit_width(value_type) > 32 else 1
+        if not integers:
+            stack_bytes += stack_bytes % (4 * words)
+        places.append([])
+        for _ in range(words):
+            if integers:
+                places[-1].append(integers.pop(0))
+            else:
+                places[-1].append(Slot(False, stack_bytes, incoming))
+                stack_bytes += 4
+    return places

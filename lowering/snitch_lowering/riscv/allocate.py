@@ -1,0 +1,349 @@
+"""Register allocation in one pass over the structured code.
+
+When no register is free, the value that is used furthest ahead gives up its own. A loop decides on
+entry which outside values stay in registers, and a branch keeps those that both sides kept.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from snitch_lowering.riscv.abi import CALLER_SAVED
+from snitch_lowering.riscv.code import (
+    POLL,
+    PRELOAD,
+    RA,
+    SELECT,
+    Block,
+    Call,
+    Function,
+    If,
+    Instruction,
+    Loop,
+    Node,
+    Place,
+    Return,
+    Slot,
+    Test,
+    Value,
+    inner_blocks,
+    move,
+    operands,
+    walk,
+)
+from snitch_lowering.riscv.liveness import Liveness
+from snitch_lowering.riscv.pinning import values_to_pin
+from snitch_lowering.riscv.register_file import OpenLoop, RegisterFile, store
+
+_WORKING_REGISTERS = 6
+"""Never given to carried values: enough for any instruction, and for the loop's test."""
+_RELOAD_LEAD = 4
+"""Instructions between a reload and its use."""
+
+
+@dataclass
+class Allocation:
+    body: Block
+    loops: dict[Loop, Loop]
+    """The allocated form of each loop."""
+    spills: int
+    """Values that live in the frame."""
+
+
+def allocate(function: Function, liveness: Liveness, excluded: Collection[Value]) -> Allocation:
+    """Gives new code, which names none of the `excluded` registers unless `function` does."""
+    return _Allocator(function, liveness, excluded).run()
+
+
+class _Allocator:
+    def __init__(self, function: Function, liveness: Liveness, excluded: Collection[Value]) -> None:
+        self._function = function
+        self._live = liveness
+        self._file = RegisterFile(self._live, excluded)
+        self._loops: dict[Loop, Loop] = {}
+        self._carried_in_slots = 0
+
+    def run(self) -> Allocation:
+        file, function = self._file, self._function
+        self._find_partners()
+        body = file.out
+        for value, place in function.arguments:
+            file.define(value, place)
+        self._block(function.body, body)
+        stores: defaultdict[Block, defaultdict[int, list[Node]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        for home, slot in file.stores:
+            stores[home.block][home.offset].append(store(home.register, slot))
+        for block, by_index in stores.items():
+            for index in sorted(by_index, reverse=True):
+                block.nodes[index:index] = by_index[index]
+        return Allocation(body, self._loops, len(file.stores) + self._carried_in_slots)
+
+    def _find_partners(self) -> None:
+        partners = self._file.partners
+        for node in walk(self._function.body):
+            if isinstance(node, Instruction):
+                if node.reads_result and node.result is not None:
+                    partners[node.sources[-1]] = node.result
+            elif isinstance(node, If):
+                for side in node.then, node.otherwise:
+                    partners.update(zip(side.yields, node.results, strict=True))
+            elif isinstance(node, Loop):
+                partners.update(zip(node.initial, node.results, strict=True))
+            elif isinstance(node, Return):
+                self._file.wanted.update(
+                    (v, p) for v, p in node.values if isinstance(p, Value) and v.recipe is None
+                )
+        for constant in [value for value in partners if value.recipe is not None]:
+            del partners[constant]
+
+    def _block(self, block: Block, out: Block) -> None:
+        file = self._file
+        file.out = out
+        file.keep_only(self._live.before[block])
+        for index, node in enumerate(block.nodes):
+            file.position = self._live.position[node]
+            match node:
+                case Instruction():
+                    if file.slots:
+                        self._reload_early(block.nodes[index : index + _RELOAD_LEAD + 1])
+                    self._instruction(node)
+                    continue
+                case If():
+                    self._if(node)
+                case Loop():
+                    self._loop(node)
+                case Call():
+                    self._call(node)
+                case Return():
+                    file.arrange({place: value for value, place in node.values})
+                    out.nodes.append(Return())
+            file.keep_only(self._live.after[node])
+        file.position = self._live.position[block]
+
+    def _use_all(self, values: tuple[Value, ...]) -> tuple[Value, ...]:
+        file = self._file
+        busy = [file.where[value] for value in values if value in file.where]
+        registers: list[Value] = []
+        for value in values:
+            registers.append(register := file.use(value, busy))
+            busy.append(register)
+        return tuple(registers)
+
+    def _reload_early(self, upcoming: list[Node]) -> None:
+        """Load what the last of these instructions needs, so that it need not wait."""
+        file, last = self._file, upcoming[-1]
+        sources = last.sources if isinstance(last, Instruction) else ()
+        missing = [value for value in sources if value not in file.where and value in file.slots]
+        if missing and all(isinstance(node, Instruction) for node in upcoming):
+            needed = [value for node in upcoming for value in operands(node)]
+            for value in missing:
+                file.use(value, [file.where[value] for value in needed if value in file.where])
+
+    def _instruction(self, instruction: Instruction) -> None:
+        file, result, dying = self._file, instruction.result, self._live.dying[instruction]
+        if instruction.mnemonic == PRELOAD:
+            if file.has_spare(instruction.sources[0].is_float):
+                file.use(instruction.sources[0])
+            return
+        sources = self._use_sources(instruction)
+        for value in dying:
+            file.release(value)
+        if result is None or result.register is not None:
+            file.out.nodes.append(instruction.on(result, sources))
+            return
+        register = self._result_register(instruction, result, sources)
+        makes_constant = len(sources) == 1 and sources[0].recipe is not None
+        file.out.nodes.append(
+            move(register, sources[0]) if makes_constant else instruction.on(register, sources)
+        )
+        if result not in dying:
+            file.define(result, register)
+
+    def _use_sources(self, instruction: Instruction) -> tuple[Value, ...]:
+        """Their registers, but a constant that is only copied stays as it is."""
+        sources, copied = instruction.sources, instruction.copied_sources
+        if not copied:
+            return self._use_all(sources)
+        needed = *sources[: -len(copied)], *(value for value in copied if value.recipe is None)
+        registers = dict(zip(needed, self._use_all(needed), strict=True))
+        return tuple(registers.get(source, source) for source in sources)
+
+    def _result_register(
+        self, instruction: Instruction, result: Value, sources: tuple[Value, ...]
+    ) -> Value:
+        file = self._file
+        if instruction.reads_result:
+            assert sources[-1] not in file.holder, "the accumulator was not copied"
+            return sources[-1]
+        if instruction.mnemonic == SELECT:
+            choices = [source for source in sources[2:] if source in file.cheap[source.is_float]]
+            return file.take(result, [s for s in sources[:2] if s not in choices], choices)
+        return file.take(result, sources if instruction.mnemonic == POLL else ())
+
+    def _call(self, call: Call) -> None:
+        file = self._file
+        targets: dict[Place, Value] = {place: value for value, place in call.arguments}
+        kept: dict[Value, Value] = {}
+        for value, register in file.where.items():
+            if register not in CALLER_SAVED and register is not RA:
+                targets[register], kept[value] = value, register
+            elif value in self._live.after[call]:
+                file.back_up(value)
+        file.arrange(targets)
+        file.out.nodes.append(Call(call.symbol))
+        file.reset(kept)
+        for value, place in call.results:
+            file.define(value, place)
+
+    def _if(self, branch: If) -> None:
+        file = self._file
+        left, right = self._use_all((branch.test.left, branch.test.right))
+        test = Test(branch.test.condition, left, right)
+        allocated = replace(branch, test=test, then=Block(), otherwise=Block(), results=[])
+        out, entry = file.out, dict(file.where)
+        out.nodes.append(allocated)
+        ends: list[tuple[Block, Block, dict[Value, Value]]] = []
+        for side, side_out in zip(inner_blocks(branch), inner_blocks(allocated), strict=True):
+            file.reset(entry)
+            if side.returns:
+                self._returning_block(side, side_out)
+                continue
+            self._block(side, side_out)
+            ends.append((side, side_out, file.where))
+            for result, value in zip(branch.results, side.yields, strict=True):
+                handed_over = value in file.where and value not in self._live.after[branch]
+                if handed_over and file.wish(result) is None:
+                    file.wanted[result] = file.where[value]
+        if ends:
+            self._merge(branch, sorted(ends, key=lambda end: len(end[1].nodes)), out)
+        file.out = out
+
+    def _returning_block(self, block: Block, out: Block) -> None:
+        """What it spills and saves concerns no other path, so that is done inside it."""
+        file = self._file
+        file.out = out
+        homes = {v: file.homes[v] for v in file.where if v.recipe is None and v not in file.slots}
+        for value in homes:
+            file.define(value, file.where[value])
+        cheap, unopened = (
+            [list(kind) for kind in registers] for registers in (file.cheap, file.unopened)
+        )
+        self._block(block, out)
+        file.cheap, file.unopened = (cheap[0], cheap[1]), (unopened[0], unopened[1])
+        file.homes.update(homes)
+        for value in homes:
+            file.slots.pop(value, None)
+
+    def _merge(
+        self, branch: If, ends: list[tuple[Block, Block, dict[Value, Value]]], out: Block
+    ) -> None:
+        """Adopt the registers of the shortest side, so that an empty one stays empty."""
+        file, live = self._file, self._live.after[branch]
+        first, last = ends[0][2], ends[-1][2]
+        kept = {
+            value: register
+            for value, register in first.items()
+            if (value in live and value in last) or (value.recipe and last.get(value) is register)
+        }
+        file.reset(kept)
+        places: list[Place] = []
+        for index, result in enumerate(branch.results):
+            taken = [
+                place
+                for place in places
+                if isinstance(place, Value) and place.is_float == result.is_float
+            ]
+            if len(taken) >= file.capacity(result.is_float) - _WORKING_REGISTERS:
+                places.append(self._carried_slot(result))
+                continue
+            like = [where.get(side.yields[index]) for side, _, where in ends]
+            if (shared := like[0]) is not None and shared is like[-1] and shared not in file.holder:
+                file.wanted[result] = shared
+            places.append(file.take(result, taken, like))
+        kept = file.where
+        for side, side_out, where in ends:
+            file.out = side_out
+            file.reset(where)
+            file.arrange(_targets(kept, places, side.yields))
+        file.out = out
+        file.reset(kept)
+        for result, place in zip(branch.results, places, strict=True):
+            file.define(result, place)
+
+    def _carried_slot(self, value: Value) -> Slot:
+        self._carried_in_slots += 1
+        return Slot(value.is_float)
+
+    def _loop(self, loop: Loop) -> None:
+        file, facts = self._file, self._live.loops[loop]
+        staying = values_to_pin(file, loop, facts)
+        for value in list(file.where):
+            if value not in staying:
+                if value in facts.through:
+                    file.back_up(value)
+                if value not in loop.initial:
+                    file.release(value)
+        busy = {file.where[value] for value in staying if value in file.where}
+        for value in staying:
+            busy.add(file.use(value, busy))
+        pinned = {value: file.where[value] for value in staying}
+        places = self._carried_places(loop, busy)
+        file.arrange(_targets(pinned, places, loop.initial))
+
+        out, outer = file.out, file.loop
+        file.loop = OpenLoop(facts, pinned, dict(outer.reserved))
+        file.out = body = Block()
+        file.reset(pinned)
+        for parameter, yielded, place in zip(
+            loop.parameters, loop.body.yields, places, strict=True
+        ):
+            file.define(parameter, place)
+            if isinstance(place, Value) and self._live.defined.get(yielded, 0) > facts.start:
+                file.wanted[yielded] = place
+                file.loop.reserved[place] = self._live.defined[yielded]
+        self._block(loop.body, body)
+        file.arrange(_targets(pinned, places, loop.body.yields))
+
+        file.out, file.loop = out, outer
+        self._loops[loop] = allocated = Loop(body, loop.control)
+        out.nodes.append(allocated)
+        file.reset(pinned)
+        for result, place in zip(loop.results, places, strict=True):
+            file.define(result, place)
+        control = [file.where.get(value, value) for value in loop.control_values]
+        allocated.control = (
+            Test(loop.control.condition, *control) if isinstance(loop.control, Test) else control[0]
+        )
+
+    def _carried_places(self, loop: Loop, busy: set[Value]) -> list[Place]:
+        """A carried value takes over its initial value's register where that is free to go."""
+        file = self._file
+        places: dict[int, Place] = {}
+        tested_first = sorted(
+            range(len(loop.results)), key=lambda i: loop.results[i] not in loop.control_values
+        )
+        counts = [0, 0]
+        for index in tested_first:
+            result = loop.results[index]
+            counts[result.is_float] += 1
+            register = file.where.get(loop.initial[index])
+            if counts[result.is_float] > file.capacity(result.is_float) - _WORKING_REGISTERS:
+                places[index] = self._carried_slot(result)
+            elif register is not None and register not in busy:
+                places[index] = register
+                busy.add(register)
+        for index in tested_first:
+            if index not in places:
+                places[index] = register = file.take(loop.results[index], busy)
+                busy.add(register)
+        return [places[index] for index in range(len(loop.results))]
+
+
+def _targets(
+    kept: dict[Value, Value], places: list[Place], values: list[Value]
+) -> dict[Place, Value]:
+    targets: dict[Place, Value] = {register: value for value, register in kept.items()}
+    targets.update(zip(places, values, strict=True))
+    return targets

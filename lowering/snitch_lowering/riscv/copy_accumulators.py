@@ -1,0 +1,25 @@
+"""Gives each instruction that overwrites an operand (`vfmac`, `vfsum`) a copy that it may destroy.
+
+Doing so before scheduling lets the copies be issued early enough.
+"""
+
+from snitch_lowering.riscv.code import Function, Instruction, Node, Value, all_blocks, move, walk
+from snitch_lowering.riscv.liveness import Liveness
+
+
+def copy_accumulators(function: Function) -> None:
+    if not any(isinstance(node, Instruction) and node.reads_result for node in walk(function.body)):
+        return
+    dying = Liveness(function).dying
+    for block in all_blocks(function.body):
+        nodes: list[Node] = []
+        for node in block.nodes:
+            if (
+                isinstance(node, Instruction)
+                and node.reads_result
+                and node.sources[-1] not in dying[node]
+            ):
+                nodes.append(move(copy := Value(is_float=True), node.sources[-1]))
+                node.sources = *node.sources[:-1], copy
+            nodes.append(node)
+        block.nodes = nodes

@@ -1,0 +1,264 @@
+"""Lays out the stack frame of allocated code, and adds prologues and epilogues.
+
+A block that returns sets up the frame and saves registers only if its own code needs that. Slots
+that do not fit the stack lie in DRAM, in an area for each hart.
+"""
+
+from dataclasses import dataclass, field, replace
+from heapq import heappop, heappush
+
+from snitch_isa.registers import CSRS
+from snitch_lowering.riscv.abi import CALLEE_SAVED
+from snitch_lowering.riscv.code import (
+    HIGH_WORD,
+    JOIN,
+    LOOP_WEIGHT,
+    POLL,
+    RA,
+    SP,
+    ZERO,
+    Block,
+    Call,
+    Instruction,
+    Loop,
+    Node,
+    Return,
+    Slot,
+    Value,
+    all_blocks,
+    inner_blocks,
+    register_named,
+    walk,
+)
+from snitch_lowering.riscv.register_file import load, store
+from snitch_lowering.riscv.words import fits_immediate, wrap
+
+FAR_BASE, FAR_SCRATCH = register_named("s11"), register_named("t6")
+"""Code with a large frame must leave these two alone."""
+
+_NEAR_ARGUMENT_BYTES = 1024
+"""Stack arguments that end further up may be out of an offset's reach, across our own frame."""
+
+
+@dataclass(eq=False)
+class _Cell:
+    """Storage for slots of one kind that are never in use together."""
+
+    is_float: bool
+    weight: int
+    slots: list[Slot] = field(default_factory=list)
+
+
+def _size_bytes(is_float: bool) -> int:
+    return 8 if is_float else 4
+
+
+def _round_up(size_bytes: int) -> int:
+    return size_bytes + -size_bytes % 8
+
+
+class Frame:
+    def __init__(self, body: Block, budget_bytes: int) -> None:
+        self._body = body
+        self._expand_casts()
+        instructions = [node for node in walk(body) if isinstance(node, Instruction)]
+        slots = {node.root for node in instructions if isinstance(node.root, Slot)}
+        passed = [(slot.incoming, slot.offset + 4) for slot in slots if slot.offset is not None]
+        outgoing_bytes = _round_up(
+            max((end for incoming, end in passed if not incoming), default=0)
+        )
+        cells = self._share_cells()
+        saved = _written(list(walk(body)))
+        needed = sum(_size_bytes(item.is_float) for item in (*saved, *cells))
+        far_arguments = any(end > _NEAR_ARGUMENT_BYTES for _, end in passed)
+        self.is_large = far_arguments or outgoing_bytes + needed > budget_bytes
+        self._saves = {
+            r: Slot(r.is_float)
+            for r in (RA, *CALLEE_SAVED)
+            if r in saved or (self.is_large and r is FAR_BASE)
+        }
+        near = [_Cell(slot.is_float, 0, [slot]) for slot in self._saves.values()]
+        far: list[_Cell] = []
+        free_bytes = (
+            budget_bytes - outgoing_bytes - sum(_size_bytes(cell.is_float) for cell in near)
+        )
+        for cell in sorted(cells, key=lambda cell: -cell.weight):
+            free_bytes -= _size_bytes(cell.is_float)
+            (near if free_bytes >= 0 else far).append(cell)
+        self._near, self.stack_bytes = _offsets(near, outgoing_bytes)
+        self._far, self.far_bytes = _offsets(far, 0)
+
+    def _expand_casts(self) -> None:
+        """Only FP stores fill the slot, since FP loads are not ordered after integer stores."""
+        for block in all_blocks(self._body):
+            nodes: list[Node] = []
+            for node in block.nodes:
+                if not isinstance(node, Instruction) or node.mnemonic not in (JOIN, HIGH_WORD):
+                    nodes.append(node)
+                    continue
+                assert node.result is not None
+                slot = Slot(True)
+                if node.mnemonic == JOIN:
+                    for offset, half in zip((0, 4), node.sources, strict=True):
+                        nodes.append(
+                            replace(store(half, slot), mnemonic="fsw", immediates=(offset,))
+                        )
+                    nodes.append(load(node.result, slot))
+                else:
+                    high = replace(load(node.result, slot), mnemonic="lw", immediates=(4,))
+                    nodes += store(node.sources[0], slot), high
+            block.nodes = nodes
+
+    def _share_cells(self) -> list[_Cell]:
+        """A slot is in use from its first access to its last, or to the end of that one's loop."""
+        spans: dict[Slot, list[int]] = {}
+        clock = 0
+
+        def visit(block: Block, weight: int) -> set[Slot]:
+            nonlocal clock
+            reached: set[Slot] = set()
+            for node in block.nodes:
+                start = clock = clock + 1
+                if isinstance(node, Instruction):
+                    if isinstance(slot := node.root, Slot) and slot.offset is None:
+                        first, _, total = spans.get(slot, (clock, 0, 0))
+                        spans[slot] = [first, clock, total + weight]
+                        reached.add(slot)
+                    continue
+                for inner in inner_blocks(node):
+                    inside = visit(inner, weight * (LOOP_WEIGHT if isinstance(node, Loop) else 1))
+                    reached |= inside
+                    for slot in inside if isinstance(node, Loop) else ():
+                        if spans[slot][0] < start:
+                            spans[slot][1] = clock
+            return reached
+
+        visit(self._body, 1)
+        cells: list[_Cell] = []
+        by_end: tuple[list[tuple[int, int]], list[tuple[int, int]]] = [], []
+        for slot, (first, last, weight) in spans.items():
+            heap = by_end[slot.is_float]
+            if heap and heap[0][0] < first:
+                index = heappop(heap)[1]
+            else:
+                index = len(cells)
+                cells.append(_Cell(slot.is_float, 0))
+            cells[index].slots.append(slot)
+            cells[index].weight += weight
+            heappush(heap, (last, index))
+        return cells
+
+    def finish(self, far_symbol: str) -> None:
+        """Add the code that enters and leaves the frame, and give each slot its address."""
+        if self.far_bytes:
+            self._body.nodes[:0] = [
+                Instruction("csrrs", FAR_SCRATCH, (ZERO,), (CSRS["mhartid"],)),
+                Instruction("li", FAR_BASE, (), (self.far_bytes,)),
+                Instruction("mul", FAR_SCRATCH, (FAR_SCRATCH, FAR_BASE)),
+                Instruction("la", FAR_BASE, (), (far_symbol, 0)),
+                Instruction("add", FAR_BASE, (FAR_BASE, FAR_SCRATCH)),
+            ]
+        self._finish(self._body, [], entered=False)
+
+    def _finish(self, block: Block, saved: list[Value], entered: bool) -> None:
+        nodes: list[Node] = []
+        if block.returns:
+            own = _own_nodes(block)
+            written = _written(own)
+            new = [
+                register
+                for register in self._saves
+                if register in written and register not in saved
+            ]
+            slots = (node.root for node in own if isinstance(node, Instruction))
+            if not entered and (new or any(isinstance(s, Slot) and not s.incoming for s in slots)):
+                entered = True
+                nodes += _offset_from(SP, SP, -self.stack_bytes)
+            saved = [*saved, *new]
+            for register in new:
+                index = _first_use(block.nodes, register)
+                block.nodes.insert(index, store(register, self._saves[register]))
+        if block.nodes and isinstance(block.nodes[-1], Return):
+            for register in saved:
+                index = _idle_after_last_use(block.nodes, register)
+                block.nodes.insert(index, load(register, self._saves[register]))
+        for node in block.nodes:
+            if isinstance(node, Return):
+                nodes += _offset_from(SP, SP, self.stack_bytes if entered else 0)
+            for inner in inner_blocks(node):
+                self._finish(inner, saved, entered)
+            nodes += self._addressed(node, entered) if isinstance(node, Instruction) else [node]
+        block.nodes = nodes
+
+    def _addressed(self, access: Instruction, entered: bool) -> list[Instruction]:
+        if not isinstance(slot := access.root, Slot):
+            return [access]
+        base = FAR_BASE if slot in self._far else SP
+        if slot.offset is None:
+            offset = (self._far if slot in self._far else self._near)[slot]
+        else:
+            offset = slot.offset + (self.stack_bytes if slot.incoming and entered else 0)
+        offset += sum(map(int, access.immediates))
+        setup = _offset_from(FAR_SCRATCH, base, offset - wrap(offset, 12))
+        sources = *access.sources[:-1], FAR_SCRATCH if setup else base
+        return [*setup, replace(access, sources=sources, immediates=(wrap(offset, 12),))]
+
+
+def _first_use(nodes: list[Node], register: Value) -> int:
+    """Where to save a register: late, so as not to delay a first launch, but before any wait."""
+    return next(
+        index
+        for index, node in enumerate(nodes)
+        if not isinstance(node, Instruction) or node.result is register or node.waits
+    )
+
+
+def _idle_after_last_use(nodes: list[Node], register: Value) -> int:
+    """Where to restore a register: before the last wait if it is free by then, else at the end."""
+    best = len(nodes) - 1
+    for index in reversed(range(best)):
+        node = nodes[index]
+        if not isinstance(node, Instruction) or register in (node.result, *node.sources):
+            break
+        # A far slot is reached through the base, though its access does not name it yet.
+        if register is FAR_BASE and isinstance(node.root, Slot):
+            break
+        if node.is_barrier or node.mnemonic == POLL:
+            best = index
+            previous = nodes[index - 1] if index else None
+            if not isinstance(previous, Instruction) or previous.mnemonic != POLL:
+                break
+    return best
+
+
+def _offset_from(destination: Value, base: Value, offset: int) -> list[Instruction]:
+    """No code for an offset of 0."""
+    if fits_immediate(offset):
+        return [Instruction("addi", destination, (base,), (offset,))] if offset else []
+    constant = Instruction("li", FAR_SCRATCH, (), (offset,))
+    return [constant, Instruction("add", destination, (base, FAR_SCRATCH))]
+
+
+def _offsets(cells: list[_Cell], start: int) -> tuple[dict[Slot, int], int]:
+    offsets: dict[Slot, int] = {}
+    for cell in sorted(cells, key=lambda cell: not cell.is_float):
+        offsets.update(dict.fromkeys(cell.slots, start))
+        start += _size_bytes(cell.is_float)
+    return offsets, _round_up(start)
+
+
+def _own_nodes(block: Block) -> list[Node]:
+    """Those of the block and of the blocks in it, except for blocks that return."""
+    nodes = list(block.nodes)
+    for node in block.nodes:
+        for inner in inner_blocks(node):
+            nodes += () if inner.returns else _own_nodes(inner)
+    return nodes
+
+
+def _written(nodes: list[Node]) -> set[Value]:
+    """The registers that the nodes change and that the caller expects back."""
+    results = {
+        RA if isinstance(n, Call) else n.result for n in nodes if isinstance(n, Call | Instruction)
+    }
+    return {register for register in (RA, *CALLEE_SAVED) if register in results}

@@ -1,0 +1,200 @@
+"""Flattens allocated code into instructions, labels and branches."""
+
+from itertools import count, islice
+
+from snitch_lowering.riscv.code import (
+    MARK,
+    POLL,
+    SELECT,
+    ZERO,
+    Block,
+    Call,
+    If,
+    Instruction,
+    Loop,
+    Node,
+    Return,
+    Test,
+    Value,
+    move,
+    walk,
+)
+
+_FIRST_TRANSFER_CYCLES = 60
+"""From the call until the smallest transfer has arrived."""
+_COPIES = ("li", "mv", "fmv.d", "fmv.w.x", "fcvt.d.w")
+
+
+def lay_out(body: Block, label_prefix: str) -> list[Instruction]:
+    return _Layout(label_prefix).run(body)
+
+
+class _Layout:
+    def __init__(self, label_prefix: str) -> None:
+        self._labels = (f"{label_prefix}{number}" for number in count())
+        self._code: list[Instruction] = []
+        self._unlikely: list[tuple[str, Block]] = []
+
+    def run(self, body: Block) -> list[Instruction]:
+        self._block(body)
+        for label, block in self._unlikely:
+            self._emit(MARK, label)
+            self._block(block)
+        return _shorten_jumps(self._code)
+
+    def _emit(self, mnemonic: str, *immediates: int | str, sources: tuple[Value, ...] = ()) -> None:
+        self._code.append(Instruction(mnemonic, None, sources, immediates))
+
+    def _branch(self, test: Test, label: str) -> None:
+        self._emit("b" + test.condition, label, sources=(test.left, test.right))
+
+    def _block(self, block: Block) -> None:
+        for node in _group_selects(block.nodes):
+            match node:
+                case list():
+                    self._selects(node)
+                case Instruction():
+                    self._instruction(node)
+                case If():
+                    self._if(node)
+                case Loop():
+                    self._loop(node)
+                case Call():
+                    self._emit("call", node.symbol)
+                case Return():
+                    self._emit("ret")
+
+    def _instruction(self, instruction: Instruction) -> None:
+        if instruction.mnemonic == POLL and (status := instruction.result) is not None:
+            condition, mnemonic, *immediates = instruction.immediates
+            read = Instruction(str(mnemonic), status, instruction.sources, tuple(immediates))
+            self._loop(Loop(Block([read]), Test(str(condition), status, ZERO)))
+        else:
+            self._code.append(instruction)
+
+    def _if(self, branch: If) -> None:
+        test, first, second = branch.test, branch.then, branch.otherwise
+        if branch.unlikely:
+            self._unlikely.append((label := next(self._labels), first))
+            self._branch(test, label)
+            self._block(second)
+            return
+        self._code += _take_common_start(branch)
+        if not first.nodes or _can_wait(branch):
+            test, first, second = test.negated(), second, first
+        if not first.nodes:
+            return
+        skip = next(self._labels)
+        self._branch(test.negated(), skip)
+        self._block(first)
+        end = next(self._labels) if second.nodes and not first.returns else None
+        if end:
+            self._emit("j", end)
+        self._emit(MARK, skip)
+        self._block(second)
+        if end:
+            self._emit(MARK, end)
+
+    def _loop(self, loop: Loop) -> None:
+        if isinstance(loop.control, Value):
+            self._emit("frep.o", len(loop.body.nodes), 0, 0, sources=(loop.control,))
+            self._block(loop.body)
+            return
+        self._emit(MARK, top := next(self._labels))
+        self._block(loop.body)
+        self._branch(loop.control, top)
+
+    def _selects(self, selects: list[Instruction]) -> None:
+        """There is no conditional move, but a branch takes one cycle whether taken or not."""
+        first, sides = selects[0], (Block(), Block())
+        for select in selects:
+            result = select.result
+            assert result is not None
+            for side, choice in zip(sides, select.sources[2:], strict=True):
+                if choice is not result:
+                    side.nodes.append(move(result, choice))
+        if len(selects) == 1 and first.result not in first.sources:
+            self._block(sides[1])
+            sides[1].nodes.clear()
+        self._if(If(Test(str(first.immediates[0]), *first.sources[:2]), sides[0], sides[1]))
+
+
+def _group_selects(nodes: list[Node]) -> list[Node | list[Instruction]]:
+    """Selects in a row that make the same test can share one branch."""
+    grouped: list[Node | list[Instruction]] = []
+    for node in nodes:
+        if not isinstance(node, Instruction) or node.mnemonic != SELECT:
+            grouped.append(node)
+        elif grouped and isinstance(group := grouped[-1], list) and _same_test(group[-1], node):
+            group.append(node)
+        else:
+            grouped.append([node])
+    return grouped
+
+
+def _same_test(earlier: Instruction, later: Instruction) -> bool:
+    tested = earlier.sources[:2]
+    same = earlier.immediates == later.immediates and tested == later.sources[:2]
+    return same and earlier.result not in tested
+
+
+def _can_wait(branch: If) -> bool:
+    """Whether the first side should be the one jumped to, which costs it a miss in a cold cache.
+
+    It should if it only returns, or if it soon waits for a transfer that the other side launches.
+    """
+    if branch.then.returns and branch.otherwise.returns and len(branch.then.nodes) <= 3:
+        return True
+    if not branch.divides_harts:
+        return False
+    start = islice(walk(branch.then), _FIRST_TRANSFER_CYCLES)
+    return any(isinstance(node, Instruction) and node.is_barrier for node in start) and any(
+        isinstance(node, Instruction) and node.unit == "dma" for node in walk(branch.otherwise)
+    )
+
+
+def _take_common_start(branch: If) -> list[Instruction]:
+    """Remove and give the copies that both sides begin with, such as a guarded loop's zeros."""
+    common: list[Instruction] = []
+    while branch.otherwise.nodes and isinstance(copy := branch.otherwise.nodes[0], Instruction):
+        tested = copy.result in (branch.test.left, branch.test.right)
+        if copy.mnemonic not in _COPIES or copy.uses_stream or tested:
+            break
+        if (twin := _movable_twin(copy, branch.then)) is None:
+            break
+        branch.then.nodes.remove(twin)
+        common.append(copy)
+        del branch.otherwise.nodes[0]
+    return common
+
+
+def _movable_twin(copy: Instruction, block: Block) -> Instruction | None:
+    for node in block.nodes:
+        if not isinstance(node, Instruction):
+            return None
+        same_operands = node.result is copy.result and node.sources == copy.sources
+        if same_operands and (node.mnemonic, node.immediates) == (copy.mnemonic, copy.immediates):
+            return node
+        if copy.result in (node.result, *node.sources) or node.result in copy.sources:
+            return None
+    return None
+
+
+def _shorten_jumps(code: list[Instruction]) -> list[Instruction]:
+    """Aim a branch that lands on a jump at that jump's target. Jumps only go forward.
+
+    A label that is not private is a mark, which every path must still pass.
+    """
+    targets: dict[int | str, int | str] = {}
+    following = code[-1]
+    for instruction in reversed(code):
+        label = instruction.immediates[0] if instruction.mnemonic == MARK else ""
+        if not str(label).startswith(".L"):
+            following = instruction
+        elif following.mnemonic == "j":
+            target = following.immediates[0]
+            targets[label] = targets.get(target, target)
+    for instruction in code:
+        if instruction.mnemonic == "j" or instruction.unit == "branch":
+            instruction.immediates = (targets.get(target := instruction.immediates[0], target),)
+    return code

@@ -1,0 +1,361 @@
+"""Instruction selection: walks a function and handles its control flow, memory and calls."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from xdsl.dialects import arith, func, memref, scf
+from xdsl.dialects.builtin import IntegerType
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Block as InputBlock
+
+from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects.buffers import element_type, size_bytes
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.dialects.stream import FREP_ATTRIBUTE
+from snitch_lowering.errors import CompileError, source_position
+from snitch_lowering.index import INDEX, INDEX_MAX, known
+from snitch_lowering.riscv import words
+from snitch_lowering.riscv.abi import (
+    FLOAT_ARGUMENTS,
+    INT_ARGUMENTS,
+    argument_places,
+    bit_width,
+    in_float_register,
+)
+from snitch_lowering.riscv.builder import Builder
+from snitch_lowering.riscv.code import (
+    Block,
+    Call,
+    Effect,
+    Function,
+    If,
+    Instruction,
+    Place,
+    Return,
+    Value,
+)
+from snitch_lowering.riscv.control import Control, Part
+from snitch_lowering.riscv.floats import Floats
+from snitch_lowering.riscv.integers import Comparison, Integers, is_set
+from snitch_lowering.riscv.operands import Operands, is_pair
+from snitch_lowering.riscv.pairs import Pair, Pairs
+from snitch_lowering.riscv.select_arith import ArithSelector, Handler
+from snitch_lowering.riscv.select_snitch import SnitchSelector
+from snitch_lowering.riscv.words import Word, number
+from snitch_lowering.target import Target
+
+_STATUS = INT_ARGUMENTS[0]
+_RESULT_PLACES = (*INT_ARGUMENTS[:2], *FLOAT_ARGUMENTS[:2])
+_SIZE_LETTERS = {1: "b", 2: "h", 4: "w", 8: "d"}
+_INTEGER_WIDTHS = (1, 8, 16, 32, 64)
+
+
+class Selector:
+    """Selects one function. `failing` names the functions that can return a check's number."""
+
+    def __init__(self, target: Target, pool: tuple[str, list[int]], failing: set[str]) -> None:
+        self._builder = builder = Builder(target.machine.harts)
+        self._integers = integers = Integers(builder)
+        self._control = control = Control(integers)
+        self._pairs = pairs = Pairs(integers, control)
+        self._floats = floats = Floats(integers, target, *pool)
+        self._operands = operands = Operands(integers, pairs)
+        self._snitch = SnitchSelector(operands, integers, floats)
+        self._failing = failing
+        self._roots: dict[SSAValue, object] = {}
+        self._handlers: dict[str, Handler] = {
+            **ArithSelector(operands, integers, pairs, floats).handlers(),
+            **self._snitch.handlers(),
+            scf.IfOp.name: self._if,
+            scf.ForOp.name: self._for,
+            scf.WhileOp.name: self._while,
+            memref.LoadOp.name: self._load,
+            memref.StoreOp.name: self._store,
+            memref.GetGlobalOp.name: self._get_global,
+            func.CallOp.name: self._call,
+            cluster.CheckOp.name: self._check,
+        }
+
+    def select(self, op: func.FuncOp) -> Function:
+        if len(op.body.blocks) != 1:
+            raise CompileError.at(op, "the function has several blocks; use `scf` for control flow")
+        block = op.body.block
+        self._roots.update({argument: argument for argument in block.args})
+        arguments = self._receive(block.args)
+        self._bind_received(block.args, arguments)
+        returned = self._block(block)
+        values = self._send(returned)
+        if not returned:
+            values.append((self._builder.integer(0), _STATUS))
+        if any(place not in _RESULT_PLACES for _, place in values):
+            raise CompileError.at(op, "the results do not fit two registers of each kind")
+        self._builder.append(Return(values))
+        flat = [argument for places in arguments for argument in places]
+        return Function(op.sym_name.data, flat, self._builder.scope.block)
+
+    def _block(self, block: InputBlock) -> Sequence[SSAValue]:
+        """Select the ops of a block, and give the operands of its terminator."""
+        terminator = block.last_op
+        for op in block.ops:
+            if op is terminator:
+                return op.operands
+            if (handler := self._handlers.get(op.name)) is None:
+                raise CompileError.at(op, f"`{op.name}` cannot be lowered to RISC-V")
+            for result in op.results:
+                _require_supported(op, result.type)
+            handler(op)
+        return ()
+
+    def _region(
+        self, block: InputBlock, arguments: Sequence[SSAValue], parts: list[Part]
+    ) -> list[Part]:
+        self._operands.bind(arguments, parts)
+        return self._operands.parts(self._block(block))
+
+    def _if(self, op: scf.IfOp) -> None:
+        condition = self._operands.condition(op.cond)
+        otherwise = op.false_region.first_block
+        parts = self._control.branch(
+            condition,
+            lambda: self._region(op.true_region.block, (), []),
+            lambda: [] if otherwise is None else self._region(otherwise, (), []),
+            (self._harts_passing(condition), self._harts_passing(condition.negated())),
+        )
+        self._operands.bind(op.results, parts)
+
+    def _harts_passing(self, comparison: Comparison) -> range:
+        """The smallest range of the harts here that holds all for which the comparison may hold."""
+        harts = self._builder.scope.harts
+        condition, *sides = comparison
+        if not any(value in self._snitch.hart_ids for side in sides for value, _ in side.terms):
+            return harts
+
+        def on(hart: int, word: Word) -> Word:
+            if len(word.terms) == 1 and word.terms[0][0] in self._snitch.hart_ids:
+                return number(word.terms[0][1] * hart + word.constant)
+            return word
+
+        passing = [
+            hart
+            for hart in harts
+            if Comparison(condition, *(on(hart, side) for side in sides)).decided() is not False
+        ]
+        return range(passing[0], passing[-1] + 1) if passing else harts
+
+    def _for(self, op: scf.ForOp) -> None:
+        operands, block = self._operands, op.body.block
+        index, *carried = block.args
+        start, stop, step = (operands.pair(bound) for bound in (op.lb, op.ub, op.step))
+        # The step that ends the loop must fit one register too, or the exit test would miss it.
+        overshoots = is_pair(index.type) and stop.low.most - 1 + step.low.most > INDEX_MAX
+        if overshoots or not start.high is stop.high is step.high is None:
+            initial = operands.parts(op.iter_args)
+            operands.bind(op.results, self._wide_for(block, (start, stop, step), initial))
+            return
+        strides = _steady_strides(op)
+        kept = [n for n in range(len(carried)) if n not in strides]
+        initial = operands.parts(op.iter_args[n] for n in kept)
+
+        def body(position: Word, parts: list[Part]) -> list[Part]:
+            operands[index] = Pair(position, None) if is_pair(index.type) else position
+            integers = self._integers
+            for n, stride in strides.items():
+                first = operands.word(op.iter_args[n])
+                by = number(stride) if isinstance(stride, int) else operands.word(stride)
+                steps = integers.subtract(position, start.low)
+                operands[carried[n]] = integers.add(first, integers.multiply(steps, by))
+            operands.bind((carried[n] for n in kept), parts)
+            yielded = self._block(block)
+            return operands.parts(yielded[n] for n in kept)
+
+        frep = FREP_ATTRIBUTE in op.attributes
+        line = position[1] if frep and (position := source_position(op)) else None
+        bounds = start.low, stop.low, step.low
+        parts = self._control.count(bounds, initial, body, frep, line)
+        operands.bind((op.results[n] for n in kept), parts)
+
+    def _wide_for(
+        self, block: InputBlock, bounds: tuple[Pair, Pair, Pair], initial: list[Part]
+    ) -> list[Part]:
+        """A loop whose index needs 64 bits, and is carried like any other value."""
+        pairs, control = self._pairs, self._control
+        start, stop, step = bounds
+
+        def body(state: list[Part]) -> tuple[list[Part], Comparison]:
+            carried = self._region(block, block.args, state)
+            position = pairs.add(self._operands.pair(block.args[0]), step)
+            return [*pairs.halves(position), *carried], pairs.compare("lt", position, stop)
+
+        def loop() -> list[Part]:
+            return control.repeat([*pairs.halves(start), *initial], body)[2:]
+
+        return control.branch(pairs.compare("lt", start, stop), loop, lambda: initial)
+
+    def _while(self, op: scf.WhileOp) -> None:
+        """It carries what the condition forwards, then its own arguments."""
+        before, after = op.before_region.block, op.after_region.block
+        forwarded = self._undefined([result.type for result in op.results])
+
+        def body(state: list[Part]) -> tuple[list[Part], Comparison]:
+            self._operands.bind(before.args, state[len(forwarded) :])
+            flag, *values = self._block(before)
+            condition, parts = self._operands.condition(flag), self._operands.parts(values)
+            following = self._control.branch(
+                condition,
+                lambda: self._region(after, after.args, parts),
+                lambda: self._undefined([value.type for value in op.arguments]),
+            )
+            return [*parts, *following], condition
+
+        initial = [*forwarded, *self._operands.parts(op.arguments)]
+        self._operands.bind(op.results, self._control.repeat(initial, body))
+
+    def _undefined(self, types: Sequence[Attribute]) -> list[Part]:
+        parts: list[Part] = []
+        for value_type in types:
+            if in_float_register(value_type):
+                parts.append(self._builder.undefined(is_float=True))
+            else:
+                parts += [Word.of(self._builder.undefined())] * (1 + is_pair(value_type))
+        return parts
+
+    def _check(self, op: cluster.CheckOp) -> None:
+        self._return_if(
+            self._operands.condition(op.condition).negated(), number(op.number.value.data)
+        )
+
+    def _return_if(self, condition: Comparison, status: Word) -> None:
+        if condition.decided() is not False:
+            leave = Block([Return([(self._integers.register(status), _STATUS)])])
+            self._builder.append(If(self._integers.test(condition), leave, Block(), unlikely=True))
+
+    def _get_global(self, op: memref.GetGlobalOp) -> None:
+        symbol = op.name_.string_value()
+        address = self._builder.constant(Instruction("la", immediates=(symbol, 0)))
+        self._operands[op.memref] = Word.of(address)
+        self._roots[op.memref] = symbol
+
+    def _address(self, op: memref.LoadOp | memref.StoreOp) -> Word:
+        if len(op.indices) > 1:
+            raise CompileError.at(op, "the buffer is not flat; run the `flatten` stage first")
+        address = self._operands.word(op.memref)
+        stride_bytes = size_bytes(element_type(op.memref))
+        for index in op.indices:
+            address = words.add(address, words.scale(self._operands.word(index), stride_bytes))
+        return address
+
+    def _load(self, op: memref.LoadOp) -> None:
+        element = op.res.type
+        address, width = self._address(op), bit_width(element)
+
+        def load(mnemonic: str, offset: int = 0) -> Value:
+            base, offset = self._integers.address(words.add(address, number(offset)))
+            result = self._builder.fresh(in_float_register(element))
+            root = self._roots.get(op.memref)
+            self._builder.append(
+                Instruction(mnemonic, result, (base,), (offset,), Effect.LOAD, root)
+            )
+            return result
+
+        letter = _SIZE_LETTERS[_access_bytes(width)]
+        if in_float_register(element):
+            self._operands[op.res] = load(f"fl{letter}")
+        elif width > 16:
+            offsets = range(0, _access_bytes(width), 4)
+            self._operands.bind(op.results, [Word.of(load("lw", offset)) for offset in offsets])
+        elif width == 1:
+            self._operands[op.res] = Word.of(load("lbu"), 0, 1)
+        else:
+            span = 1 << 8 * _access_bytes(width)
+            if any(isinstance(use.operation, arith.ExtUIOp) for use in op.res.uses):
+                self._operands[op.res] = Word.of(load(f"l{letter}u"), 0, span - 1)
+            else:
+                self._operands[op.res] = Word.of(load(f"l{letter}"), -span // 2, span // 2 - 1)
+
+    def _store(self, op: memref.StoreOp) -> None:
+        element = op.value.type
+        address, size = self._address(op), _access_bytes(bit_width(element))
+        is_float = in_float_register(element)
+        mnemonic = f"fs{_SIZE_LETTERS[size]}" if is_float else f"s{_SIZE_LETTERS[min(size, 4)]}"
+        root = self._roots.get(op.memref)
+        for index, value in enumerate(self._control.registers(self._operands.parts([op.value]))):
+            base, offset = self._integers.address(words.add(address, number(4 * index)))
+            self._builder.append(
+                Instruction(mnemonic, None, (value, base), (offset,), Effect.STORE, root)
+            )
+
+    def _call(self, op: func.CallOp) -> None:
+        symbol = op.callee.string_value()
+        call = Call(symbol, self._send(op.arguments))
+        self._builder.append(call)
+        received = self._receive(op.results)
+        call.results = [result for places in received for result in places]
+        self._bind_received(op.results, received)
+        if symbol in self._failing:
+            call.results = [(status := self._builder.fresh(), _STATUS)]
+            self._return_if(is_set(Word.of(status)), Word.of(status))
+
+    def _send(self, values: Sequence[SSAValue]) -> list[tuple[Value, Place]]:
+        sent: list[tuple[Value, Place]] = []
+        all_places = argument_places((value.type for value in values), incoming=False)
+        for value, places in zip(values, all_places, strict=True):
+            operand = self._operands[value]
+            if isinstance(operand, Pair):
+                parts = self._pairs.halves(operand)
+            elif isinstance(operand, Value) and not places[0].is_float:
+                parts = self._floats.to_words(operand, bit_width(value.type))
+            else:
+                parts = [self._operands.register(value)]
+            sent += zip(self._control.registers(parts), places, strict=True)
+        return sent
+
+    def _receive(self, values: Sequence[SSAValue]) -> list[list[tuple[Value, Place]]]:
+        return [
+            [(self._builder.fresh(place.is_float), place) for place in places]
+            for places in argument_places(value.type for value in values)
+        ]
+
+    def _bind_received(
+        self, values: Sequence[SSAValue], received: list[list[tuple[Value, Place]]]
+    ) -> None:
+        for value, places in zip(values, received, strict=True):
+            first = places[0][0]
+            parts = [Word.of(part) for part, _ in places]
+            if first.is_float:
+                self._operands[value] = first
+            elif in_float_register(value.type):
+                make = partial(self._floats.from_words, parts, bit_width(value.type))
+                self._operands.deferred[value] = make
+            else:
+                self._operands.bind([value], parts)
+
+
+def _steady_strides(loop: scf.ForOp) -> dict[int, Size]:
+    """The carried indices that only the body reads and that grow by a fixed amount, with that.
+
+    As multiples of the loop's own index, they can end the loop and share their registers.
+    """
+    block, strides = loop.body.block, {}
+    assert block.last_op is not None
+    if known(loop.step) != 1:
+        return strides
+    for n, (argument, yielded) in enumerate(
+        zip(block.args[1:], block.last_op.operands, strict=True)
+    ):
+        step = yielded.owner
+        if isinstance(step, arith.AddiOp) and step.lhs is argument and not loop.results[n].uses:
+            stride = known(step.rhs)
+            if argument.type == INDEX and (
+                isinstance(stride, int) or not block.is_ancestor(stride.owner)
+            ):
+                strides[n] = stride
+    return strides
+
+
+def _access_bytes(width: int) -> int:
+    return 1 << ((width - 1) // 8).bit_length()
+
+
+def _require_supported(op: Operation, value_type: Attribute) -> None:
+    if isinstance(value_type, IntegerType) and value_type.bitwidth not in _INTEGER_WIDTHS:
+        raise CompileError.at(op, f"`{value_type}` is not supported; use i1, i8, i16, i32 or i64")

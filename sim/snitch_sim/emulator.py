@@ -1,0 +1,226 @@
+"""Loads a program and runs it, playing the host's part of the `tohost` protocol."""
+
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from typing import TextIO
+
+from snitch_isa.disassembler import disassemble
+from snitch_isa.elf_reader import read_elf
+from snitch_isa.errors import ElfError
+from snitch_isa.image import Image, Symbol
+from snitch_isa.machine import Machine
+from snitch_sim import diagnosis
+from snitch_sim.cluster import Cluster
+from snitch_sim.counters import Counters, HartCounters, Mark, PcProfile, Span, by_cause
+from snitch_sim.decoder import Decoder
+from snitch_sim.errors import BadProgram, EmulationError, Unsupported
+from snitch_sim.observer import Observer
+from snitch_sim.shared.memory import PAGE_BYTES, Memory, Region
+
+DEFAULT_MAX_CYCLES = 100_000_000
+# Between slices Python sees Ctrl-C and the watchdog looks around, so one outlasts any latency.
+_SLICE_CYCLES = 1 << 13
+_PROGRESS_CYCLES = 1 << 18
+_WRITE_CALL = 64
+_MAX_WRITE_BYTES = 1 << 24
+
+
+class Emulator:
+    """One run of one program on one cluster."""
+
+    def __init__(
+        self,
+        program: bytes | Image,
+        machine: Machine | None = None,
+        *,
+        lenient: bool = False,
+        max_cycles: int = DEFAULT_MAX_CYCLES,
+        marks: Iterable[int] = (),
+        pauses: Iterable[int] = (),
+        progress: Callable[[int], object] | None = None,
+        trace: TextIO | None = None,
+        timeline: bool = False,
+    ) -> None:
+        """`program` is an ELF file's contents. `marks` and `pauses` are PCs; see `run`."""
+        try:
+            self.image = program if isinstance(program, Image) else read_elf(program)
+        except ElfError as error:
+            raise BadProgram(str(error)) from None
+        self.machine = machine or Machine()
+        self.symbols = self.image.symbols
+        self.exit_code: int | None = None
+        self.output = b""
+        self.marks: list[Mark] = []
+        self.spans: list[Span] = []
+        self._max_cycles = max_cycles
+        self._pauses = set(pauses)
+        self._progress = progress
+        self._trace = trace
+        self._trace_texts: dict[tuple[int, int], str] = {}
+        self._memory = Memory(self.machine, not lenient)
+        self._load()
+        decoder = Decoder.shared()
+        spans = self.spans if timeline else None
+        self._cluster = Cluster(
+            self.machine,
+            self._memory,
+            decoder.engine,
+            decoder.op,
+            self.image.entry,
+            self.symbols["tohost"].address,
+            self._pauses.union(marks),
+            spans,
+        )
+        if timeline or trace is not None:
+            self._cluster.observer = Observer(self._cluster.harts, trace is not None, spans)
+
+    @property
+    def cycles(self) -> int:
+        return self._cluster.now
+
+    def run(self) -> int | None:
+        """Returns the exit code, or None after a cycle in which one of `pauses` issued."""
+        try:
+            while self.exit_code is None:
+                if self._run_slice():
+                    return None
+        except EmulationError as error:
+            error.locate(self.cycles, self.describe)
+            raise
+        finally:
+            self._write_trace()
+        return self.exit_code
+
+    def read(self, place: str | int, size_bytes: int | None = None) -> bytes:
+        """From a symbol, by default all of it, or from an address."""
+        address, size = self._symbol(place)[:2]
+        pieces = self._pieces(address, size if size_bytes is None else size_bytes)
+        return b"".join(pieces)
+
+    def write(self, place: str | int, data: bytes | bytearray | memoryview) -> None:
+        self._memory.changes += 1
+        rest = memoryview(data).cast("B")
+        for piece in self._pieces(self._symbol(place).address, len(rest)):
+            piece[:], rest = rest[: len(piece)], rest[len(piece) :]
+
+    def counters(self) -> Counters:
+        harts = tuple(
+            HartCounters(
+                by_cause(hart.cycles),
+                hart.core.csrs.instructions,
+                hart.fpss.arithmetic,
+                sum(mover.jobs for mover in hart.movers),
+                hart.fpss.sequencer.freps,
+            )
+            for hart in self._cluster.harts
+        )
+        dma = self._cluster.dma
+        return Counters(self.cycles, dma.backend.bytes_moved, dma.busy_cycles, harts)
+
+    def profile(self) -> dict[int, PcProfile]:
+        """For each instruction that a hart has reached, by address."""
+        return {
+            pc: PcProfile(site.op.word, site.issues, by_cause(site.cycles))
+            for pc, site in sorted(self._cluster.code.sites.items())
+        }
+
+    def disassemble(self, pc: int, word: int) -> str:
+        return disassemble(word, lambda distance: self.image.describe((pc + distance) % 2**32))
+
+    def describe(self, pc: int) -> str:
+        """A PC with its symbol and its instruction."""
+        word = int.from_bytes(self.read(pc, 4), "little")
+        return f"{pc:#x} <{self.image.describe(pc)}> `{self.disassemble(pc, word)}`"
+
+    def _symbol(self, place: str | int) -> Symbol:
+        if not isinstance(place, str):
+            return Symbol(int(place))
+        if place not in self.symbols:
+            raise BadProgram(f"the program has no symbol `{place}`")
+        return self.symbols[place]
+
+    def _pieces(self, address: int, size_bytes: int) -> Iterator[memoryview]:
+        end = address + size_bytes
+        if not 0 <= address <= end <= 2**32:
+            raise BadProgram(f"{size_bytes} B at {address:#x} are outside the address space")
+        while address < end:
+            offset = address % PAGE_BYTES
+            size = min(end - address, PAGE_BYTES - offset)
+            yield memoryview(self._memory.page(address))[offset : offset + size]
+            address += size
+
+    def _in_dram(self, address: int, size_bytes: int) -> bool:
+        ends = (address, address + size_bytes - 1)
+        return all(self._memory.region(end) == Region.DRAM for end in ends)
+
+    def _load(self) -> None:
+        for segment in self.image.segments:
+            if self._memory.region(segment.address) == Region.TCDM and not any(segment.data):
+                continue  # it only reserves space
+            if segment.size and not self._in_dram(segment.address, segment.size):
+                raise BadProgram(
+                    f"{segment.name} ({segment.address:#x} to {segment.end:#x}) is not within the"
+                    f" {self.machine.dram_bytes} B of DRAM at {self.machine.dram_base:#x},"
+                    " the only memory that can be loaded"
+                )
+            self.write(segment.address, segment.data)
+        entry = self.image.entry
+        if entry % 4 or not self._in_dram(entry, 4) or self.image.segment_at(entry) is None:
+            raise BadProgram(f"the entry point {entry:#x} is not an instruction of the program")
+        if "tohost" not in self.symbols or not self._in_dram(self.symbols["tohost"].address, 8):
+            raise BadProgram(
+                "the program has no symbol `tohost` in DRAM, to which it could store its exit"
+                " code; define it, and do not strip the symbols"
+            )
+
+    def _run_slice(self) -> bool:
+        """Whether to pause."""
+        cluster = self._cluster
+        if cluster.now >= self._max_cycles:
+            raise diagnosis.runaway(cluster, self.describe)
+        cluster.run(min((cluster.now // _SLICE_CYCLES + 1) * _SLICE_CYCLES, self._max_cycles))
+        self._write_trace()
+        self._serve_host_call()
+        if cluster.now % _SLICE_CYCLES == 0 and self.exit_code is None:
+            if cluster.watchdog.is_stuck():
+                raise diagnosis.deadlock(cluster, self.describe)
+            if self._progress is not None and cluster.now % _PROGRESS_CYCLES == 0:
+                self._progress(cluster.now)
+        if not cluster.marked:
+            return False
+        marked, cluster.marked = cluster.marked, []
+        counters = self.counters()
+        marked.sort(key=lambda mark: (mark[1] in self._pauses, mark))
+        self.marks += [Mark(hart, cluster.now - 1, pc, counters) for hart, pc in marked]
+        return marked[-1][1] in self._pauses
+
+    def _serve_host_call(self) -> None:
+        request = int.from_bytes(self.read("tohost", 4), "little")
+        if request & 1:
+            if self._memory.strict:
+                diagnosis.check_streams_finished(self._cluster)
+                self._cluster.finish_transfers()
+            self.exit_code = request >> 1
+        elif request:
+            call, _, address, size_bytes = struct.unpack("<4Q", self.read(request, 32))
+            if call != _WRITE_CALL or size_bytes > _MAX_WRITE_BYTES:
+                raise Unsupported(
+                    f"system call {call} through `tohost`; the host serves only `write`"
+                    f" ({_WRITE_CALL}), of up to {_MAX_WRITE_BYTES} B"
+                )
+            self.output += self.read(address, size_bytes)
+            self.write(request, struct.pack("<Q", size_bytes))
+            self.write("tohost", bytes(8))
+            self.write("fromhost", struct.pack("<Q", 1))
+
+    def _write_trace(self) -> None:
+        observer = self._cluster.observer
+        if self._trace is None or observer is None:
+            return
+        texts = self._trace_texts
+        for cycle, hart, unit, pc, word in observer.issues:
+            if (pc, word) not in texts:
+                place = self.image.describe(pc)
+                texts[pc, word] = f"{pc:08x} {place:<28} {self.disassemble(pc, word)}"
+            self._trace.write(f"{cycle:>9} {hart:>2} {unit} {texts[pc, word]}\n")
+        observer.issues.clear()

@@ -1,0 +1,327 @@
+"""Derive Cython's `.pyx` and `.pxd` files from annotated Python modules.
+
+The models stay plain Python that Ruff and Pyright check, and each declaration is written once:
+
+- Annotations that name a type of `snitch_sim.native`, `bool`, an `IntEnum` or a compiled class
+  become C types, as do `Annotated[list[u32], 8]` (an array) and a returned tuple of scalars, whose
+  function must not raise. `u32(x)` casts.
+- A class without base or decorator becomes a final extension type, with the attributes annotated
+  in its body or its `__init__`. The garbage collector ignores it, so it must be in no cycle.
+- Functions and methods become C functions. Python can call those without a leading underscore,
+  unless they are `@inline`, which puts their bodies into their callers in every module.
+- Integer constants in capitals and `IntEnum` members are replaced by their values.
+
+This file runs before the project is installed, so it imports only the standard library.
+"""
+
+import ast
+import re
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+NATIVE = "snitch_sim.native"
+SCALARS = {"u8", "u16", "u32", "u64", "u128", "i8", "i16", "i32", "i64", "f32", "f64", "pointer"}
+DIRECTIVES = (
+    "# cython: language_level=3, annotation_typing=False, auto_pickle=False, binding=False,"
+    " boundscheck=False, cdivision=True, infer_types=True, wraparound=False"
+)
+ARITHMETIC = {"min", "max", "range", "trailing_zeros", "load", "store"}
+BUILTINS = {"list", "dict", "set", "str", "bytes", "bytearray"}
+
+
+def evaluate(node: ast.expr, constants: dict[str, int]) -> int | None:
+    """The value of an integer expression made of literals and known constants, if it is one."""
+    match node:
+        case ast.Constant(value=int() as value) if not isinstance(value, bool):
+            return value
+        case ast.Name() | ast.Attribute():
+            return constants.get(ast.unparse(node))
+        case ast.UnaryOp(op=ast.USub() | ast.Invert() as op, operand=operand):
+            if (value := evaluate(operand, constants)) is not None:
+                return -value if isinstance(op, ast.USub) else ~value
+        case ast.BinOp(left=left, op=op, right=right) if not isinstance(op, ast.Div):
+            a, b = evaluate(left, constants), evaluate(right, constants)
+            if a is not None and b is not None:
+                return eval(ast.unparse(ast.BinOp(ast.Constant(a), op, ast.Constant(b))))
+    return None
+
+
+def is_extension_type(node: ast.ClassDef) -> bool:
+    return not node.bases and not node.decorator_list
+
+
+def is_inline(node: ast.FunctionDef) -> bool:
+    return [ast.unparse(decorator) for decorator in node.decorator_list] == ["inline"]
+
+
+def is_leaf(node: ast.FunctionDef) -> bool:
+    """It neither raises nor calls anything that could."""
+    return not any(
+        isinstance(part, ast.Raise | ast.Assert)
+        or (isinstance(part, ast.Call) and ast.unparse(part.func) not in SCALARS | ARITHMETIC)
+        for part in ast.walk(node)
+    )
+
+
+def is_c_function(node: ast.FunctionDef) -> bool:
+    return not node.name.startswith("__") and (not node.decorator_list or is_inline(node))
+
+
+class Module:
+    """One source file, and what its top-level names mean to C."""
+
+    def __init__(self, name: str, root: Path, loaded: dict[str, "Module"]) -> None:
+        loaded[name] = self
+        self.name = name
+        self.tree = ast.parse(source_path(root, name).read_text(encoding="utf-8"))
+        self.compiled = any(
+            isinstance(node, ast.ImportFrom) and node.module == NATIVE for node in self.tree.body
+        )
+        self.constants: dict[str, int] = {}
+        self.types = {scalar: scalar for scalar in SCALARS} | {"bool": "bint"}
+        self.c_names: dict[str, str] = {}  # local name to the statement that cimports it
+        for node in self.tree.body:
+            if isinstance(node, ast.ImportFrom):
+                self._import(node, root, loaded)
+            else:
+                self._define(node)
+
+    def _import(self, node: ast.ImportFrom, root: Path, loaded: dict[str, "Module"]) -> None:
+        name = node.module or ""
+        if name == NATIVE:
+            self.c_names |= {a.name: f"from {NATIVE} cimport {a.name}" for a in node.names}
+        elif name.startswith("snitch_sim."):
+            other = loaded.get(name) or Module(name, root, loaded)
+            for wanted in (alias.name for alias in node.names):
+                for key, value in other.constants.items():
+                    if key.partition(".")[0] == wanted:
+                        self.constants[key] = value
+                if wanted in other.types:
+                    self.types[wanted] = other.types[wanted]
+                if wanted in other.c_names:
+                    self.c_names[wanted] = other.c_names[wanted]
+
+    def _define(self, node: ast.stmt) -> None:
+        match node:
+            case (
+                ast.Assign(targets=[ast.Name(id=name)], value=value)
+                | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
+            ) if name.isupper() and (number := evaluate(value, self.constants)) is not None:
+                self.constants[name] = number
+            case ast.ClassDef(bases=[ast.Name(id="IntEnum")]):
+                self._define_enum(node)
+            case ast.ClassDef(name=name) if self.compiled and is_extension_type(node):
+                self.types[name] = name
+                self._export(name)
+            case ast.FunctionDef(name=name) if self.compiled and is_c_function(node):
+                self._export(name)
+            case ast.AnnAssign(target=ast.Name(id=name)) if self.compiled:
+                self._export(name)
+
+    def _export(self, name: str) -> None:
+        self.c_names[name] = f"from {self.name} cimport {name}"
+
+    def _define_enum(self, node: ast.ClassDef) -> None:
+        self.types[node.name] = "int"
+        value = 0
+        for member in node.body:
+            if isinstance(member, ast.Assign):
+                given = evaluate(member.value, self.constants)
+                value = value + 1 if given is None else given  # `auto()` counts on
+                self.constants[f"{node.name}.{ast.unparse(member.targets[0])}"] = value
+
+    def c_type(self, annotation: ast.expr | None) -> str:
+        match annotation:
+            case ast.Constant(value=str() as text):
+                return self.c_type(ast.parse(text, mode="eval").body)
+            case ast.Name(id=name):
+                return self.types.get(name, name if name in BUILTINS else "object")
+            case ast.BinOp(left=ast.Name(id=name), right=ast.Constant(value=None)):
+                return name if name in self.c_names and name not in SCALARS else "object"
+            case ast.Subscript(
+                value=ast.Name(id="Annotated"),
+                slice=ast.Tuple(elts=[ast.Subscript(slice=element), length]),
+            ):
+                return f"{self.c_type(element)}[{evaluate(length, self.constants)}]"
+            case ast.Subscript(value=ast.Name(id="tuple"), slice=ast.Tuple(elts=elements)):
+                types = [self.c_type(element) for element in elements]
+                if set(types) <= SCALARS | {"bint", "int"}:
+                    return f"({', '.join(types)})"
+            case ast.Subscript(value=container):
+                return self.c_type(container)
+        return "object"
+
+
+class Body(ast.NodeTransformer):
+    """Rewrites statements for Cython, collecting the annotations that it removes."""
+
+    def __init__(self, module: Module, returns_status: bool = False) -> None:
+        self.module = module
+        self.returns_status = returns_status
+        self.declared: dict[str, str] = {}
+
+    def visit(self, node: ast.AST) -> ast.AST | None:
+        value = evaluate(node, self.module.constants) if isinstance(node, ast.expr) else None
+        if value is None or value >= 1 << 64:
+            return super().visit(node)
+        # Without a suffix, Cython computes with a wide literal as a Python object.
+        suffix = "ULL" if value >= 1 << 31 else "LL" if value < -(1 << 31) else ""
+        return ast.Name(f"({value}{suffix})" if value < 0 else f"{value}{suffix}")
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        value = evaluate(node.left, self.module.constants)
+        self.generic_visit(node)
+        if isinstance(node.op, ast.LShift) and value is not None and value >= 0:
+            node.left = ast.Name(f"{value}ULL")  # C would shift a 32-bit `int`
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.func, ast.Name) and node.func.id in SCALARS:
+            return ast.Name(f"(<{node.func.id}>({ast.unparse(node.args[0])}))")
+        return node
+
+    def visit_Return(self, node: ast.Return) -> ast.AST:
+        return ast.Return(ast.Constant(0)) if self.returns_status else self.generic_visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        self.declared[ast.unparse(node.target)] = self.module.c_type(node.annotation)
+        if node.value is None:
+            return ast.Pass()
+        return self.generic_visit(ast.Assign([node.target], node.value, lineno=node.lineno))
+
+
+def failure_clause(result: str, may_raise: bool) -> str:
+    """How a function signals an exception. By default, callers would ask Python after each call."""
+    if result.startswith("("):
+        return " noexcept"
+    if result in SCALARS | {"bint", "int"}:
+        return f" except? <{result}>-1" if may_raise else " noexcept"
+    return ""
+
+
+def indent(lines: list[str]) -> list[str]:
+    return [textwrap.indent(line, "    ") for line in lines or ["pass"]]
+
+
+class Translation:
+    """The lines of one module's `.pxd` and `.pyx` files."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        own = f"from {module.name} "
+        self.pxd = [
+            DIRECTIVES,
+            "cimport cython",
+            f"from {NATIVE} cimport {', '.join(sorted(SCALARS))}",
+        ]
+        self.pxd += [
+            line
+            for name, line in module.c_names.items()
+            if name not in {*SCALARS, "inline"} and not line.startswith(own)
+        ]
+        self.pyx = [DIRECTIVES, "cimport cython"]
+        for node in module.tree.body:
+            self._statement(node)
+
+    def _statement(self, node: ast.stmt) -> None:
+        c_names = self.module.c_names
+        match node:
+            case ast.ImportFrom():
+                node.names = [alias for alias in node.names if alias.name not in c_names]
+                self.pyx += [ast.unparse(node)] if node.names else []
+            case ast.ClassDef() if is_extension_type(node):
+                self._extension_type(node)
+            case ast.FunctionDef():
+                declaration, definition, _ = self._function(node)
+                self.pxd += declaration
+                self.pyx += definition
+            case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value):
+                if name in c_names:
+                    self.pxd.append(f"cdef {self.module.c_type(node.annotation)} {name}")
+                self.pyx.append(f"{name} = {ast.unparse(value)}")
+            case _:
+                self.pyx.append(ast.unparse(node))
+
+    def _extension_type(self, node: ast.ClassDef) -> None:
+        attributes: dict[str, str] = {}
+        declarations: list[str] = []
+        definitions: list[str] = []
+        for member in node.body:
+            if isinstance(member, ast.AnnAssign):
+                attributes[ast.unparse(member.target)] = self.module.c_type(member.annotation)
+            elif isinstance(member, ast.FunctionDef):
+                declaration, definition, annotated = self._function(member)
+                declarations += declaration
+                definitions += definition
+                attributes |= annotated
+        fields = [
+            f"cdef {'' if name.startswith('_') else 'public '}{c_type} {name}"
+            for name, c_type in attributes.items()
+        ]
+        header = ["@cython.final", f"cdef class {node.name}:"]
+        self.pxd += header + indent(fields + declarations)
+        self.pyx += ["@cython.no_gc", *header, *indent(definitions)]
+
+    def _function(self, node: ast.FunctionDef) -> tuple[list[str], list[str], dict[str, str]]:
+        """A function's declaration, its definition, and the attributes that it annotates."""
+        # A procedure returns a status, which callers test faster than the interpreter's state.
+        procedure = is_c_function(node) and ast.unparse(node.returns or ast.Name("None")) == "None"
+        may_raise = not (is_inline(node) and is_leaf(node))
+        body = Body(self.module, procedure)
+        statements = [ast.unparse(body.visit(line) or ast.Pass()) for line in node.body]
+        attributes = {k[5:]: v for k, v in body.declared.items() if k.startswith("self.")}
+        local = [f"cdef {v} {k}" for k, v in body.declared.items() if "." not in k]
+        names = [
+            f"{self.module.c_type(arg.annotation)} {arg.arg}" if arg.annotation else arg.arg
+            for arg in node.args.args
+        ]
+        required = len(names) - len(node.args.defaults)
+        defaults = [ast.unparse(body.visit(value) or value) for value in node.args.defaults]
+        optional = [f"{n}={value}" for n, value in zip(names[required:], defaults, strict=True)]
+        signature = f"{node.name}({', '.join(names[:required] + optional)})"
+        if not is_c_function(node):
+            header = [f"@{ast.unparse(d)}" for d in node.decorator_list] + [f"def {signature}:"]
+            return [], header + indent(local + statements), attributes
+        kind = "cdef inline" if is_inline(node) else "cdef" if node.name[0] == "_" else "cpdef"
+        result = "int" if procedure else self.module.c_type(node.returns)
+        clause = failure_clause(result, may_raise)
+        line = f"{kind} {result} {signature}{clause}"
+        definition = [f"{line}:", *indent(local + statements)]
+        if is_inline(node):
+            return definition, [], attributes
+        return [re.sub(r"=[^,]+(?=[,)])", "=*", line)], definition, attributes
+
+
+def source_path(root: Path, name: str) -> Path:
+    path = root.joinpath(*name.split("."))
+    return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    """Keep the time stamp of an unchanged file, so that only what changed is compiled again."""
+    if not path.exists() or path.read_text(encoding="utf-8") != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+
+
+def translate(root: Path, output: Path) -> Iterator[tuple[str, Path]]:
+    """Write the Cython files under `output`; yield each compiled module's name and `.pyx`."""
+    loaded: dict[str, Module] = {}
+    for path in sorted(root.glob("snitch_sim/**/*.py")):
+        relative = path.relative_to(root)
+        name = ".".join(relative.with_suffix("").parts)
+        if path.name == "__init__.py":
+            write_if_changed(output / relative, "")
+        elif name not in loaded:
+            Module(name, root, loaded)
+    declarations = Path("snitch_sim/native/__init__.pxd")
+    write_if_changed(output / declarations, (root / declarations).read_text(encoding="utf-8"))
+    for module in loaded.values():
+        if module.compiled:
+            stem = output.joinpath(*module.name.split("."))
+            translation = Translation(module)
+            write_if_changed(stem.with_suffix(".pxd"), "\n".join(translation.pxd) + "\n")
+            write_if_changed(stem.with_suffix(".pyx"), "\n".join(translation.pyx) + "\n")
+            yield module.name, stem.with_suffix(".pyx")

@@ -1,0 +1,207 @@
+"""The DMA's instructions, its queue of transfers, and their rows (docs/hardware.md#dma)."""
+
+from collections import deque
+from enum import IntEnum, auto
+
+from snitch_sim.counters import Span
+from snitch_sim.errors import Misuse, Unsupported
+from snitch_sim.handshake import Queue
+from snitch_sim.native import inline, u32, u64
+from snitch_sim.op import Offload
+from snitch_sim.shared.dma_backend import DmaBackend
+from snitch_sim.shared.memory import Memory, Region
+from snitch_sim.shared.races import HART_MASK, Agent, origin_of
+from snitch_sim.shared.wide_memory import SPILL, Channels
+
+QUEUED_TRANSFERS = 8
+TWO_DIMENSIONS = 2
+# The bus can hold about this much of a read burst that the DMA cannot take yet.
+SAFE_DRAM_ROW_BYTES = 1088
+
+
+class Command(IntEnum):
+    """By `funct7`."""
+
+    SOURCE = 0
+    DESTINATION = auto()
+    COPY_IMMEDIATE = auto()
+    COPY = auto()
+    STATUS_IMMEDIATE = auto()
+    STATUS = auto()
+    STRIDES = auto()
+    ROWS = auto()
+
+
+class Status(IntEnum):
+    COMPLETED_ID = 0
+    NEXT_ID = auto()
+    BUSY = auto()
+
+
+class Transfer:
+    source: u64
+    destination: u64
+    source_stride: u64
+    destination_stride: u64
+    row_bytes: u32
+    rows: u32
+    order: u64
+    pc: u32
+
+
+class Dma:
+    def __init__(self, memory: Memory, bus: Channels, spans: list[Span] | None) -> None:
+        self._memory: Memory = memory
+        self.backend: DmaBackend = DmaBackend(memory, bus)
+        self.answers: Queue = Queue(SPILL)
+        self._queue: Queue = Queue(QUEUED_TRANSFERS)
+        self._source: u64 = 0
+        self._destination: u64 = 0
+        self._source_stride: u32 = 0
+        self._destination_stride: u32 = 0
+        self._rows: u32 = 0
+        self._next_id: u32 = 2
+        self._completed_id: u32 = 1
+        self._launches: u64 = 0  # of transfers that move something
+        self._last_to_dram: u64 = 0
+        self._last_to_dram_pc: u32 = 0
+        self.busy_cycles: u64 = 0
+        self._spans: list[Span] | None = spans
+        self._unfinished: deque[Span] = deque()
+        self._last_end: u64 = 0
+
+    @inline
+    def active(self) -> bool:
+        return self._queue.count > 0 or self.backend.busy() or self.backend.unacknowledged.count > 0
+
+    def busy(self) -> bool:
+        return self._queue.count > 0 or self.backend.busy()
+
+    def execute(self, offload: Offload, now: u64) -> bool:
+        """Whether the instruction is accepted in this cycle."""
+        command: u32 = offload.site.op.word >> 25
+        if command == Command.SOURCE:
+            self._source = u64(offload.b & 0xFFFF) << 32 | self._memory.unalias(offload.a)
+        elif command == Command.DESTINATION:
+            self._destination = u64(offload.b & 0xFFFF) << 32 | self._memory.unalias(offload.a)
+        elif command == Command.STRIDES:
+            self._source_stride = offload.a
+            self._destination_stride = offload.b
+        elif command == Command.ROWS:
+            self._rows = offload.a
+        elif command <= Command.STATUS:
+            launches: bool = command <= Command.COPY
+            if not self.answers.ready(now) or (launches and not self._queue.ready(now)):
+                return False
+            selector: u32 = offload.b | offload.site.op.immediate
+            if selector >> 2 & 7:
+                reason = f"DMA channel {selector >> 2 & 7}; the cluster has only channel 0"
+                raise Unsupported(reason, offload.order & HART_MASK, offload.site.pc)
+            offload.result = self._next_id if launches else self._status(selector & 3, now)
+            if launches:
+                self._launch(offload, self._rows if selector & TWO_DIMENSIONS else 1, now)
+            self.answers.push(offload, now)
+        return True
+
+    def step(self, now: u64) -> None:
+        self.busy_cycles += self._queue.valid(now) or self.backend.busy()
+        if self.backend.step(now):
+            self._completed_id += 1
+            if self._spans is not None:
+                self._end_span(self._spans, now)
+        if self._queue.valid(now) and self.backend.takes_row:
+            self._hand_on_row(now)
+
+    def _status(self, selector: u32, now: u64) -> u32:
+        if selector == Status.COMPLETED_ID:
+            return self._completed_id
+        if selector == Status.NEXT_ID:
+            return self._next_id
+        return self.busy() if selector == Status.BUSY else not self._queue.ready(now)
+
+    def _hand_on_row(self, now: u64) -> None:
+        transfer: Transfer = self._queue.at(0)
+        if transfer.rows and transfer.row_bytes:
+            self.backend.start_row(
+                u32(transfer.source),
+                u32(transfer.destination),
+                transfer.row_bytes,
+                transfer.rows == 1,
+                transfer.order,
+                origin_of(transfer.pc, Agent.DMA),
+            )
+        else:
+            self._completed_id += 1  # at once, and for every empty row
+        if transfer.rows <= 1:
+            self._queue.pop(now)
+            self._next_id += 1
+        else:
+            transfer.rows -= 1
+            transfer.source += transfer.source_stride
+            transfer.destination += transfer.destination_stride
+
+    def _launch(self, offload: Offload, rows: u32, now: u64) -> None:
+        transfer: Transfer = Transfer.__new__(Transfer)
+        transfer.source = self._source
+        transfer.destination = self._destination
+        transfer.source_stride = self._source_stride
+        transfer.destination_stride = self._destination_stride
+        transfer.row_bytes = offload.a
+        transfer.rows = rows
+        transfer.order = offload.order
+        transfer.pc = offload.site.pc
+        self._queue.push(transfer, now)
+        if not (rows and transfer.row_bytes):
+            return
+        source: Region = self._region(transfer, "source", self._source, self._source_stride)
+        destination: Region = self._region(
+            transfer, "destination", self._destination, self._destination_stride
+        )
+        if self._memory.strict and source == Region.DRAM:
+            self._check_read_of_dram(transfer, destination)
+        self._launches += 1
+        if destination == Region.DRAM:
+            self._last_to_dram = self._launches
+            self._last_to_dram_pc = transfer.pc
+        if self._spans is not None:
+            name = f"{rows} x {transfer.row_bytes} B, {self._source:#x} to {self._destination:#x}"
+            self._unfinished.append(Span("DMA", name, now, now))
+
+    def _region(self, transfer: Transfer, role: str, first: u64, stride: u64) -> Region:
+        """The memory that holds one side of a transfer."""
+        last: u64 = first + (transfer.rows - 1) * stride + transfer.row_bytes - 1
+        region: Region = self._memory.region(first)
+        mapped: bool = region <= Region.ZERO and region == self._memory.region(last)
+        if not mapped and (self._memory.strict or last >> 32):
+            reason = f"the DMA's {role}, {first:#x} to {last:#x}, reaches unmapped addresses"
+            if transfer.rows > 1 and stride >> 31:
+                reason += "; strides cannot be negative"
+            raise Misuse(reason, transfer.order & HART_MASK, transfer.pc)
+        return region
+
+    def _check_read_of_dram(self, transfer: Transfer, destination: Region) -> None:
+        """A read burst that the DMA cannot take blocks the writes that would make room for it."""
+        hart: u32 = transfer.order & HART_MASK
+        if destination == Region.DRAM and transfer.row_bytes > SAFE_DRAM_ROW_BYTES:
+            raise Misuse(
+                f"the DMA can deadlock when it copies DRAM to DRAM in rows of {transfer.row_bytes}"
+                f" B; keep rows within {SAFE_DRAM_ROW_BYTES} B, or go through the TCDM",
+                hart,
+                transfer.pc,
+            )
+        if self.backend.transfers_written < self._last_to_dram:
+            raise Misuse(
+                "the DMA can deadlock when it is told to read DRAM while it is still writing DRAM"
+                " (the other); wait until it is not busy, or launch them in the other order",
+                hart,
+                transfer.pc,
+                (hart, self._last_to_dram_pc),
+            )
+
+    def _end_span(self, spans: list[Span], now: u64) -> None:
+        """A transfer's bar starts where the one before it ends."""
+        span = self._unfinished.popleft()
+        spans.append(
+            span._replace(start_cycle=max(span.start_cycle, self._last_end), end_cycle=now)
+        )
+        self._last_end = now
