@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from snitch_backend.errors import InputError
 
 if TYPE_CHECKING:  # `snitchc sim` uses this module, and should not wait for the compiler to load.
-    from snitch_lowering.flatten.signature import Parameter, Signature
+    from snitch_lowering.analysis.signature import Parameter, Signature
 
 DTYPES: dict[str, np.dtype] = {
     "i1": np.dtype(np.bool_),

@@ -11,7 +11,7 @@ from snitch_backend.program import Program
 from snitch_backend.sources import Model, Source, source_of
 from snitch_backend.translation import public_errors
 from snitch_isa.linker import link
-from snitch_lowering.flatten.signature import Parameter, signature_of
+from snitch_lowering.analysis.signature import Parameter, signature_of
 from snitch_lowering.link.layout import lay_out
 from snitch_lowering.link.startup import ENTRY
 from snitch_lowering.pipeline import Observer, in_stage, lower

@@ -20,7 +20,7 @@ from snitch_backend.errors import InputError
 from snitch_backend.files import StrPath, read_bytes, write_file
 
 if TYPE_CHECKING:  # `snitchc sim` uses this module, and should not wait for the compiler to load.
-    from snitch_lowering.flatten.signature import Signature
+    from snitch_lowering.analysis.signature import Signature
 
 MOST_BYTES = 1 << 31
 """Of a file, and of the arrays in it together: the largest DRAM."""

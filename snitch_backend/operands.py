@@ -12,9 +12,9 @@ import numpy as np
 from snitch_backend.arrays import device_dtype, dtype_of
 from snitch_backend.errors import InputError
 from snitch_isa.image import Image, Segment, Symbol
+from snitch_lowering.analysis.signature import Parameter
 from snitch_lowering.flatten.overlap import distinct
 from snitch_lowering.flatten.resident import resident_offsets
-from snitch_lowering.flatten.signature import Parameter
 from snitch_lowering.link import startup
 from snitch_lowering.link.data import ALIGNMENT_BYTES
 from snitch_lowering.link.manifest import Manifest, Slot, slots

@@ -11,11 +11,11 @@ from xdsl.ir import Operation
 from snitch_backend.comparison import Tolerance, difference, reference_errors
 from snitch_backend.execution import Execution
 from snitch_backend.operands import Buffer, ReadMemory
+from snitch_lowering.analysis.signature import Parameter
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
+from snitch_lowering.dispatch.expose_operands import TABLE, Operand, operands_of
 from snitch_lowering.errors import source_position
-from snitch_lowering.flatten.signature import Parameter
-from snitch_lowering.link.expose_operands import TABLE, Operand, operands_of
 from snitch_lowering.reference import Evaluator
 from snitch_lowering.reference.interpreter import Lookup
 

@@ -9,10 +9,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.printer import Printer
 
+from snitch_lowering.analysis.signature import RecordSignaturePass
 from snitch_lowering.errors import CompileError
-from snitch_lowering.flatten.signature import RecordSignaturePass
-from snitch_lowering.link.expose_operands import ExposeOperandsPass
-from snitch_lowering.link.number_checks import NumberChecksPass
 from snitch_lowering.read import make_context
 from snitch_lowering.stages import STAGES
 
@@ -24,8 +22,7 @@ def passes_of(stage: str) -> tuple[ModulePass, ...]:
     """The reader has applied its own passes, which need the name of the entry."""
     if stage == "read":
         return (RecordSignaturePass(),)
-    passes = import_module(f"snitch_lowering.{stage}").PASSES
-    return (*passes, NumberChecksPass(), ExposeOperandsPass()) if stage == "dispatch" else passes
+    return import_module(f"snitch_lowering.{stage}").PASSES
 
 
 @contextmanager

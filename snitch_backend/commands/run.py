@@ -28,7 +28,7 @@ from snitch_backend.program import Program, load
 from snitch_backend.sources import Source, source_of_file
 from snitch_backend.tracing import Step, Tracer
 from snitch_isa.elf_reader import ELF_MAGIC
-from snitch_lowering.flatten.signature import Signature, signature_of
+from snitch_lowering.analysis.signature import Signature, signature_of
 from snitch_sim.emulator import DEFAULT_MAX_CYCLES
 from snitch_sim.reports import perfetto
 

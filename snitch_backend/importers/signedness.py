@@ -8,7 +8,7 @@ import re
 
 from iree.compiler import ir
 
-from snitch_lowering.read.normalize_types import UNSIGNED_ARGUMENTS, UNSIGNED_RESULTS
+from snitch_lowering.analysis.signature import UNSIGNED_ARGUMENTS, UNSIGNED_RESULTS
 
 _UNSIGNED = re.compile(r"(?<![a-wyz_])ui\d")
 

@@ -12,10 +12,10 @@ from snitch_backend.comparison import outputs
 from snitch_backend.compiler import build, read_source
 from snitch_backend.sources import source_of
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.arrays import BFLOAT16, stored_dtype
 from snitch_lowering.pipeline import lower
 from snitch_lowering.read import read
 from snitch_lowering.reference import Evaluator
-from snitch_lowering.reference.arrays import BFLOAT16, stored_dtype
 from snitch_lowering.reference.buffers import allocate
 from snitch_lowering.target import Target
 from tests.fuzz.knowledge import ANY, Known, mismatch

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from snitch_lowering.reference.arrays import BFLOAT16, round_to
+from snitch_lowering.analysis.arrays import BFLOAT16, round_to
 
 PRECISION = {"f64": 53, "f32": 24, "f16": 11, "bf16": 8}
 WIDTH = {"i32": 32, "i64": 64, "i8": 8, "i16": 16, "index": 32, "i1": 1}

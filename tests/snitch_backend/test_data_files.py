@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from snitch_backend import InputError
 from snitch_backend.arrays import DTYPES
 from snitch_backend.data_files import parse_input, parse_inputs, read_call, save_arrays
-from snitch_lowering.flatten.signature import Parameter, Signature
+from snitch_lowering.analysis.signature import Parameter, Signature
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 PAIR = Signature(

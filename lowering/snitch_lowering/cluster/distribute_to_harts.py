@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.cluster.images import Images
 from snitch_lowering.cluster.layout import round_up
 from snitch_lowering.cluster.plan import Plan
@@ -20,7 +21,7 @@ from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import WORD_BYTES, buffer_type
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.dispatch.scratch import available_bytes, buffer_in, scratch_argument
-from snitch_lowering.index import INDEX, IndexBuilder
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.target import record, records, target_of
 
 

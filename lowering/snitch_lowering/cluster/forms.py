@@ -7,13 +7,13 @@ from typing import NamedTuple
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 
+from snitch_lowering.analysis.ranges import INDEX, facts
+from snitch_lowering.analysis.sizes import Term, monomial
 from snitch_lowering.cluster.scheme import Scheme
 from snitch_lowering.dialects.buffers import WORD_BYTES, element_type, in_tcdm
 from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.dispatch.workload import Operand, Workload
-from snitch_lowering.index import INDEX, facts
-from snitch_lowering.sizes import Term, monomial
 
 
 class Axis(NamedTuple):

@@ -5,12 +5,12 @@ from dataclasses import replace
 from math import prod
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.cluster.forms import Roles
 from snitch_lowering.cluster.layout import BEAT_WORDS
 from snitch_lowering.cluster.scheme import Scheme
 from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dispatch.workload import Workload
-from snitch_lowering.index import facts
 from snitch_lowering.kernel.interleaving import FP_REGISTERS
 from snitch_lowering.kernel.packing import LEAST_WORDS_TO_REDUCE, LEAST_WORDS_TO_SUM
 

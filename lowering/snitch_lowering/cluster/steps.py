@@ -8,7 +8,7 @@ from xdsl.rewriter import InsertPoint
 from snitch_lowering.cluster.placement import Placement
 from snitch_lowering.cluster.plan import Tile
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import IndexBuilder
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 Position = Mapping[int, Size]
 """For the loops that are cut, the number of the tile along each."""

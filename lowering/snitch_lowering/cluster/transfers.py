@@ -11,13 +11,14 @@ from xdsl.dialects import memref
 from xdsl.ir import SSAValue
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.ranges import facts
+from snitch_lowering.analysis.sizes import nominal, polynomial
 from snitch_lowering.cluster.images import Images, image_loops
 from snitch_lowering.cluster.plan import Tile
 from snitch_lowering.cluster.steps import Position, Steps
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import IndexBuilder, facts
-from snitch_lowering.sizes import nominal, polynomial
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 _BURST_BEATS = 4
 

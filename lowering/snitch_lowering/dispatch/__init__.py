@@ -1,13 +1,15 @@
 """The dispatch stage: which nests share a tile loop, and where the buffers between them live."""
 
 from snitch_lowering.dispatch.defer_checks import DeferChecksPass
+from snitch_lowering.dispatch.expose_operands import ExposeOperandsPass
 from snitch_lowering.dispatch.form_dispatches import FormDispatchesPass
 from snitch_lowering.dispatch.keep_in_tcdm import KeepInTcdmPass
 from snitch_lowering.dispatch.mark_in_place import MarkInPlacePass
 from snitch_lowering.dispatch.merge_loops import MergeLoopsPass
 from snitch_lowering.dispatch.name_dispatches import NameDispatchesPass
+from snitch_lowering.dispatch.number_checks import NumberChecksPass
+from snitch_lowering.dispatch.place_buffers import PlaceBuffersPass
 from snitch_lowering.dispatch.split_reductions import SplitReductionsPass
-from snitch_lowering.memory.place_buffers import PlaceBuffersPass
 
 PASSES = (
     SplitReductionsPass(),
@@ -18,4 +20,6 @@ PASSES = (
     DeferChecksPass(),
     KeepInTcdmPass(),
     PlaceBuffersPass(),
+    NumberChecksPass(),
+    ExposeOperandsPass(),
 )

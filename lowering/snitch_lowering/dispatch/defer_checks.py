@@ -12,7 +12,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.dialects.cluster import CheckOp, DispatchOp
 from snitch_lowering.dialects.nest import NestOp
-from snitch_lowering.index import IndexBuilder
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 _FAILURE = "__snitch_failed_check"
 _FAILURE_TYPE = buffer_type(i32, 1)

@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.sizes import nominal, polynomial
 from snitch_lowering.dialects.buffers import in_tcdm, static_bytes
 from snitch_lowering.dialects.cluster import VERSIONS_ATTRIBUTE, DispatchOp
 from snitch_lowering.dialects.nest import NestOp
@@ -21,8 +22,7 @@ from snitch_lowering.dispatch.reindex import kept_loops, reindex
 from snitch_lowering.dispatch.scratch import available_bytes
 from snitch_lowering.dispatch.summary import NestSummary
 from snitch_lowering.dispatch.workload import Workload
-from snitch_lowering.index import IndexBuilder
-from snitch_lowering.sizes import nominal, polynomial
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.target import Target, target_of
 
 _DISPATCH_CYCLES = 300

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import Access, Hints, NestOp, Size
-from snitch_lowering.index import INDEX, IndexBuilder
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
 class NewLoop(NamedTuple):

@@ -7,7 +7,7 @@ from xdsl.ir import Attribute, SSAValue
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import buffer_type, in_tcdm
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import IndexBuilder
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.target import records, target_of
 
 SCRATCH_ATTRIBUTE = "snitch.scratch"

@@ -10,6 +10,9 @@ from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, IntegerType,
 from xdsl.ir import Attribute, Block, Operation
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.ranges import INDEX
+from snitch_lowering.analysis.reductions import neutral_element
+from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.buffers import WORD_BYTES, buffer_type
 from snitch_lowering.dialects.nest import Access, NestOp, NestYieldOp, Size
 from snitch_lowering.dispatch.reindex import (
@@ -21,9 +24,6 @@ from snitch_lowering.dispatch.reindex import (
     reindexed_payload,
 )
 from snitch_lowering.dispatch.summary import NestSummary
-from snitch_lowering.index import INDEX
-from snitch_lowering.reductions import neutral_element
-from snitch_lowering.sizes import nominal
 from snitch_lowering.target import target_of
 
 _LEAST_CYCLES = 2000

@@ -10,13 +10,13 @@ from math import prod
 from xdsl.ir import SSAValue
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.ranges import facts
+from snitch_lowering.analysis.sizes import NOMINAL_SIZE, Polynomial, nominal, polynomial
 from snitch_lowering.dialects.buffers import element_type, size_bytes
 from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import NestOp, Size
 from snitch_lowering.dispatch.aliasing import Effects, roots
 from snitch_lowering.dispatch.summary import NestSummary
-from snitch_lowering.index import facts
-from snitch_lowering.sizes import NOMINAL_SIZE, Polynomial, nominal, polynomial
 from snitch_lowering.target import target_of
 
 _SHARED_ROW_BYTES = 2048

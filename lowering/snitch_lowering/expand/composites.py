@@ -9,7 +9,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from snitch_lowering.exactness import EXACT_ATTRIBUTE, ROUNDINGS
+from snitch_lowering.analysis.exactness import EXACT_ATTRIBUTE, ROUNDINGS
 from snitch_lowering.expand.casts import computed_in
 from snitch_lowering.expand.comparisons import OPPOSITES, maximum, minimum
 from snitch_lowering.expand.division import multiply_by_reciprocal

@@ -12,7 +12,7 @@ from xdsl.ir.affine import (
 )
 
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import IndexBuilder
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
 class Linear(NamedTuple):

@@ -7,14 +7,15 @@ from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import MemRefType, NoneAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from snitch_lowering.analysis.layouts import layout_of
+from snitch_lowering.analysis.ranges import INDEX
+from snitch_lowering.analysis.signature import Parameter
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.flatten.nests import flatten_copy
-from snitch_lowering.flatten.signature import Parameter
 from snitch_lowering.flatten.state import State
-from snitch_lowering.flatten.views import View, contiguous, is_memref, layout_of, memref_type
-from snitch_lowering.index import INDEX
+from snitch_lowering.flatten.views import View, contiguous, is_memref, memref_type
 
 _WHOLE_VIEWS = (memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp)
 

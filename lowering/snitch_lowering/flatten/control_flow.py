@@ -9,20 +9,13 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.layouts import layout_of
+from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.flatten.memref_ops import global_symbol
 from snitch_lowering.flatten.state import Roots, State
-from snitch_lowering.flatten.views import (
-    View,
-    contiguous,
-    is_memref,
-    layout_of,
-    memref_type,
-    mixed,
-    rebased,
-)
-from snitch_lowering.index import INDEX
+from snitch_lowering.flatten.views import View, contiguous, is_memref, memref_type, mixed, rebased
 
 FlattenBlock = Callable[[Block], None]
 Results = Sequence[View | Size]

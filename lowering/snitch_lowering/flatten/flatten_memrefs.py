@@ -11,16 +11,16 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.ranges import INDEX, known
+from snitch_lowering.analysis.signature import RecordSignaturePass, entry_function, signature_of
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import NestOp, Size
 from snitch_lowering.flatten import calling_convention, control_flow
 from snitch_lowering.flatten.memref_ops import flatten_global, flatten_memref_op
 from snitch_lowering.flatten.nests import flatten_generic
 from snitch_lowering.flatten.resident import resident_bytes
-from snitch_lowering.flatten.signature import RecordSignaturePass, entry_function, signature_of
 from snitch_lowering.flatten.state import State
 from snitch_lowering.flatten.views import View, contiguous, is_memref, memref_type
-from snitch_lowering.index import INDEX, known
 from snitch_lowering.target import record, target_of
 
 

@@ -21,6 +21,9 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from snitch_lowering.analysis.layouts import layout_of
+from snitch_lowering.analysis.ranges import INDEX_MAX, facts, known
+from snitch_lowering.analysis.slices import dimensions_in_type
 from snitch_lowering.dialects.buffers import buffer_type, size_bytes
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import CompileError
@@ -30,13 +33,10 @@ from snitch_lowering.flatten.views import (
     View,
     contiguous,
     contiguous_strides,
-    layout_of,
     memref_type,
     mixed,
     rebased,
 )
-from snitch_lowering.index import INDEX_MAX, facts, known
-from snitch_lowering.slices import dimensions_in_type
 
 
 def global_symbol(name: str) -> str:

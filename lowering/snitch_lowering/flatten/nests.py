@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.ranges import INDEX, facts
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Access, NestOp, NestYieldOp, Size
 from snitch_lowering.flatten.affine import evaluate, linear
@@ -16,7 +17,6 @@ from snitch_lowering.flatten.overlap import disjoint, distinct, same_elements
 from snitch_lowering.flatten.split_loops import split_loops
 from snitch_lowering.flatten.state import State
 from snitch_lowering.flatten.views import View
-from snitch_lowering.index import INDEX, facts
 
 
 @dataclass

@@ -6,8 +6,8 @@ from math import prod
 
 import numpy as np
 
+from snitch_lowering.analysis.sizes import polynomial
 from snitch_lowering.dialects.nest import Access, Size
-from snitch_lowering.sizes import polynomial
 
 _MOST_ENUMERATED = 1 << 20
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
+from snitch_lowering.analysis.signature import Parameter, Signature
 from snitch_lowering.dialects.buffers import WORD_BYTES
 from snitch_lowering.errors import CompileError
-from snitch_lowering.flatten.signature import Parameter, Signature
 from snitch_lowering.target import target_of
 
 BANK_ROW_BYTES = 256

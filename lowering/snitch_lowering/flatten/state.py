@@ -8,12 +8,13 @@ from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from snitch_lowering.analysis.ranges import INDEX_MAX, facts, known
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import buffer_type, size_bytes
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import CompileError
 from snitch_lowering.flatten.views import View
-from snitch_lowering.index import INDEX_MAX, Condition, IndexBuilder, OpT, facts, known
+from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder, OpT
 
 Roots = set[SSAValue | str]
 """Arguments, allocations, and the symbols of globals."""

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import cast
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     MemRefType,
-    StridedLayoutAttr,
 )
 from xdsl.ir import Attribute, SSAValue
 
+from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import element_type, size_bytes
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import IndexBuilder, known
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,6 @@ class View:
         return build.add(self.offset, build.dot(indices, self.strides))
 
 
-class Layout(NamedTuple):
-    """What a memref's type fixes; `None` where it does not."""
-
-    offset: int | None
-    strides: tuple[int | None, ...]
-
-
 def is_memref(value: SSAValue) -> bool:
     return isinstance(value.type, MemRefType)
 
@@ -52,13 +45,6 @@ def is_memref(value: SSAValue) -> bool:
 def memref_type(value: SSAValue) -> MemRefType:
     assert isinstance(value.type, MemRefType)
     return cast(MemRefType, value.type)
-
-
-def layout_of(type: MemRefType) -> Layout | None:
-    """None for contiguous elements in row-major order, the only other layout of core form."""
-    if isinstance(layout := type.layout, StridedLayoutAttr):
-        return Layout(layout.get_offset(), tuple(layout.get_strides()))
-    return None
 
 
 def mixed(static: Iterable[int | float | None], dynamic: Iterable[SSAValue]) -> tuple[Size, ...]:

@@ -6,11 +6,11 @@ from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Block, Operation
 
-from snitch_lowering.graph.builder import Builder
-from snitch_lowering.graph.polynomial import Expr, Symbol, atoms, never_negative, variable
-from snitch_lowering.graph.shapes import Shapes
+from snitch_lowering.analysis.polynomial import Expr, Symbol, atoms, never_negative, variable
+from snitch_lowering.analysis.ranges import INDEX_MAX, facts
+from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.tensor_pass import TensorPass
-from snitch_lowering.index import INDEX_MAX, facts
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 
 def _check_size(builder: Builder, size: Expr) -> None:

@@ -9,13 +9,13 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from snitch_lowering.graph.builder import Builder
-from snitch_lowering.graph.clean_up import remove_dead_code
+from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.operations import element_of, is_tensor, tensor_functions, under_views
+from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.composer import tabulate
 from snitch_lowering.graph.elements import mover_of
-from snitch_lowering.graph.indexing import Access
-from snitch_lowering.graph.operations import element_of, is_tensor, tensor_functions, under_views
-from snitch_lowering.graph.shapes import Shapes
+from snitch_lowering.rewrite.clean_up import remove_dead_code
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 
 def _updated_operands(op: Operation) -> range:

@@ -10,13 +10,27 @@ from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_lowering.graph.builder import Builder
+from snitch_lowering.analysis.indexing import (
+    Access,
+    as_walk,
+    is_affine,
+    is_expressible,
+    is_in_range,
+)
+from snitch_lowering.analysis.operations import block_of, element_of, erase, is_deeply_pure, is_pure
+from snitch_lowering.analysis.polynomial import (
+    Expr,
+    Loop,
+    Symbol,
+    loop,
+    product,
+    symbols_in,
+    terms_of,
+)
+from snitch_lowering.analysis.shapes import Sizes
 from snitch_lowering.graph.elements import trace
-from snitch_lowering.graph.indexing import Access, as_walk, is_affine, is_expressible, is_in_range
-from snitch_lowering.graph.operations import block_of, element_of, erase, is_deeply_pure, is_pure
-from snitch_lowering.graph.polynomial import Expr, Loop, Symbol, loop, product, symbols_in, terms_of
-from snitch_lowering.graph.shapes import Sizes
 from snitch_lowering.graph.structured import covers
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 _Operand = tuple[SSAValue, list[AffineExpr]]
 

@@ -9,11 +9,9 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from snitch_lowering.graph.builder import Builder
-from snitch_lowering.graph.control_flow import Slots, slots_of
-from snitch_lowering.graph.elements import read_element
-from snitch_lowering.graph.indexing import Access
-from snitch_lowering.graph.operations import (
+from snitch_lowering.analysis.control_flow import Slots, slots_of
+from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.operations import (
     SMALL_ELEMENTS,
     VIEWS,
     code_ops,
@@ -24,10 +22,12 @@ from snitch_lowering.graph.operations import (
     shape_of,
     used_values,
 )
-from snitch_lowering.graph.polynomial import Expr, product
-from snitch_lowering.graph.shapes import Shapes, Sizes, kept_dimensions
+from snitch_lowering.analysis.polynomial import Expr, product
+from snitch_lowering.analysis.shapes import Shapes, Sizes, kept_dimensions
+from snitch_lowering.graph.elements import read_element
 from snitch_lowering.graph.structured import Structured
 from snitch_lowering.graph.tensor_pass import TensorPass
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 _MOST_UNROLLED_COST = 256
 _MOST_CARRIED_INTEGERS = 4

@@ -7,12 +7,17 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import BlockArgument, SSAValue
 
-from snitch_lowering.graph.builder import Builder
-from snitch_lowering.graph.indexing import Access, is_expressible, row_major_strides, through_views
-from snitch_lowering.graph.operations import element_of, shape_of
-from snitch_lowering.graph.polynomial import Expr, dot
+from snitch_lowering.analysis.arrays import to_array, to_attribute
+from snitch_lowering.analysis.indexing import (
+    Access,
+    is_expressible,
+    row_major_strides,
+    through_views,
+)
+from snitch_lowering.analysis.operations import element_of, shape_of
+from snitch_lowering.analysis.polynomial import Expr, dot
 from snitch_lowering.graph.structured import Structured
-from snitch_lowering.reference.arrays import to_array, to_attribute
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 
 def mover_of(builder: Builder, value: SSAValue) -> Structured | None:

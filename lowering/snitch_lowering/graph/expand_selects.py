@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from xdsl.dialects import arith, func
 from xdsl.ir import SSAValue
 
-from snitch_lowering.graph.builder import Builder
+from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.operations import RESHAPES, element_of, is_tensor
+from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.composer import tabulate
-from snitch_lowering.graph.indexing import Access
-from snitch_lowering.graph.operations import RESHAPES, element_of, is_tensor
-from snitch_lowering.graph.shapes import Shapes
 from snitch_lowering.graph.structured import Structured
 from snitch_lowering.graph.tensor_pass import TensorPass
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 
 def _exists_only_for(op: arith.SelectOp, value: SSAValue, shapes: Shapes) -> bool:

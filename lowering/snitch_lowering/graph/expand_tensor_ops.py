@@ -7,18 +7,19 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 
+from snitch_lowering.analysis.arrays import to_array, to_attribute
+from snitch_lowering.analysis.control_flow import terminator
+from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.operations import element_of, is_small, is_tensor, shape_of
+from snitch_lowering.analysis.polynomial import Expr, product
+from snitch_lowering.analysis.ranges import INDEX
+from snitch_lowering.analysis.shapes import Shapes, Sizes
 from snitch_lowering.errors import CompileError
-from snitch_lowering.graph.builder import Builder
 from snitch_lowering.graph.composer import Composer, fill, tabulate
-from snitch_lowering.graph.control_flow import terminator
 from snitch_lowering.graph.elements import read_element
-from snitch_lowering.graph.indexing import Access
-from snitch_lowering.graph.operations import element_of, is_small, is_tensor, shape_of
-from snitch_lowering.graph.polynomial import Expr, product
-from snitch_lowering.graph.shapes import Shapes, Sizes
 from snitch_lowering.graph.tensor_pass import TensorPass
-from snitch_lowering.index import INDEX, Condition
-from snitch_lowering.reference.arrays import to_array, to_attribute
+from snitch_lowering.rewrite.index_builder import Condition
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 _MOST_GUARDED_ELEMENTS = 64
 """Up to here, testing each index of a padded tensor costs less than a second loop nest."""

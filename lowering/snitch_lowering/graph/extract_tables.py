@@ -12,16 +12,16 @@ from xdsl.dialects.linalg.ops import IndexOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from snitch_lowering.graph.builder import Builder
+from snitch_lowering.analysis.indexing import through_views
+from snitch_lowering.analysis.operations import is_pure
+from snitch_lowering.analysis.polynomial import Expr, loop, loops_in, product, symbols_in
+from snitch_lowering.analysis.shapes import Shapes, Sizes
 from snitch_lowering.graph.composer import Composer, tabulate
 from snitch_lowering.graph.fold_constants import FREE_ELEMENTS
-from snitch_lowering.graph.indexing import through_views
-from snitch_lowering.graph.operations import is_pure
-from snitch_lowering.graph.polynomial import Expr, loop, loops_in, product, symbols_in
-from snitch_lowering.graph.shapes import Shapes, Sizes
 from snitch_lowering.graph.simplify_generics import simplify
 from snitch_lowering.graph.structured import Structured, clone_payload, cost_of
 from snitch_lowering.graph.tensor_pass import TensorPass
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 _MOST_TABLES = 8
 _LEAST_FLOAT_COST = 3

@@ -7,19 +7,14 @@ from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from snitch_lowering.graph.builder import Builder
-from snitch_lowering.graph.operations import (
-    VIEWS,
-    element_count,
-    is_tensor,
-    used_values,
-)
-from snitch_lowering.graph.polynomial import product
-from snitch_lowering.graph.shapes import Shapes
+from snitch_lowering.analysis.arrays import Array, to_array, to_attribute
+from snitch_lowering.analysis.operations import VIEWS, element_count, is_tensor, used_values
+from snitch_lowering.analysis.polynomial import product
+from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.structured import Structured
 from snitch_lowering.graph.tensor_pass import TensorPass
 from snitch_lowering.reference import CheckFailed, evaluate_op
-from snitch_lowering.reference.arrays import Array, to_array, to_attribute
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 FREE_ELEMENTS = 1 << 14
 """A constant of this size may be made from nothing. A larger must not outgrow its sources."""

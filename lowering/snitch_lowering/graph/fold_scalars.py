@@ -10,17 +10,17 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_lowering.graph.builder import Builder
-from snitch_lowering.graph.control_flow import terminator
+from snitch_lowering.analysis.arrays import to_array, to_attribute
+from snitch_lowering.analysis.control_flow import terminator
+from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.operations import erase, is_tensor
+from snitch_lowering.analysis.polynomial import Symbol, atoms, loops_in, never_negative
+from snitch_lowering.analysis.ranges import INDEX, known
+from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.elements import trace
-from snitch_lowering.graph.indexing import Access
-from snitch_lowering.graph.operations import erase, is_tensor
-from snitch_lowering.graph.polynomial import Symbol, atoms, loops_in, never_negative
-from snitch_lowering.graph.shapes import Shapes
 from snitch_lowering.graph.tensor_pass import TensorPass
-from snitch_lowering.index import INDEX, known
 from snitch_lowering.reference import evaluate_op
-from snitch_lowering.reference.arrays import to_array, to_attribute
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 _NEUTRAL = {"arith.addi": 0, "arith.muli": 1, "arith.andi": -1, "arith.ori": 0, "arith.xori": 0}
 _ABSORBING = {"arith.muli": 0, "arith.andi": 0, "arith.ori": -1}

@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from xdsl.dialects import arith, func
 from xdsl.ir import Block, SSAValue
 
-from snitch_lowering.graph.builder import Builder
+from snitch_lowering.analysis.indexing import Access, Split, as_walk, is_expressible, through_views
+from snitch_lowering.analysis.operations import VIEWS, code_blocks, erase, under_views
+from snitch_lowering.analysis.polynomial import Expr, at_loops, divide, loop, product
+from snitch_lowering.analysis.shapes import Shapes, Sizes
 from snitch_lowering.graph.composer import Composer
-from snitch_lowering.graph.indexing import Access, Split, as_walk, is_expressible, through_views
-from snitch_lowering.graph.operations import VIEWS, code_blocks, erase, under_views
-from snitch_lowering.graph.polynomial import Expr, at_loops, divide, loop, product
-from snitch_lowering.graph.shapes import Shapes, Sizes
 from snitch_lowering.graph.structured import COSTLY, Structured, covers, is_library_function
 from snitch_lowering.graph.tensor_pass import TensorPass
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 _MOST_OPERANDS = 12
 """More would leave the tiles in the TCDM too small to be worth a transfer each."""

@@ -10,9 +10,9 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 
-from snitch_lowering.exactness import EXACT_ATTRIBUTE, ROUNDINGS
-from snitch_lowering.graph.control_flow import slots_of, terminator
-from snitch_lowering.graph.operations import element_of, is_tensor, tensor_functions
+from snitch_lowering.analysis.control_flow import slots_of, terminator
+from snitch_lowering.analysis.exactness import EXACT_ATTRIBUTE, ROUNDINGS
+from snitch_lowering.analysis.operations import element_of, is_tensor, tensor_functions
 
 
 def _sources(value: SSAValue) -> list[SSAValue]:

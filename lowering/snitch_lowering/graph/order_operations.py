@@ -8,8 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
-from snitch_lowering.graph.clean_up import remove_dead_code
-from snitch_lowering.graph.operations import (
+from snitch_lowering.analysis.operations import (
     VIEWS,
     code_blocks,
     is_pure,
@@ -17,8 +16,9 @@ from snitch_lowering.graph.operations import (
     tensor_functions,
     used_values,
 )
-from snitch_lowering.graph.shapes import Shapes
+from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.structured import Structured
+from snitch_lowering.rewrite.clean_up import remove_dead_code
 
 _START = -1
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 from xdsl.ir import SSAValue
 
-from snitch_lowering.graph.builder import Builder
+from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.operations import element_of, erase, is_deeply_pure, used_values
+from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.composer import Composer, without_unit_loops
-from snitch_lowering.graph.indexing import Access
-from snitch_lowering.graph.operations import element_of, erase, is_deeply_pure, used_values
-from snitch_lowering.graph.shapes import Shapes
 from snitch_lowering.graph.structured import Structured
 from snitch_lowering.graph.tensor_pass import TensorPass
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 
 def _live_outputs(generic: Structured) -> list[int]:

@@ -12,40 +12,27 @@ from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineBinaryOpKind,
-    AffineConstantExpr,
     AffineDimExpr,
-    AffineExpr,
 )
 
-from snitch_lowering.exactness import ROUNDINGS
-from snitch_lowering.graph.builder import Builder
-from snitch_lowering.graph.control_flow import terminator
-from snitch_lowering.graph.indexing import Access, as_walk
-from snitch_lowering.graph.operations import is_pure, is_tensor_generic
-from snitch_lowering.graph.polynomial import Expr, at_loops, divided, loop, loops_in, product
-from snitch_lowering.graph.shapes import Shapes, Sizes
+from snitch_lowering.analysis.control_flow import terminator
+from snitch_lowering.analysis.exactness import ROUNDINGS
+from snitch_lowering.analysis.indexing import Access, as_walk
+from snitch_lowering.analysis.operations import is_pure, is_tensor_generic
+from snitch_lowering.analysis.polynomial import (
+    Expr,
+    at_loops,
+    loops_in,
+    polynomial_of,
+    product,
+)
+from snitch_lowering.analysis.shapes import Shapes, Sizes
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 COSTLY = 16
 """The cost of a division or a library function, in units of one simple instruction."""
 
 _SIMPLE_MATH = {"absf", "absi", "copysign", "fma"}
-
-
-def polynomial_of(expr: AffineExpr) -> Expr:
-    if isinstance(expr, AffineDimExpr):
-        return loop(expr.position)
-    if isinstance(expr, AffineConstantExpr):
-        return expr.value
-    assert isinstance(expr, AffineBinaryOpExpr)
-    a, b = polynomial_of(expr.lhs), polynomial_of(expr.rhs)
-    if expr.kind == AffineBinaryOpKind.Add:
-        return a + b
-    if expr.kind == AffineBinaryOpKind.Mul:
-        return a * b
-    assert isinstance(b, int)
-    return divided(expr.kind, a, b)
 
 
 def is_library_function(op: Operation) -> bool:

@@ -7,9 +7,9 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from snitch_lowering.graph.clean_up import clean_up
-from snitch_lowering.graph.operations import tensor_functions
-from snitch_lowering.graph.shapes import Shapes
+from snitch_lowering.analysis.operations import tensor_functions
+from snitch_lowering.analysis.shapes import Shapes
+from snitch_lowering.rewrite.clean_up import clean_up
 
 
 class TensorPass(ModulePass):

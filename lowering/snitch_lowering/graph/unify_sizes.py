@@ -8,11 +8,9 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from snitch_lowering.errors import CompileError
-from snitch_lowering.graph.builder import Builder
-from snitch_lowering.graph.control_flow import CONTROL_FLOW, blocks_of, slots_of
-from snitch_lowering.graph.operations import block_of, is_tensor
-from snitch_lowering.graph.polynomial import (
+from snitch_lowering.analysis.control_flow import CONTROL_FLOW, blocks_of, slots_of
+from snitch_lowering.analysis.operations import block_of, is_tensor
+from snitch_lowering.analysis.polynomial import (
     Atom,
     Expr,
     Symbol,
@@ -24,9 +22,11 @@ from snitch_lowering.graph.polynomial import (
     terms_of,
     variable,
 )
-from snitch_lowering.graph.shapes import Shapes, Sizes, groups_of, kept_dimensions
+from snitch_lowering.analysis.shapes import Shapes, Sizes, groups_of, kept_dimensions
+from snitch_lowering.errors import CompileError
 from snitch_lowering.graph.structured import plain_loops
 from snitch_lowering.graph.tensor_pass import TensorPass
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from xdsl.ir import SSAValue
 
 from snitch_lowering.dialects import fpu
 from snitch_lowering.expand import constant_float
-from snitch_lowering.index import IndexBuilder
 from snitch_lowering.kernel import lanes
 from snitch_lowering.kernel.program import reads_destination
 from snitch_lowering.kernel.schedule import Schedule
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 Row = list[SSAValue]
 """A value for each chain."""

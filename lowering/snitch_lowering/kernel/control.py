@@ -6,8 +6,9 @@ from xdsl.dialects import scf
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import INDEX, Condition, IndexBuilder
+from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
 
 Carried = list[SSAValue]
 

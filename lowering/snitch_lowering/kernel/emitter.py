@@ -10,9 +10,9 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from snitch_lowering.analysis.ranges import INDEX, facts
 from snitch_lowering.dialects import fpu, stream
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import INDEX, IndexBuilder, facts
 from snitch_lowering.kernel import lanes
 from snitch_lowering.kernel.accumulators import Accumulator, Row, product_for
 from snitch_lowering.kernel.control import Carried, counted_loop, switch
@@ -25,6 +25,7 @@ from snitch_lowering.kernel.schedule import Schedule
 from snitch_lowering.kernel.scopes import is_pure
 from snitch_lowering.kernel.sweeps import Sweep
 from snitch_lowering.kernel.transfers import Transfers
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 Positions = Mapping[int, Size]
 """Where the first chain of each argument is."""

@@ -6,11 +6,11 @@ from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import Pure
 
+from snitch_lowering.analysis.sizes import polynomial
 from snitch_lowering.dialects.nest import NestOp
-from snitch_lowering.index import IndexBuilder
 from snitch_lowering.kernel.payload import Payload, has_effects
 from snitch_lowering.kernel.space import Loop, Space
-from snitch_lowering.sizes import polynomial
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
 def _filled_value(nest: NestOp) -> SSAValue | None:

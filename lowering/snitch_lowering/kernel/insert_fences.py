@@ -20,8 +20,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from snitch_isa.machine import Machine
 from snitch_lowering.dialects import cluster, stream
 from snitch_lowering.dialects.buffers import in_tcdm
-from snitch_lowering.index import IndexBuilder
 from snitch_lowering.kernel.pressure import in_fp_register
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
 class Activity(NamedTuple):

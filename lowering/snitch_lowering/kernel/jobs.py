@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.dialects import stream
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import IndexBuilder, facts
 from snitch_lowering.kernel.space import Loop
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
 class Role(Enum):

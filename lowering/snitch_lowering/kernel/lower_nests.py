@@ -12,11 +12,11 @@ from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.ranges import INDEX_MAX, facts
 from snitch_lowering.dialects import stream
 from snitch_lowering.dialects.buffers import in_tcdm, size_bytes
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.errors import source_position
-from snitch_lowering.index import INDEX_MAX, IndexBuilder, facts
 from snitch_lowering.kernel.control import either, switch
 from snitch_lowering.kernel.dependences import accumulated
 from snitch_lowering.kernel.emitter import Emitter
@@ -31,6 +31,7 @@ from snitch_lowering.kernel.schedule import Schedule
 from snitch_lowering.kernel.scopes import is_preparation
 from snitch_lowering.kernel.space import Loop, Space
 from snitch_lowering.kernel.sweeps import Sweep
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.target import record, target_of
 
 MOST_VERSIONS = 3

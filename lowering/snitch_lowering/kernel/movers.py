@@ -8,7 +8,6 @@ from xdsl.ir import SSAValue
 
 from snitch_lowering.dialects.buffers import in_tcdm, size_bytes
 from snitch_lowering.dialects.fpu import InstructionOp
-from snitch_lowering.index import IndexBuilder
 from snitch_lowering.kernel.dependences import revisited
 from snitch_lowering.kernel.interleaving import NO_CHAINS
 from snitch_lowering.kernel.jobs import Job, Role, plan_job
@@ -16,6 +15,7 @@ from snitch_lowering.kernel.packing import word_aligned
 from snitch_lowering.kernel.placement import Place, Placement
 from snitch_lowering.kernel.program import reads_destination
 from snitch_lowering.kernel.space import Loop, nominal_trips
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.target import Target
 
 LEAST_STREAMED_WORDS = 4

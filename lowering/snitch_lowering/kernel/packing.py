@@ -12,15 +12,16 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType, IntegerType, f16, f32, f64
 from xdsl.ir import BlockArgument, SSAValue
 
+from snitch_lowering.analysis.ranges import facts, known
+from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.buffers import WORD_BYTES, in_tcdm, size_bytes
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.expand import packed_lanes, why_not_packed
-from snitch_lowering.index import Condition, IndexBuilder, facts, known
 from snitch_lowering.kernel.dependences import can_reorder
 from snitch_lowering.kernel.lanes import LANES
 from snitch_lowering.kernel.payload import Payload
 from snitch_lowering.kernel.space import Space, nominal_trips
-from snitch_lowering.sizes import nominal
+from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
 
 LEAST_WORDS_TO_SUM, LEAST_WORDS_TO_REDUCE = 2, 5
 """In a shorter reduction, combining the lanes costs more than packing saves. Only a sum in f32 has

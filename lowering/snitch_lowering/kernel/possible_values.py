@@ -6,9 +6,9 @@ from collections.abc import Callable
 from xdsl.dialects import arith, scf
 from xdsl.ir import BlockArgument, SSAValue
 
+from snitch_lowering.analysis.ranges import facts, known
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import facts, known
 
 _MOST_VALUES = 128
 _SEARCH_DEPTH = 8

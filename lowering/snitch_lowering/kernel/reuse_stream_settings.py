@@ -13,11 +13,12 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import cluster, stream
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import IndexBuilder, known
 from snitch_lowering.kernel.control import either
 from snitch_lowering.kernel.scopes import is_pure, is_setting, stream_scopes, uses_streams
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 Register = tuple[int, int]
 """A mover and one of its registers."""

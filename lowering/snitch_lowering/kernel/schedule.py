@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import Operation, SSAValue
 
-from snitch_lowering.index import IndexBuilder
 from snitch_lowering.kernel.dependences import can_reorder
 from snitch_lowering.kernel.interleaving import Width, choose_copies
 from snitch_lowering.kernel.jobs import Role
@@ -13,6 +12,7 @@ from snitch_lowering.kernel.movers import Movers, Transfer
 from snitch_lowering.kernel.placement import Placement
 from snitch_lowering.kernel.program import Program, is_fp_work, issue_slots
 from snitch_lowering.kernel.space import Loop, Space, nominal_trips
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.target import Target
 
 

@@ -6,8 +6,8 @@ from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import Pure
 
+from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import cluster, stream
-from snitch_lowering.index import known
 from snitch_lowering.target import target_of
 
 _OUTCOMES = {

@@ -11,9 +11,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import prod
 
+from snitch_lowering.analysis.ranges import known
+from snitch_lowering.analysis.sizes import nominal, polynomial
 from snitch_lowering.dialects.nest import NestOp, Size
-from snitch_lowering.index import IndexBuilder, known
-from snitch_lowering.sizes import nominal, polynomial
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 _TINY_TRIPS = 3
 """An innermost loop no longer than this makes way for one at least four times as long."""

@@ -9,10 +9,10 @@ from xdsl.ir import Attribute, SSAValue
 from snitch_lowering.dialects import cluster, fpu, stream
 from snitch_lowering.dialects.buffers import buffer_type, size_bytes
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import IndexBuilder
 from snitch_lowering.kernel.jobs import Role
 from snitch_lowering.kernel.movers import Transfer
 from snitch_lowering.kernel.schedule import Schedule
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
 class Transfers:

@@ -3,7 +3,7 @@
 import json
 import re
 
-from snitch_lowering.flatten.signature import Parameter
+from snitch_lowering.analysis.signature import Parameter
 from snitch_lowering.link.manifest import Manifest, Slot, slots
 
 _C_TYPES = {

@@ -5,8 +5,8 @@ import re
 from xdsl.dialects.builtin import ModuleOp
 
 from snitch_isa.program import Align, Data, Label, Program
+from snitch_lowering.analysis.signature import signature_of
 from snitch_lowering.errors import CompileError
-from snitch_lowering.flatten.signature import signature_of
 from snitch_lowering.link.data import add_globals
 from snitch_lowering.link.manifest import SECTION, Manifest
 from snitch_lowering.link.startup import add_startup

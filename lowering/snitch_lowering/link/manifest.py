@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from snitch_isa.machine import Machine
-from snitch_lowering.flatten.signature import Signature, signature_of
+from snitch_lowering.analysis.signature import Signature, signature_of
 from snitch_lowering.target import records, target_of
 
 SECTION = ".snitch.manifest"

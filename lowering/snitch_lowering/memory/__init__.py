@@ -1,4 +1,4 @@
-"""The memory stage: from tensors to memrefs. `place_buffers` runs later, once dispatches exist."""
+"""The memory stage: from tensors to memrefs."""
 
 from xdsl.passes import ModulePass
 

@@ -14,10 +14,14 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_lowering.graph.builder import Builder
-from snitch_lowering.graph.clean_up import clean_up
-from snitch_lowering.graph.control_flow import CONTROL_FLOW, Slots, blocks_of, slots_of, terminator
-from snitch_lowering.graph.operations import (
+from snitch_lowering.analysis.control_flow import (
+    CONTROL_FLOW,
+    Slots,
+    blocks_of,
+    slots_of,
+    terminator,
+)
+from snitch_lowering.analysis.operations import (
     RESHAPES,
     element_of,
     erase,
@@ -25,11 +29,13 @@ from snitch_lowering.graph.operations import (
     shape_of,
     tensor_functions,
 )
-from snitch_lowering.graph.polynomial import symbols_in
-from snitch_lowering.graph.shapes import Shapes, Sizes, kept_dimensions
-from snitch_lowering.memory.globals import Globals
+from snitch_lowering.analysis.polynomial import symbols_in
+from snitch_lowering.analysis.shapes import Shapes, Sizes, kept_dimensions
+from snitch_lowering.dialects.core import GlobalLoadOp, GlobalStoreOp
 from snitch_lowering.memory.views import View, allocate, copy, outside_payload
-from snitch_lowering.read.dialects import GlobalLoadOp, GlobalStoreOp
+from snitch_lowering.rewrite.clean_up import clean_up
+from snitch_lowering.rewrite.globals import Globals
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 
 def _memref_type(value: SSAValue) -> MemRefType:

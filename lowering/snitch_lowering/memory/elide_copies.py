@@ -20,15 +20,21 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_lowering.graph.builder import Builder
-from snitch_lowering.graph.clean_up import clean_up
-from snitch_lowering.graph.indexing import delinearize, extremes
-from snitch_lowering.graph.operations import erase, shape_of, used_values
-from snitch_lowering.graph.polynomial import Expr, dot, never_negative, product, symbols_in
-from snitch_lowering.graph.shapes import Shapes
-from snitch_lowering.graph.structured import polynomial_of
-from snitch_lowering.memory.lifetimes import FOREVER, spans
+from snitch_lowering.analysis.indexing import delinearize, extremes
+from snitch_lowering.analysis.lifetimes import FOREVER, spans
+from snitch_lowering.analysis.operations import erase, shape_of, used_values
+from snitch_lowering.analysis.polynomial import (
+    Expr,
+    dot,
+    never_negative,
+    polynomial_of,
+    product,
+    symbols_in,
+)
+from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.memory.views import View, buffer_sizes, outside_payload, view_of
+from snitch_lowering.rewrite.clean_up import clean_up
+from snitch_lowering.rewrite.tensor_builder import Builder
 
 _ROUNDS = 4
 """A copy may be held up by one before it, such as the copy of a slice's destination."""

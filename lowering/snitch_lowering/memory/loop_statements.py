@@ -15,10 +15,10 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from snitch_lowering.digits import told_apart
-from snitch_lowering.graph.operations import used_values
-from snitch_lowering.graph.polynomial import Expr, Symbol, linear, loop, loops_in, variable
-from snitch_lowering.index import INDEX, known
+from snitch_lowering.analysis.digits import told_apart
+from snitch_lowering.analysis.operations import used_values
+from snitch_lowering.analysis.polynomial import Expr, Symbol, linear, loop, loops_in, variable
+from snitch_lowering.analysis.ranges import INDEX, known
 
 _VIEWS = (
     *(memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp, memref.SubviewOp),

@@ -12,10 +12,10 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.polynomial import Expr, Symbol, linear, loops_in, terms_of
+from snitch_lowering.analysis.ranges import INDEX, known
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import source_position
-from snitch_lowering.graph.polynomial import Expr, Symbol, linear, loops_in, terms_of
-from snitch_lowering.index import INDEX, known
 from snitch_lowering.memory.loop_statements import Access, Carried, LoopNest, NotRaisable, Statement
 from snitch_lowering.read.builder import Builder, Values, static
 from snitch_lowering.target import record

@@ -10,11 +10,11 @@ from xdsl.dialects.builtin import MemRefType, StridedLayoutAttr
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from snitch_lowering.graph.builder import Builder, static_shape
-from snitch_lowering.graph.indexing import delinearize, reindex, row_major_strides
-from snitch_lowering.graph.operations import element_of, shape_of
-from snitch_lowering.graph.polynomial import Expr, dot, linear, loop, product
-from snitch_lowering.graph.shapes import Shapes, Sizes
+from snitch_lowering.analysis.indexing import delinearize, reindex, row_major_strides
+from snitch_lowering.analysis.operations import element_of, shape_of
+from snitch_lowering.analysis.polynomial import Expr, dot, linear, loop, product
+from snitch_lowering.analysis.shapes import Shapes, Sizes
+from snitch_lowering.rewrite.tensor_builder import Builder, static_shape
 
 
 @dataclass(frozen=True)

@@ -25,11 +25,7 @@ from snitch_lowering.read.lower_globals import LowerGlobalsPass
 from snitch_lowering.read.lower_memref_ops import LowerMemrefOpsPass
 from snitch_lowering.read.lower_scalar_ops import LowerScalarOpsPass
 from snitch_lowering.read.lower_tensor_ops import LowerTensorOpsPass
-from snitch_lowering.read.normalize_types import (
-    NormalizeTypesPass,
-    unsigned_arguments,
-    unsigned_results,
-)
+from snitch_lowering.read.normalize_types import NormalizeTypesPass
 from snitch_lowering.read.structure_branches import StructureBranchesPass
 from snitch_lowering.read.syntax.parser import parse
 from snitch_lowering.read.unwrap_iree import UnwrapIreePass
@@ -44,8 +40,6 @@ __all__ = [
     "read",
     "read_text",
     "select_entry",
-    "unsigned_arguments",
-    "unsigned_results",
 ]
 
 PASSES: tuple[ModulePass, ...] = (

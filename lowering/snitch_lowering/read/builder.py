@@ -27,11 +27,12 @@ from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator
 
+from snitch_lowering.analysis.arrays import dtype_of, element_of
+from snitch_lowering.analysis.ranges import INDEX, known
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import INDEX, Condition, IndexBuilder, OpT, known
 from snitch_lowering.read.diagnostics import blaming
 from snitch_lowering.read.source_op import integer_array, require
-from snitch_lowering.reference.arrays import dtype_of, element_of
+from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder, OpT
 
 Values = Sequence[SSAValue]
 Subscripts = Sequence[int | AffineExpr]

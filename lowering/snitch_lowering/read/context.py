@@ -4,7 +4,7 @@ from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 
 from snitch_lowering.dialects import DIALECTS
-from snitch_lowering.read.dialects import EXTENDED
+from snitch_lowering.dialects.core import EXTENDED
 
 
 def make_context() -> Context:

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineExpr
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.arrays import element_of
 from snitch_lowering.read.builder import (
     SCALAR_OPS,
     Builder,
@@ -34,7 +35,6 @@ from snitch_lowering.read.source_op import (
     integers,
     require,
 )
-from snitch_lowering.reference.arrays import element_of
 
 
 def _apply(b: Builder, function: str, *operands: SSAValue) -> SSAValue:

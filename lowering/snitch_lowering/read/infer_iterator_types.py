@@ -10,7 +10,7 @@ from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 from xdsl.passes import ModulePass
 
-from snitch_lowering.digits import told_apart
+from snitch_lowering.analysis.digits import told_apart
 from snitch_lowering.errors import source_position
 from snitch_lowering.read.normalize_types import has_division
 from snitch_lowering.read.op_rules import loop_sizes

@@ -21,11 +21,12 @@ from xdsl.ir.affine import (
 )
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import Condition, facts
 from snitch_lowering.read.builder import Builder, Lowering, Values, lower
 from snitch_lowering.read.combiners import combine, identity, kind_of
 from snitch_lowering.read.source_op import as_map, attribute, integer, integers, mixed, require
+from snitch_lowering.rewrite.index_builder import Condition
 
 
 def floor_div(b: Builder, x: Size, y: Size) -> Size:

@@ -12,8 +12,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.arrays import element_of
+from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import INDEX
 from snitch_lowering.read.builder import (
     Builder,
     Lowering,
@@ -34,7 +35,6 @@ from snitch_lowering.read.source_op import (
     integers,
     require,
 )
-from snitch_lowering.reference.arrays import element_of
 
 
 def _axis(op: Operation, rank: int) -> int:

@@ -11,12 +11,12 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.arrays import element_of
+from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import INDEX
 from snitch_lowering.read.builder import Builder, Lowering, Values, lower, rank_of, shape_of
 from snitch_lowering.read.combiners import combine, kind_of
 from snitch_lowering.read.source_op import as_map, attribute, require
-from snitch_lowering.reference.arrays import element_of
 
 
 def _view(

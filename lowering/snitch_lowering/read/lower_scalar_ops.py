@@ -12,8 +12,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.arrays import dtype_of, element_of, to_attribute
+from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, INDEX_MIN
 from snitch_lowering.errors import CompileError
-from snitch_lowering.index import INDEX, INDEX_MAX, INDEX_MIN
 from snitch_lowering.read.builder import (
     Builder,
     Lowering,
@@ -25,7 +26,6 @@ from snitch_lowering.read.builder import (
 )
 from snitch_lowering.read.source_op import as_keyword, attribute, integers, require
 from snitch_lowering.read.syntax.scalar import INDEX_BINARY, SYNTAX
-from snitch_lowering.reference.arrays import dtype_of, element_of, to_attribute
 
 
 def _on_tensors(b: Builder, op: Operation) -> Values | None:

@@ -11,8 +11,10 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from snitch_lowering.analysis.arrays import element_of
+from snitch_lowering.analysis.ranges import INDEX
+from snitch_lowering.dialects.core import ExpandShapeOp, PadOp
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import INDEX
 from snitch_lowering.read.builder import (
     Builder,
     Lowering,
@@ -24,7 +26,6 @@ from snitch_lowering.read.builder import (
     shape_of,
     static,
 )
-from snitch_lowering.read.dialects import ExpandShapeOp, PadOp
 from snitch_lowering.read.source_op import (
     as_integers,
     attribute,
@@ -34,7 +35,6 @@ from snitch_lowering.read.source_op import (
     mixed,
     require,
 )
-from snitch_lowering.reference.arrays import element_of
 
 
 def empty_result(b: Builder, op: Operation, sizes: Sequence[Size]) -> SSAValue:

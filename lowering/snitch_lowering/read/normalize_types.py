@@ -26,29 +26,15 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, A
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from snitch_lowering.analysis.arrays import dtype_of, element_of, is_supported
+from snitch_lowering.analysis.signature import UNSIGNED_ARGUMENTS, UNSIGNED_RESULTS
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read import limits
 from snitch_lowering.read.diagnostics import blaming, brief
-from snitch_lowering.read.source_op import has, integer_array, integers
+from snitch_lowering.read.source_op import integer_array
 from snitch_lowering.read.syntax.attributes import SUPPORTED_TYPES
-from snitch_lowering.reference.arrays import dtype_of, element_of, is_supported
 
-UNSIGNED_ARGUMENTS = "snitch.unsigned_arguments"
-UNSIGNED_RESULTS = "snitch.unsigned_results"
 _TYPED_ATTRIBUTES = ("function_type", "initial_value", "type", "value")
-
-
-def unsigned_arguments(function: FuncOp) -> set[int]:
-    """The positions of the arguments whose elements the file declared unsigned."""
-    return _positions(function, UNSIGNED_ARGUMENTS)
-
-
-def unsigned_results(function: FuncOp) -> set[int]:
-    return _positions(function, UNSIGNED_RESULTS)
-
-
-def _positions(function: FuncOp, key: str) -> set[int]:
-    return set(integers(function, key)) if has(function, key) else set()
 
 
 class _Unsupported(Exception):

@@ -13,12 +13,12 @@ from xdsl.ir import Attribute, Operation, Region
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 from xdsl.traits import SymbolTable
 
-from snitch_lowering.index import INDEX, known
+from snitch_lowering.analysis.arrays import dtype_of, element_of
+from snitch_lowering.analysis.ranges import INDEX, known
 from snitch_lowering.read import limits
 from snitch_lowering.read.builder import rank_of, shape_of, tensors_only
 from snitch_lowering.read.lower_tensor_ops import groups_of
 from snitch_lowering.read.source_op import indexing_maps, integer, integers, require
-from snitch_lowering.reference.arrays import dtype_of, element_of
 
 _CORNER_LOOPS = 6
 """An index that depends on more loops than this is not checked against its operand's size."""

@@ -20,8 +20,8 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator
 
+from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import INDEX
 from snitch_lowering.read import limits
 from snitch_lowering.read.builder import Builder, Values
 from snitch_lowering.read.diagnostics import blaming

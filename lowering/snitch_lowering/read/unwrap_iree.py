@@ -12,11 +12,12 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from snitch_lowering.analysis.arrays import element_of
+from snitch_lowering.analysis.ranges import INDEX
+from snitch_lowering.dialects.core import ReshapeOp
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import INDEX
 from snitch_lowering.read.builder import Builder, Lowering, Values, lower, rank_of
 from snitch_lowering.read.diagnostics import blaming
-from snitch_lowering.read.dialects import ReshapeOp
 from snitch_lowering.read.entry import entry_of
 from snitch_lowering.read.source_op import (
     SEGMENTS,
@@ -27,7 +28,6 @@ from snitch_lowering.read.source_op import (
     require,
     source_op_class,
 )
-from snitch_lowering.reference.arrays import element_of
 
 _SYNCHRONIZATION = (
     *("hal.devices.get", "hal.fence.await", "hal.fence.create", "hal.fence.signal", "util.null"),

@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from snitch_lowering.reference.arrays import Array, dtype_of, stored_dtype, to_array
+from snitch_lowering.analysis.arrays import Array, dtype_of, stored_dtype, to_array
 from snitch_lowering.reference.buffers import allocate
 from snitch_lowering.reference.interpreter import DispatchHook, Interpreter
 from snitch_lowering.reference.values import Buffer, CheckFailed, Value, require_shape

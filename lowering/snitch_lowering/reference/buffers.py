@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Operation
 
-from snitch_lowering.reference.arrays import Array, DType, dtype_of
+from snitch_lowering.analysis.arrays import Array, DType, dtype_of
 from snitch_lowering.reference.values import (
     Buffer,
     CheckFailed,

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from snitch_lowering.reference.arrays import Array, DType, round_to, round_to_odd
+from snitch_lowering.analysis.arrays import Array, DType, round_to, round_to_odd
 from snitch_lowering.reference.integers import signed
 
 _TO_NEAREST_EVEN, _DOWNWARD, _UPWARD, _TOWARD_ZERO, _TO_NEAREST_AWAY = range(5)

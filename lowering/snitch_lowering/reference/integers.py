@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from snitch_lowering.reference.arrays import Array, DType
+from snitch_lowering.analysis.arrays import Array, DType
 
 
 def width(x: Array) -> int:

@@ -15,9 +15,9 @@ from xdsl.dialects import scf, tensor
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Block, Operation, SSAValue
 
+from snitch_lowering.analysis.arrays import Array, dtype_of
 from snitch_lowering.errors import CompileError
 from snitch_lowering.reference import loop_nests, tensors
-from snitch_lowering.reference.arrays import Array, dtype_of
 from snitch_lowering.reference.buffers import BUFFER_OPS, AddressSpace
 from snitch_lowering.reference.scalars import SCALAR_OPS, number
 from snitch_lowering.reference.values import Buffer, CheckFailed, Value

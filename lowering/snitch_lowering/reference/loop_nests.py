@@ -19,8 +19,8 @@ from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.ir import Block, Operation
 from xdsl.ir.affine import AffineDimExpr
 
+from snitch_lowering.analysis.arrays import Array
 from snitch_lowering.dialects.nest import NestOp, Size
-from snitch_lowering.reference.arrays import Array
 from snitch_lowering.reference.reductions import Fold, contract, find_folds
 from snitch_lowering.reference.values import Buffer, CheckFailed, Value
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
-from snitch_lowering.reference.arrays import Array, round_to
+from snitch_lowering.analysis.arrays import Array, round_to
 from snitch_lowering.reference.scalars import SCALAR_OPS
 
 _FOLDS = frozenset(

@@ -7,8 +7,8 @@ import numpy as np
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation
 
+from snitch_lowering.analysis.arrays import Array, DType, dtype_of, to_array
 from snitch_lowering.reference import floats, integers
-from snitch_lowering.reference.arrays import Array, DType, dtype_of, to_array
 from snitch_lowering.reference.integers import signed, unsigned, wrap
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from snitch_lowering.reference.arrays import Array, dtype_of
+from snitch_lowering.analysis.arrays import Array, dtype_of
 from snitch_lowering.reference.scalars import number
 from snitch_lowering.reference.values import (
     CheckFailed,

@@ -18,8 +18,8 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation
 
+from snitch_lowering.analysis.arrays import Array, DType
 from snitch_lowering.errors import source_position
-from snitch_lowering.reference.arrays import Array, DType
 
 
 class CheckFailed(Exception):

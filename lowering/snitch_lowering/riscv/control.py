@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from math import gcd
 from typing import Any, TypeVar, cast
 
-from snitch_lowering.index import INDEX_MAX, INDEX_MIN
+from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN
 from snitch_lowering.riscv import words
 from snitch_lowering.riscv.builder import Scope
 from snitch_lowering.riscv.code import ZERO, If, Instruction, Loop, Test, Value

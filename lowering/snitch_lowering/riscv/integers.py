@@ -6,7 +6,7 @@ import operator
 from math import gcd
 from typing import NamedTuple
 
-from snitch_lowering.index import INDEX_MAX, INDEX_MIN
+from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN
 from snitch_lowering.riscv import words
 from snitch_lowering.riscv.code import NEGATED, SELECT, ZERO, Test, Value
 from snitch_lowering.riscv.words import WORD_MASK, Word, Words, fits_immediate, number, wrap

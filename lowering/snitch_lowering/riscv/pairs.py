@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from snitch_lowering.index import INDEX_MAX, INDEX_MIN
+from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN
 from snitch_lowering.riscv.control import Control
 from snitch_lowering.riscv.integers import Comparison, Integers, is_set
 from snitch_lowering.riscv.words import Word, number

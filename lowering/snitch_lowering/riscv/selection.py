@@ -8,12 +8,12 @@ from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir import Block as InputBlock
 
+from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, known
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import element_type, size_bytes
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.dialects.stream import FREP_ATTRIBUTE
 from snitch_lowering.errors import CompileError, source_position
-from snitch_lowering.index import INDEX, INDEX_MAX, known
 from snitch_lowering.riscv import words
 from snitch_lowering.riscv.abi import (
     FLOAT_ARGUMENTS,

@@ -13,7 +13,7 @@ from itertools import groupby
 from math import gcd
 from typing import NamedTuple
 
-from snitch_lowering.index import INDEX_MAX, INDEX_MIN
+from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN
 from snitch_lowering.riscv.builder import Builder, Scope
 from snitch_lowering.riscv.code import ZERO, Instruction, Value
 

@@ -2,8 +2,9 @@ from xdsl.dialects import test
 from xdsl.ir import Block
 from xdsl.rewriter import InsertPoint
 
-from snitch_lowering.index import INDEX, IndexBuilder
+from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.kernel.possible_values import possible_values
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
 def test_a_ragged_tile_has_two_sizes():

@@ -1,6 +1,7 @@
 import numpy as np
 
-from snitch_lowering.read import read, unsigned_arguments, unsigned_results
+from snitch_lowering.analysis.signature import unsigned_arguments, unsigned_results
+from snitch_lowering.read import read
 from snitch_lowering.reference import Evaluator
 from tests.support.reading import check, ramp
 

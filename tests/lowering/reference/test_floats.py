@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from xdsl.dialects.arith import CMPF_COMPARISON_OPERATIONS
 
-from snitch_lowering.reference.arrays import BFLOAT16, round_to
+from snitch_lowering.analysis.arrays import BFLOAT16, round_to
 from snitch_lowering.reference.floats import FLOAT_OPS, compare, from_integer
 from tests.fuzz.knowledge import Known, mismatch
 

@@ -25,12 +25,12 @@ from xdsl.parser import Parser, ParserState
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
+from snitch_lowering.analysis.arrays import dtype_of, is_supported
 from snitch_lowering.read import limits
 from snitch_lowering.read.source_op import integer_array
 from snitch_lowering.read.syntax.affine import SemiAffineParser
 from snitch_lowering.read.syntax.lexer import Lexer
 from snitch_lowering.read.syntax.literals import decode_hex, decode_list, find_resources
-from snitch_lowering.reference.arrays import dtype_of, is_supported
 
 T = TypeVar("T")
 

@@ -20,9 +20,9 @@ Anything else stands for itself.
 from xdsl.dialects.builtin import AffineMapAttr, IndexType, StringAttr
 from xdsl.ir import Attribute, Region, SSAValue, TypedAttribute
 
+from snitch_lowering.analysis.arrays import element_of
 from snitch_lowering.read.syntax.attributes import AttributeParser
 from snitch_lowering.read.syntax.parts import Parts, Syntax
-from snitch_lowering.reference.arrays import element_of
 
 _SLICE = "[static_offsets] [static_sizes] [static_strides]"
 _TILES = (

@@ -7,7 +7,7 @@ import numpy as np
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Attribute
 
-from snitch_lowering.reference.arrays import round_to, stored_dtype
+from snitch_lowering.analysis.arrays import round_to, stored_dtype
 
 _ALIGNMENT_DIGITS = 8
 """A resource starts with its alignment, in four bytes."""

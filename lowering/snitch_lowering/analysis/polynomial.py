@@ -10,7 +10,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.ir import SSAValue
-from xdsl.ir.affine import AffineBinaryOpKind
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+)
 
 
 @dataclass(frozen=True)
@@ -134,6 +140,21 @@ def divided(kind: AffineBinaryOpKind, dividend: Expr, divisor: int) -> Expr:
     if kind == AffineBinaryOpKind.Mod:
         return dividend % divisor
     return dividend // divisor if kind == AffineBinaryOpKind.FloorDiv else -(-dividend // divisor)
+
+
+def polynomial_of(expr: AffineExpr) -> Expr:
+    if isinstance(expr, AffineDimExpr):
+        return loop(expr.position)
+    if isinstance(expr, AffineConstantExpr):
+        return expr.value
+    assert isinstance(expr, AffineBinaryOpExpr)
+    a, b = polynomial_of(expr.lhs), polynomial_of(expr.rhs)
+    if expr.kind == AffineBinaryOpKind.Add:
+        return a + b
+    if expr.kind == AffineBinaryOpKind.Mul:
+        return a * b
+    assert isinstance(b, int)
+    return divided(expr.kind, a, b)
 
 
 def atoms(expr: Expr) -> Iterator[Atom]:

@@ -3,7 +3,7 @@ from itertools import combinations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snitch_lowering.memory.lifetimes import Lifetime, assign_offsets, lifetimes
+from snitch_lowering.analysis.lifetimes import Lifetime, assign_offsets, lifetimes
 from snitch_lowering.read import parse
 
 BUFFERS = st.lists(

@@ -16,9 +16,9 @@ from xdsl.dialects.linalg.ops import GenericOp, IndexOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_lowering.graph.control_flow import CONTROL_FLOW, blocks_of
-from snitch_lowering.graph.operations import shape_of
-from snitch_lowering.graph.polynomial import (
+from snitch_lowering.analysis.control_flow import CONTROL_FLOW, blocks_of
+from snitch_lowering.analysis.operations import shape_of
+from snitch_lowering.analysis.polynomial import (
     Expr,
     Loop,
     Monomial,
@@ -32,8 +32,8 @@ from snitch_lowering.graph.polynomial import (
     terms_of,
     variable,
 )
-from snitch_lowering.index import INDEX, INDEX_MAX
-from snitch_lowering.slices import dimensions_in_type
+from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX
+from snitch_lowering.analysis.slices import dimensions_in_type
 
 Sizes = tuple[Expr, ...]
 

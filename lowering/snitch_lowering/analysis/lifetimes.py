@@ -10,8 +10,8 @@ from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
+from snitch_lowering.analysis.control_flow import blocks_of, slots_of
 from snitch_lowering.dialects import cluster
-from snitch_lowering.graph.control_flow import blocks_of, slots_of
 
 FOREVER = 1 << 62
 

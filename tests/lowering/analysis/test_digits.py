@@ -1,6 +1,6 @@
 import pytest
 
-from snitch_lowering.digits import told_apart
+from snitch_lowering.analysis.digits import told_apart
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpKind
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_lowering.dialects.nest import Size
-from snitch_lowering.graph.operations import RESHAPES, element_of, shape_of
-from snitch_lowering.graph.polynomial import (
+from snitch_lowering.analysis.operations import RESHAPES, element_of, shape_of
+from snitch_lowering.analysis.polynomial import (
     Atom,
     Expr,
     Loop,
@@ -25,9 +24,10 @@ from snitch_lowering.graph.polynomial import (
     terms_of,
     variable,
 )
-from snitch_lowering.graph.shapes import Shapes, Sizes
-from snitch_lowering.index import Condition, IndexBuilder, OpT
-from snitch_lowering.read.dialects import ExpandShapeOp
+from snitch_lowering.analysis.shapes import Shapes, Sizes
+from snitch_lowering.dialects.core import ExpandShapeOp
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder, OpT
 
 
 def static_shape(sizes: Sequence[Expr]) -> list[int]:

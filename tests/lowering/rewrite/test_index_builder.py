@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint
 
+from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.dialects import cluster
-from snitch_lowering.index import IndexBuilder, facts
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 PLAIN = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "min": min, "max": max}
 DIVIDING = {"div": operator.floordiv, "rem": operator.mod, "ceil_div": lambda a, b: -(-a // b)}

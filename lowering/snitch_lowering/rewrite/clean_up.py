@@ -11,8 +11,8 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from snitch_lowering.graph.control_flow import Slots, blocks_of, slots_of
-from snitch_lowering.graph.operations import (
+from snitch_lowering.analysis.control_flow import Slots, blocks_of, slots_of
+from snitch_lowering.analysis.operations import (
     erase,
     is_deeply_pure,
     is_removable,

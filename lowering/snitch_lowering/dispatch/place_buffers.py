@@ -11,6 +11,9 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.control_flow import CONTROL_FLOW, blocks_of, slots_of, terminator
+from snitch_lowering.analysis.lifetimes import FOREVER, Lifetime, assign_offsets, lifetimes, spans
+from snitch_lowering.analysis.ranges import INDEX_MAX
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import (
     buffer_type,
@@ -21,10 +24,8 @@ from snitch_lowering.dialects.buffers import (
 )
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import CompileError
-from snitch_lowering.graph.control_flow import CONTROL_FLOW, blocks_of, slots_of, terminator
-from snitch_lowering.index import INDEX_MAX, IndexBuilder
-from snitch_lowering.memory.globals import Globals
-from snitch_lowering.memory.lifetimes import FOREVER, Lifetime, assign_offsets, lifetimes, spans
+from snitch_lowering.rewrite.globals import Globals
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.target import record, target_of
 
 ALIGNMENT_BYTES = Machine.dma_beat_bytes

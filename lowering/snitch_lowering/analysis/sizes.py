@@ -4,9 +4,9 @@ from collections import Counter
 
 from xdsl.dialects import arith
 
+from snitch_lowering.analysis.ranges import facts, known
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.index import facts, known
 
 Term = tuple[int, ...]
 """A product of run-time values, as their sorted identities. The empty one is the number 1."""

@@ -10,6 +10,7 @@ from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    DenseArrayBase,
     MemRefType,
     ModuleOp,
     TensorType,
@@ -17,11 +18,13 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.layouts import layout_of
+from snitch_lowering.analysis.ranges import INDEX_MAX
 from snitch_lowering.errors import CompileError
-from snitch_lowering.flatten.views import layout_of
-from snitch_lowering.index import INDEX_MAX
-from snitch_lowering.read import unsigned_arguments, unsigned_results
 from snitch_lowering.target import record, records
+
+UNSIGNED_ARGUMENTS = "snitch.unsigned_arguments"
+UNSIGNED_RESULTS = "snitch.unsigned_results"
 
 ELEMENT_BYTES = {
     **{"i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "index": 4},
@@ -106,6 +109,20 @@ def entry_function(module: ModuleOp) -> func.FuncOp:
     if len(functions) != 1:
         raise CompileError.at(module, "expected one function; run the read stage first")
     return functions[0]
+
+
+def unsigned_arguments(function: func.FuncOp) -> set[int]:
+    """The positions of the arguments whose elements the file declared unsigned."""
+    return _positions(function, UNSIGNED_ARGUMENTS)
+
+
+def unsigned_results(function: func.FuncOp) -> set[int]:
+    return _positions(function, UNSIGNED_RESULTS)
+
+
+def _positions(function: func.FuncOp, key: str) -> set[int]:
+    found = function.attributes.get(key)
+    return set(map(int, found.get_values())) if isinstance(found, DenseArrayBase) else set()
 
 
 def _parameter(function: Operation, type: Attribute, is_result: bool, unsigned: bool) -> Parameter:

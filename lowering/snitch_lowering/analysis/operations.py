@@ -15,7 +15,7 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from snitch_lowering.graph.control_flow import CONTROL_FLOW, blocks_of
+from snitch_lowering.analysis.control_flow import CONTROL_FLOW, blocks_of
 
 SMALL_ELEMENTS = 16
 """Work on tensors up to this size is scalar code, not a dispatch."""

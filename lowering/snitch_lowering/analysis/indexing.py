@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from xdsl.dialects import tensor
 from xdsl.ir import SSAValue
 
-from snitch_lowering.graph.operations import RESHAPES
-from snitch_lowering.graph.polynomial import (
+from snitch_lowering.analysis.operations import RESHAPES
+from snitch_lowering.analysis.polynomial import (
     Expr,
     divide,
     dot,
@@ -17,7 +17,7 @@ from snitch_lowering.graph.polynomial import (
     symbols_in,
     terms_of,
 )
-from snitch_lowering.graph.shapes import Shapes, Sizes, kept_dimensions
+from snitch_lowering.analysis.shapes import Shapes, Sizes, kept_dimensions
 
 
 @dataclass(frozen=True)

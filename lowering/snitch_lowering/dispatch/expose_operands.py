@@ -9,10 +9,11 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
+from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.dialects.nest import Access, NestOp, Size
-from snitch_lowering.index import INDEX, IndexBuilder
+from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.target import target_of
 
 TABLE = "__snitch_operands"

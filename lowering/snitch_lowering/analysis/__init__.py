@@ -1,0 +1,1 @@
+"""What the stages ask of the IR: symbolic sizes, ranges, affine maps, overlap and purity."""

@@ -1,0 +1,1 @@
+"""What several stages build and tidy the IR with."""
