@@ -106,8 +106,8 @@ class Hart:
                 for index in range(*operands[:3]):
                     carried = self.run(op.body.block, [index, *carried])
                 return carried
-            case scf.WhileOp():
-                while self.run(op.before_region.block)[0]:
+            case cluster.DmaWaitOp() if operands:
+                while self.completed < operands[0]:
                     self.under_way = self.under_way[2:]
                     self.completed += 1
             case cluster.BarrierOp():

@@ -2,10 +2,6 @@
 
 from collections.abc import Collection, Iterable
 
-from xdsl.dialects import scf
-from xdsl.ir import Block, Region
-from xdsl.rewriter import InsertPoint
-
 from snitch_lowering.cluster.plan import Tile
 from snitch_lowering.cluster.transfers import Copy, Transfers
 from snitch_lowering.dialects import cluster
@@ -87,7 +83,6 @@ class DmaSide:
         program = self.program
         (ring,) = (tile for tile in self.loaded if tile.level >= 0)
         program.insert(cluster.DmaWaitOp())
-        program.insert(cluster.DmaWaitOp())
         before = program.emit(cluster.DmaCompletedOp())
         self._copy(ring, 1).start(program)
         program.insert(cluster.BarrierOp())
@@ -99,18 +94,11 @@ class DmaSide:
         steady = program.sub(self.total, 2)
         with program.loop(0, steady) as step:
             coming = self._copy(ring, program.add(step, 2))
-            self._wait_for_count(program.add(before, step))
+            program.insert(cluster.DmaWaitOp(program.value(program.add(before, step))))
             hand_over()
             coming.start(program)
-        self._wait_for_count(program.add(before, steady))
+        program.insert(cluster.DmaWaitOp(program.value(program.add(before, steady))))
         hand_over()
         self.load_first([t for t in self.plan.tiles if t.form.is_loaded and t not in self.loaded])
         program.insert(cluster.DmaWaitOp())
         hand_over()
-
-    def _wait_for_count(self, wanted: Size) -> None:
-        program, test = self.program, Block()
-        program.insert(scf.WhileOp([], [], Region(test), Region(Block([scf.YieldOp()]))))
-        with program.at(InsertPoint.at_end(test)):
-            missing = program.sub(wanted, program.emit(cluster.DmaCompletedOp()))
-            program.insert(scf.ConditionOp(program.flag(program.less(0, missing))))

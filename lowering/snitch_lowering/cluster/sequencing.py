@@ -75,9 +75,6 @@ class Sequencer:
                 self._storing = True
         if self.reading or (stored and self._storing):
             self._wait()
-            if self.dma is not None and self.trace:
-                # The last beat lands a few cycles after the engine is idle.
-                self.dma.insert(cluster.DmaWaitOp())
             self.barrier()
         if running is not None:
             self.mark(cluster.END_MARK, running.number)

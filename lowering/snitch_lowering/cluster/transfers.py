@@ -67,7 +67,9 @@ class Copy:
             backwards = builder.less(builder.min(*rows[1:]), 0)
             runs.append(rows._replace(length=builder.select(backwards, rows.length, 1)))
             rows = rows._replace(length=builder.select(backwards, 1, rows.length))
+        lengths = (self.row_bytes, 1 if rows is None else rows.length)
         with ExitStack() as loops:
+            loops.enter_context(builder.when(builder.all(*(builder.less(0, n) for n in lengths))))
             source, destination = self.source, self.destination
             for run in runs:
                 index = loops.enter_context(builder.loop(0, run.length))

@@ -16,6 +16,7 @@ from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_operand_def,
     opt_prop_def,
     prop_def,
     region_def,
@@ -205,7 +206,7 @@ class DmaStartOp(IRDLOperation):
     """Queue a transfer between byte addresses. Only the DMA hart can.
 
     `rows` is empty for a single row, else the source stride, the destination stride and the row
-    count. Strides are not negative. A transfer of no bytes or no rows moves nothing.
+    count. Strides are not negative. It may not be empty: the completed id would run ahead.
     """
 
     name = "cluster.dma_start"
@@ -229,18 +230,26 @@ class DmaStartOp(IRDLOperation):
 
 @irdl_op_definition
 class DmaWaitOp(IRDLOperation):
-    """Poll until the DMA engine is idle."""
+    """Wait until the completed id has reached `transfer_id`, or else covers every launch so far.
+
+    An engine that is not busy may still have data on its way, so only that id tells of arrival.
+    """
 
     name = "cluster.dma_wait"
 
-    assembly_format = "attr-dict"
+    transfer_id = opt_operand_def(INDEX)
+
+    assembly_format = "($transfer_id^)? attr-dict"
+
+    def __init__(self, transfer_id: SSAValue | None = None) -> None:
+        super().__init__(operands=[transfer_id])
 
 
 @irdl_op_definition
 class DmaCompletedOp(IRDLOperation):
-    """A count that rises by one as each transfer ends. Unlike their ids, it never repeats.
+    """The completed id, which rises by one as each transfer ends.
 
-    It lags a few cycles behind the engine's falling idle: less than a second wait takes.
+    Read after a wait for all transfers, it plus n is the id of the nth launch from there on.
     """
 
     name = "cluster.dma_completed"

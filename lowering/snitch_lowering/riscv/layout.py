@@ -67,8 +67,13 @@ class _Layout:
     def _instruction(self, instruction: Instruction) -> None:
         if instruction.mnemonic == POLL and (status := instruction.result) is not None:
             condition, mnemonic, *immediates = instruction.immediates
-            read = Instruction(str(mnemonic), status, instruction.sources, tuple(immediates))
-            self._loop(Loop(Block([read]), Test(str(condition), status, ZERO)))
+            sources, limit = instruction.sources, ZERO
+            turn: list[Node] = []
+            if len(sources) == 2:
+                (base, limit), sources = sources, ()
+                turn.append(Instruction("sub", status, (status, base)))
+            read = Instruction(str(mnemonic), status, sources, tuple(immediates))
+            self._loop(Loop(Block([read, *turn]), Test(str(condition), status, limit)))
         else:
             self._code.append(instruction)
 

@@ -25,7 +25,7 @@ from snitch_lowering.riscv.words import Word
 
 _STATUS_REGISTER = 0
 _DMA_TWO_DIMENSIONS = 2
-_DMA_COMPLETED, _DMA_BUSY = 0, 2
+_DMA_COMPLETED, _DMA_NEXT, _DMA_BUSY = 0, 1, 2
 
 
 def _configuration_address(mover: int, register: int) -> int:
@@ -62,7 +62,7 @@ class SnitchSelector:
             cluster.MarkOp: lambda op: ordered(MARK, (), (op.symbol.data,)),
             cluster.DmaStartOp: self._dma_start,
             cluster.DmaCompletedOp: self._dma_completed,
-            cluster.DmaWaitOp: lambda _: self._poll((), "ne", "dmstati", _DMA_BUSY),
+            cluster.DmaWaitOp: self._dma_wait,
         }
         return {op_type.name: handler for op_type, handler in table.items()}
 
@@ -126,6 +126,16 @@ class SnitchSelector:
     def _dma_completed(self, op: cluster.DmaCompletedOp) -> None:
         self._builder.ordered("dmstati", (), (_DMA_COMPLETED,), completed := self._builder.fresh())
         self._operands[op.result] = Word.of(completed)
+
+    def _dma_wait(self, op: cluster.DmaWaitOp) -> None:
+        """Once the engine is not busy, every transfer has left its queue and been given an id."""
+        if op.transfer_id is not None:
+            sources = self._operands.register(op.transfer_id), ZERO
+        else:
+            self._poll((), "ne", "dmstati", _DMA_BUSY)
+            self._builder.ordered("dmstati", (), (_DMA_NEXT,), following := self._builder.fresh())
+            sources = following, self._builder.integer(-1)
+        self._poll(sources, "lt", "dmstati", _DMA_COMPLETED)
 
     def _dma_start(self, op: cluster.DmaStartOp) -> None:
         ordered, register = self._builder.ordered, self._operands.register

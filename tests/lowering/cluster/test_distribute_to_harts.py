@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from xdsl.dialects import scf
 
 from snitch_backend import CompileError, SnitchError
 from snitch_lowering.dialects import cluster
@@ -119,7 +118,7 @@ def test_a_check_in_a_payload_ends_the_run_with_its_message():
         program.run(x)
 
 
-@pytest.mark.parametrize("kind", [cluster.DmaWaitOp, cluster.BarrierOp, scf.WhileOp])
+@pytest.mark.parametrize("kind", [cluster.DmaWaitOp, cluster.BarrierOp])
 def test_the_checker_misses_no_dropped_wait(kind):
     module = lowered(two_layers()[0], "cluster")
     check_schedule(module)
