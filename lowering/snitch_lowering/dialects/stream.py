@@ -20,6 +20,9 @@ Its trip count is at most the hardware's, its index is unused and its body is FP
 stays a plain loop if moves or spills make the body too long.
 """
 
+STREAMS_ATTRIBUTE = "streams"
+"""A unit attribute on a `func.call` that needs streams enabled, and leaves any settings behind."""
+
 REPEAT, BOUND, STRIDE, LAUNCH_READ, LAUNCH_WRITE = 1, 2, 6, 24, 28
 """A mover's registers. All but the first are followed by those for further dimensions."""
 

@@ -20,6 +20,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from snitch_isa.machine import Machine
 from snitch_lowering.dialects import cluster, stream
 from snitch_lowering.dialects.buffers import in_tcdm
+from snitch_lowering.dialects.calls import callees_first
 from snitch_lowering.kernel.pressure import in_fp_register
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 
@@ -105,20 +106,23 @@ def _own_effect(op: Operation) -> Effect:
             return Effect(frozenset((TCDM_LOAD, *POPS)))
         case cluster.MarkOp():
             return Effect(OWN_WORK if op.symbol.data.startswith(cluster.END_MARK) else NOTHING)
-        case func.ReturnOp():
-            return Effect(OWN_WORK)
-        case cluster.BarrierOp() | cluster.DmaStartOp() | func.CallOp():
+        case cluster.BarrierOp() | cluster.DmaStartOp():
             return Effect(EVERYTHING)
         case _:
             return Effect()
 
 
 class _Fencer:
-    def __init__(self) -> None:
+    def __init__(self, callees: dict[func.CallOp, func.FuncOp]) -> None:
+        self._callees = callees
         self._effects: dict[Operation, Effect] = {}
+        self._fenced: dict[func.FuncOp, tuple[Pending, Pending]] = {}
+        """What each callee allows to be under way when it starts, and may leave when it ends."""
 
     def effect(self, op: Operation) -> Effect:
         """For an op with regions: all that it may wait for, and all that it may leave under way."""
+        if isinstance(op, func.CallOp):
+            op = self._callees[op]
         if not op.regions:
             return _own_effect(op)
         if op not in self._effects:
@@ -140,6 +144,8 @@ class _Fencer:
             if isinstance(op, scf.IfOp):
                 sides = [self.run(r.block, pending) if r.blocks else pending for r in op.regions]
                 pending = NOTHING.union(*sides)
+            elif isinstance(op, func.CallOp):
+                pending = self._call(op, pending, starts)
             elif isinstance(op, stream.SectionOp):
                 pending = _wait(before, pending, waits_for)
                 _guard_repeats(op.body.block, pending)
@@ -160,6 +166,13 @@ class _Fencer:
             else:
                 pending = _wait(before, pending, waits_for) | starts
         return pending
+
+    def _call(self, call: func.CallOp, pending: Pending, starts: Pending) -> Pending:
+        """A callee is fenced for its first call, and for following itself. Other calls adapt."""
+        if (callee := self._callees[call]) not in self._fenced:
+            self._fenced[callee] = pending | starts, self.run(callee.body.block, pending | starts)
+        allowed, left = self._fenced[callee]
+        return left & (_wait(InsertPoint.before(call), pending, pending - allowed) | starts)
 
 
 def _wait(point: InsertPoint, pending: Pending, wanted: Pending) -> Pending:
@@ -220,8 +233,15 @@ class InsertFencesPass(ModulePass):
     name = "insert-fences"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in op.ops:
-            if isinstance(function, func.FuncOp) and function.body.blocks:
-                _Fencer().run(function.body.block, frozenset([CALLER_STORE]))
+        calls = callees_first(op)
+        callees = {call: callee for each in calls.values() for call, callee in each.items()}
+        fencer, called = _Fencer(callees), set(callees.values())
+        for block in (function.body.block for function in calls if function not in called):
+            assert block.last_op is not None
+            _wait(
+                InsertPoint.before(block.last_op),
+                fencer.run(block, frozenset([CALLER_STORE])),
+                OWN_WORK,
+            )
         for handover in [inner for inner in op.walk() if isinstance(inner, cluster.HandoverOp)]:
             Rewriter.replace_op(handover, cluster.BarrierOp())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -15,6 +15,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import cluster, stream
+from snitch_lowering.dialects.calls import callees_first
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.kernel.control import either
 from snitch_lowering.kernel.scopes import is_pure, is_setting, stream_scopes, uses_streams
@@ -24,6 +25,10 @@ Register = tuple[int, int]
 """A mover and one of its registers."""
 
 ENABLED: Register = (-1, -1)
+
+_REGISTERS = [
+    (m, r) for m in range(Machine.streams) for r in range(stream.REPEAT, stream.INDEX_FORMAT)
+]
 
 State = dict[Register, Size]
 """The registers whose values are known."""
@@ -44,8 +49,13 @@ def _write(build: IndexBuilder, register: Register, value: Size) -> None:
 
 def _written(op: Operation) -> dict[Register, set[Size]]:
     values: dict[Register, set[Size]] = defaultdict(set)
-    for register, value in map(_setting, filter(is_setting, op.walk())):
-        values[register].add(value)
+    for inner in op.walk():
+        if is_setting(inner):
+            register, value = _setting(inner)
+            values[register].add(value)
+        elif stream.STREAMS_ATTRIBUTE in inner.attributes:
+            for register in _REGISTERS:
+                values[register] |= {0, 1}  # Or anything else.
     return values
 
 
@@ -56,6 +66,8 @@ def _drop_repeated(block: Block, state: State) -> State:
             if state.get(register) == value:
                 Rewriter.erase_op(op)
             state[register] = value
+        elif stream.STREAMS_ATTRIBUTE in op.attributes:
+            state = {ENABLED: 1}
         elif isinstance(op, stream.SectionOp):
             state = _drop_repeated(op.body.block, state)
         elif isinstance(op, scf.IfOp):
@@ -126,13 +138,15 @@ def _close(build: IndexBuilder, repeating: list[int]) -> None:
     build.insert(stream.DisableOp())
 
 
-def _simplify(scope: Block) -> None:
+def _simplify(scope: Block, is_callee: bool) -> None:
     written: dict[Register, set[Size]] = defaultdict(set)
     for op in scope.ops:
         for register, values in _written(op).items():
             written[register] |= values
-    state = _drop_repeated(scope, {})
+    state = _drop_repeated(scope, {ENABLED: 1} if is_callee else {})
     _broadcast_runs(scope, set(written))
+    if is_callee:
+        return
     changed = [m for (m, r), values in written.items() if r == stream.REPEAT and values != {0}]
     users = [op for op in scope.ops if uses_streams(op)]
     repeating = [mover for mover in changed if state.get((mover, stream.REPEAT)) != 0]
@@ -152,12 +166,22 @@ class ReuseStreamSettingsPass(ModulePass):
 
     Streams are enabled once: turning them off would block the offload channel until the FPU has
     caught up. They are turned off after their last use, and before a failed check returns.
+    A callee leaves both to its caller, so only compute harts may call one that uses streams.
     """
 
     name = "reuse-stream-settings"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in op.ops:
-            if isinstance(function, func.FuncOp) and function.body.blocks:
+        calls = callees_first(op)
+        called = {callee for callees in calls.values() for callee in callees.values()}
+        streaming: set[func.FuncOp] = set()
+        for function, callees in calls.items():
+            for call in (call for call, callee in callees.items() if callee in streaming):
+                call.attributes[stream.STREAMS_ATTRIBUTE] = UnitAttr()
+                Rewriter.insert_op(stream.EnableOp(), InsertPoint.before(call))
+            if function not in called:
                 for scope in list(stream_scopes(function.body.block)):
-                    _simplify(scope)
+                    _simplify(scope, is_callee=False)
+            elif uses_streams(function):
+                streaming.add(function)
+                _simplify(function.body.block, is_callee=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from xdsl.dialects import arith, scf
+from xdsl.dialects import arith, func, scf
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import Pure
 
@@ -37,8 +37,14 @@ def is_preparation(op: Operation) -> bool:
     return is_setting(op) or is_pure(op)
 
 
+def _is_stream_use(op: Operation) -> bool:
+    return isinstance(op, stream.ConfigureOp) or (
+        isinstance(op, func.CallOp) and stream.STREAMS_ATTRIBUTE in op.attributes
+    )
+
+
 def uses_streams(op: Operation) -> bool:
-    return any(isinstance(inner, stream.ConfigureOp) for inner in op.walk())
+    return any(map(_is_stream_use, op.walk()))
 
 
 def _on_dma_hart(value: SSAValue) -> int | None:
@@ -64,7 +70,7 @@ def _compute_side(op: Operation) -> int | None:
 def _exposed(block: Block) -> bool:
     """Whether the block uses streams other than behind a branch on the hart."""
     return any(
-        isinstance(op, stream.ConfigureOp)
+        _is_stream_use(op)
         or any(
             _exposed(inner)
             for index, region in enumerate(op.regions)

@@ -1,11 +1,16 @@
-"""The `ilp32d` calling convention (docs/hardware.md#calls-from-c)."""
+"""The calling conventions: `ilp32d` (docs/hardware.md#calls-from-c), and our own.
+
+Ours is for the functions that the module itself calls. They take more arguments in registers and
+save next to none: each is allocated before its callers, which see what it overwrites.
+"""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import AnyFloat, FixedBitwidthType, VectorType
 from xdsl.ir import Attribute
 
-from snitch_lowering.riscv.code import Place, Slot, Value, register_named
+from snitch_lowering.riscv.code import RA, Place, Slot, Value, register_named
 
 
 def _registers(*groups: tuple[str, Iterable[int]]) -> tuple[Value, ...]:
@@ -16,6 +21,22 @@ INT_ARGUMENTS = _registers(("a", range(8)))
 FLOAT_ARGUMENTS = _registers(("fa", range(8)))
 CALLER_SAVED = _registers(("t", range(7)), ("a", range(8)), ("ft", range(12)), ("fa", range(8)))
 CALLEE_SAVED = _registers(("s", range(12)), ("fs", range(12)))
+FAR_BASE, FAR_SCRATCH = register_named("s11"), register_named("t6")
+"""Code with a large frame must leave these two alone."""
+
+
+class Convention(NamedTuple):
+    integers: tuple[Value, ...]
+    floats: tuple[Value, ...]
+    preserved: tuple[Value, ...]
+
+
+ILP32D = Convention(INT_ARGUMENTS, FLOAT_ARGUMENTS, (RA, *CALLEE_SAVED))
+INTERNAL = Convention(
+    _registers(("a", range(8)), ("t", range(6)), ("s", range(11))),
+    _registers(("fa", range(8)), ("ft", range(3, 12))),
+    (RA, FAR_BASE),
+)
 
 
 def in_float_register(value_type: Attribute) -> bool:
@@ -29,13 +50,15 @@ def bit_width(value_type: Attribute) -> int:
     return value_type.bitwidth if isinstance(value_type, FixedBitwidthType) else 32
 
 
-def argument_places(types: Iterable[Attribute], incoming: bool = True) -> list[list[Place]]:
+def argument_places(
+    types: Iterable[Attribute], incoming: bool = True, convention: Convention = ILP32D
+) -> list[list[Place]]:
     """For each argument its FP register, or else the places of its 32-bit words, low word first.
 
     A float is passed like an integer once the FP registers are used up. Results are placed like
     arguments.
     """
-    integers, floats = list(INT_ARGUMENTS), list(FLOAT_ARGUMENTS)
+    integers, floats = list(convention.integers), list(convention.floats)
     stack_bytes = 0
     places: list[list[Place]] = []
     for value_type in types:

@@ -8,11 +8,9 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from snitch_lowering.riscv.abi import CALLER_SAVED
 from snitch_lowering.riscv.code import (
     POLL,
     PRELOAD,
-    RA,
     SELECT,
     Block,
     Call,
@@ -69,6 +67,8 @@ class _Allocator:
         body = file.out
         for value, place in function.arguments:
             file.define(value, place)
+            if isinstance(place, Value) and place in file.unopened[place.is_float]:
+                file.touch(place)
         self._block(function.body, body)
         stores: defaultdict[Block, defaultdict[int, list[Node]]] = defaultdict(
             lambda: defaultdict(list)
@@ -184,15 +184,19 @@ class _Allocator:
 
     def _call(self, call: Call) -> None:
         file = self._file
-        targets: dict[Place, Value] = {place: value for value, place in call.arguments}
-        kept: dict[Value, Value] = {}
-        for value, register in file.where.items():
-            if register not in CALLER_SAVED and register is not RA:
-                targets[register], kept[value] = value, register
-            elif value in self._live.after[call]:
+        kept = {v: register for v, register in file.where.items() if register not in call.clobbers}
+        for value in [v for v in file.where if v not in kept and v in self._live.after[call]]:
+            # Callees open their registers from the other end, so these may survive later calls.
+            usable = *file.unopened[value.is_float][::-1], *file.cheap[value.is_float]
+            safe = (r for r in usable if r not in call.clobbers and r not in kept.values())
+            if (register := next(safe, None)) is None:
                 file.back_up(value)
-        file.arrange(targets)
-        file.out.nodes.append(Call(call.symbol))
+            else:
+                file.touch(register)
+                kept[value] = register
+        arguments = {place: value for value, place in call.arguments}
+        file.arrange(_targets(kept, [], []) | arguments)
+        file.out.nodes.append(Call(call.symbol, clobbers=call.clobbers))
         file.reset(kept)
         for value, place in call.results:
             file.define(value, place)

@@ -32,8 +32,8 @@ class Scope:
 
 
 class Builder:
-    def __init__(self, harts: int) -> None:
-        self.scopes = [Scope(0, 0, range(harts), 0)]
+    def __init__(self, harts: range) -> None:
+        self.scopes = [Scope(0, 0, harts, 0)]
         self._homes: dict[Value, Scope] = {}
         self._shared: dict[object, tuple[Value, int]] = {}
         self._constants: dict[object, Value] = {}

@@ -225,6 +225,8 @@ class Call:
     symbol: str
     arguments: list[tuple[Value, Place]] = field(default_factory=list)
     results: list[tuple[Value, Place]] = field(default_factory=list)
+    clobbers: frozenset[Value] = frozenset()
+    """The registers that do not survive it. They are known once the callee has its own."""
 
 
 @dataclass(slots=True, eq=False)
@@ -240,6 +242,8 @@ class Function:
     name: str
     arguments: list[tuple[Value, Place]]
     body: Block
+    is_internal: bool = False
+    """The module calls it, by our own convention."""
 
 
 def inner_blocks(node: Node) -> tuple[Block, ...]:

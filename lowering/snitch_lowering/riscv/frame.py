@@ -8,13 +8,12 @@ from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
 
 from snitch_isa.registers import CSRS
-from snitch_lowering.riscv.abi import CALLEE_SAVED
+from snitch_lowering.riscv.abi import FAR_BASE, FAR_SCRATCH
 from snitch_lowering.riscv.code import (
     HIGH_WORD,
     JOIN,
     LOOP_WEIGHT,
     POLL,
-    RA,
     SP,
     ZERO,
     Block,
@@ -27,14 +26,11 @@ from snitch_lowering.riscv.code import (
     Value,
     all_blocks,
     inner_blocks,
-    register_named,
+    memory_fence,
     walk,
 )
 from snitch_lowering.riscv.register_file import load, store
 from snitch_lowering.riscv.words import fits_immediate, wrap
-
-FAR_BASE, FAR_SCRATCH = register_named("s11"), register_named("t6")
-"""Code with a large frame must leave these two alone."""
 
 _NEAR_ARGUMENT_BYTES = 1024
 """Stack arguments that end further up may be out of an offset's reach, across our own frame."""
@@ -58,7 +54,7 @@ def _round_up(size_bytes: int) -> int:
 
 
 class Frame:
-    def __init__(self, body: Block, budget_bytes: int) -> None:
+    def __init__(self, body: Block, budget_bytes: int, preserved: tuple[Value, ...]) -> None:
         self._body = body
         self._expand_casts()
         instructions = [node for node in walk(body) if isinstance(node, Instruction)]
@@ -68,13 +64,13 @@ class Frame:
             max((end for incoming, end in passed if not incoming), default=0)
         )
         cells = self._share_cells()
-        saved = _written(list(walk(body)))
+        saved = _written(list(walk(body))).intersection(preserved)
         needed = sum(_size_bytes(item.is_float) for item in (*saved, *cells))
         far_arguments = any(end > _NEAR_ARGUMENT_BYTES for _, end in passed)
         self.is_large = far_arguments or outgoing_bytes + needed > budget_bytes
         self._saves = {
             r: Slot(r.is_float)
-            for r in (RA, *CALLEE_SAVED)
+            for r in preserved
             if r in saved or (self.is_large and r is FAR_BASE)
         }
         near = [_Cell(slot.is_float, 0, [slot]) for slot in self._saves.values()]
@@ -148,8 +144,10 @@ class Frame:
             heappush(heap, (last, index))
         return cells
 
-    def finish(self, far_symbol: str) -> None:
+    def finish(self, far_symbol: str, is_internal: bool) -> None:
         """Add the code that enters and leaves the frame, and give each slot its address."""
+        # The next callee may keep a float where this one stored an integer.
+        self._fenced = is_internal and any(not slot.is_float for slot in self._near)
         if self.far_bytes:
             self._body.nodes[:0] = [
                 Instruction("csrrs", FAR_SCRATCH, (ZERO,), (CSRS["mhartid"],)),
@@ -183,8 +181,8 @@ class Frame:
                 index = _idle_after_last_use(block.nodes, register)
                 block.nodes.insert(index, load(register, self._saves[register]))
         for node in block.nodes:
-            if isinstance(node, Return):
-                nodes += _offset_from(SP, SP, self.stack_bytes if entered else 0)
+            if isinstance(node, Return) and entered:
+                nodes += [memory_fence()] * self._fenced + _offset_from(SP, SP, self.stack_bytes)
             for inner in inner_blocks(node):
                 self._finish(inner, saved, entered)
             nodes += self._addressed(node, entered) if isinstance(node, Instruction) else [node]
@@ -257,8 +255,5 @@ def _own_nodes(block: Block) -> list[Node]:
 
 
 def _written(nodes: list[Node]) -> set[Value]:
-    """The registers that the nodes change and that the caller expects back."""
-    results = {
-        RA if isinstance(n, Call) else n.result for n in nodes if isinstance(n, Call | Instruction)
-    }
-    return {register for register in (RA, *CALLEE_SAVED) if register in results}
+    results = {node.result for node in nodes if isinstance(node, Instruction) and node.result}
+    return results.union(*(node.clobbers for node in nodes if isinstance(node, Call)))

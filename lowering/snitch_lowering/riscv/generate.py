@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from snitch_isa.machine import Machine
+from snitch_lowering.riscv.abi import FAR_BASE, FAR_SCRATCH, ILP32D, INTERNAL
 from snitch_lowering.riscv.allocate import Allocation, allocate
 from snitch_lowering.riscv.code import (
     FIRST_FLOAT,
@@ -17,7 +18,7 @@ from snitch_lowering.riscv.copy_accumulators import copy_accumulators
 from snitch_lowering.riscv.dead_code import remove_dead_code
 from snitch_lowering.riscv.fill_waits import fill_waits
 from snitch_lowering.riscv.fold_streams import fold_streams
-from snitch_lowering.riscv.frame import FAR_BASE, FAR_SCRATCH, Frame
+from snitch_lowering.riscv.frame import Frame
 from snitch_lowering.riscv.frep import avoid_full_buffer, make_plain, why_not_frep
 from snitch_lowering.riscv.guard_far_jumps import guard_far_jumps
 from snitch_lowering.riscv.layout import lay_out
@@ -57,7 +58,7 @@ class Generator:
         copy_accumulators(function)
         schedule_values(function, self.machine)
         allocation, frame = self._allocate_with_frame(function)
-        frame.finish(self.far_symbol)
+        frame.finish(self.far_symbol, function.is_internal)
         self.spills = allocation.spills
         self.stack_bytes, self.far_bytes = frame.stack_bytes, frame.far_bytes
         avoid_full_buffer(allocation.body, self.machine.frep_depth)
@@ -66,15 +67,16 @@ class Generator:
 
     def _allocate_with_frame(self, function: Function) -> tuple[Allocation, Frame]:
         """A large frame needs registers of its own, so try without unless it is sure to be one."""
+        preserved = (INTERNAL if function.is_internal else ILP32D).preserved
         liveness = Liveness(function)
         integers, floats = (max(live - FIRST_FLOAT, 0) for live in liveness.pressure)
         if 4 * integers + 8 * floats <= self.budget_bytes:
             allocation, liveness = self._allocate(function, liveness, STREAMS)
             schedule_reloads(allocation.body, self.machine)
-            if not (frame := Frame(allocation.body, self.budget_bytes)).is_large:
+            if not (frame := Frame(allocation.body, self.budget_bytes, preserved)).is_large:
                 return allocation, frame
         allocation, _ = self._allocate(function, liveness, (*STREAMS, FAR_BASE, FAR_SCRATCH))
-        return allocation, Frame(allocation.body, self.budget_bytes)
+        return allocation, Frame(allocation.body, self.budget_bytes, preserved)
 
     def _allocate(
         self, function: Function, liveness: Liveness, excluded: tuple[Value, ...]

@@ -17,7 +17,10 @@ from snitch_lowering.errors import CompileError, source_position
 from snitch_lowering.riscv import words
 from snitch_lowering.riscv.abi import (
     FLOAT_ARGUMENTS,
+    ILP32D,
     INT_ARGUMENTS,
+    INTERNAL,
+    Convention,
     argument_places,
     bit_width,
     in_float_register,
@@ -36,13 +39,13 @@ from snitch_lowering.riscv.code import (
 )
 from snitch_lowering.riscv.control import Control, Part
 from snitch_lowering.riscv.floats import Floats
-from snitch_lowering.riscv.integers import Comparison, Integers, is_set
+from snitch_lowering.riscv.integers import Comparison, Integers
 from snitch_lowering.riscv.operands import Operands, is_pair
 from snitch_lowering.riscv.pairs import Pair, Pairs
 from snitch_lowering.riscv.select_arith import ArithSelector, Handler
 from snitch_lowering.riscv.select_snitch import SnitchSelector
 from snitch_lowering.riscv.words import Word, number
-from snitch_lowering.target import Target
+from snitch_lowering.target import target_of
 
 _STATUS = INT_ARGUMENTS[0]
 _RESULT_PLACES = (*INT_ARGUMENTS[:2], *FLOAT_ARGUMENTS[:2])
@@ -51,17 +54,22 @@ _INTEGER_WIDTHS = (1, 8, 16, 32, 64)
 
 
 class Selector:
-    """Selects one function. `failing` names the functions that can return a check's number."""
+    """Selects one function. `callers` has the harts that may call each function that is called."""
 
-    def __init__(self, target: Target, pool: tuple[str, list[int]], failing: set[str]) -> None:
-        self._builder = builder = Builder(target.machine.harts)
+    def __init__(
+        self, op: func.FuncOp, pool: tuple[str, list[int]], callers: dict[str, range]
+    ) -> None:
+        self._op, self._callers, target = op, callers, target_of(op)
+        self._is_internal = op.sym_name.data in callers
+        self._builder = builder = Builder(
+            callers.get(op.sym_name.data, range(target.machine.harts))
+        )
         self._integers = integers = Integers(builder)
         self._control = control = Control(integers)
         self._pairs = pairs = Pairs(integers, control)
         self._floats = floats = Floats(integers, target, *pool)
         self._operands = operands = Operands(integers, pairs)
         self._snitch = SnitchSelector(operands, integers, floats)
-        self._failing = failing
         self._roots: dict[SSAValue, object] = {}
         self._handlers: dict[str, Handler] = {
             **ArithSelector(operands, integers, pairs, floats).handlers(),
@@ -76,22 +84,24 @@ class Selector:
             cluster.CheckOp.name: self._check,
         }
 
-    def select(self, op: func.FuncOp) -> Function:
+    def select(self) -> Function:
+        op, convention = self._op, INTERNAL if self._is_internal else ILP32D
         if len(op.body.blocks) != 1:
             raise CompileError.at(op, "the function has several blocks; use `scf` for control flow")
         block = op.body.block
-        self._roots.update({argument: argument for argument in block.args})
-        arguments = self._receive(block.args)
+        if not self._is_internal:  # Our own callers pass several views of one buffer.
+            self._roots.update({argument: argument for argument in block.args})
+        arguments = self._receive(block.args, convention)
         self._bind_received(block.args, arguments)
         returned = self._block(block)
-        values = self._send(returned)
-        if not returned:
+        values = self._send(returned, convention)
+        if not returned and not self._is_internal:
             values.append((self._builder.integer(0), _STATUS))
         if any(place not in _RESULT_PLACES for _, place in values):
             raise CompileError.at(op, "the results do not fit two registers of each kind")
         self._builder.append(Return(values))
         flat = [argument for places in arguments for argument in places]
-        return Function(op.sym_name.data, flat, self._builder.scope.block)
+        return Function(op.sym_name.data, flat, self._builder.scope.block, self._is_internal)
 
     def _block(self, block: InputBlock) -> Sequence[SSAValue]:
         """Select the ops of a block, and give the operands of its terminator."""
@@ -220,14 +230,11 @@ class Selector:
         return parts
 
     def _check(self, op: cluster.CheckOp) -> None:
-        self._return_if(
-            self._operands.condition(op.condition).negated(), number(op.number.value.data)
-        )
-
-    def _return_if(self, condition: Comparison, status: Word) -> None:
-        if condition.decided() is not False:
-            leave = Block([Return([(self._integers.register(status), _STATUS)])])
-            self._builder.append(If(self._integers.test(condition), leave, Block(), unlikely=True))
+        if self._is_internal or self._op.function_type.outputs:
+            raise CompileError.at(op, "a check needs an entry function that has no results")
+        if (failed := self._operands.condition(op.condition).negated()).decided() is not False:
+            leave = Block([Return([(self._builder.integer(op.number.value.data), _STATUS)])])
+            self._builder.append(If(self._integers.test(failed), leave, Block(), unlikely=True))
 
     def _get_global(self, op: memref.GetGlobalOp) -> None:
         symbol = op.name_.string_value()
@@ -286,18 +293,20 @@ class Selector:
 
     def _call(self, op: func.CallOp) -> None:
         symbol = op.callee.string_value()
-        call = Call(symbol, self._send(op.arguments))
+        here = self._builder.scope.harts
+        others = self._callers.get(symbol, here)
+        self._callers[symbol] = range(min(here.start, others.start), max(here.stop, others.stop))
+        call = Call(symbol, self._send(op.arguments, INTERNAL))
         self._builder.append(call)
-        received = self._receive(op.results)
+        received = self._receive(op.results, INTERNAL)
         call.results = [result for places in received for result in places]
         self._bind_received(op.results, received)
-        if symbol in self._failing:
-            call.results = [(status := self._builder.fresh(), _STATUS)]
-            self._return_if(is_set(Word.of(status)), Word.of(status))
 
-    def _send(self, values: Sequence[SSAValue]) -> list[tuple[Value, Place]]:
+    def _send(
+        self, values: Sequence[SSAValue], convention: Convention
+    ) -> list[tuple[Value, Place]]:
         sent: list[tuple[Value, Place]] = []
-        all_places = argument_places((value.type for value in values), incoming=False)
+        all_places = argument_places((value.type for value in values), False, convention)
         for value, places in zip(values, all_places, strict=True):
             operand = self._operands[value]
             if isinstance(operand, Pair):
@@ -309,10 +318,12 @@ class Selector:
             sent += zip(self._control.registers(parts), places, strict=True)
         return sent
 
-    def _receive(self, values: Sequence[SSAValue]) -> list[list[tuple[Value, Place]]]:
+    def _receive(
+        self, values: Sequence[SSAValue], convention: Convention
+    ) -> list[list[tuple[Value, Place]]]:
         return [
             [(self._builder.fresh(place.is_float), place) for place in places]
-            for places in argument_places(value.type for value in values)
+            for places in argument_places((value.type for value in values), True, convention)
         ]
 
     def _bind_received(

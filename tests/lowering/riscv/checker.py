@@ -179,13 +179,13 @@ class Hart:
             self.execute(instruction)
         self.queued = 0
 
-    def call(self, arguments, results):
+    def call(self, arguments, results, clobbers):
         sp = self.registers["sp"]
         values = [
             self.memory[sp + p.offset] if isinstance(p, Slot) else self.read(p) for p in arguments
         ]
         result = self.world.call(values)
-        for name in self.registers.keys() - {"zero", *PRESERVED}:
+        for name in map(NAMES.get, clobbers):
             self.registers[name] = digest("clobbered", name)
         self.registers.update({NAMES[place]: result for place in results})
         self.memory = {address: word for address, word in self.memory.items() if address >= sp}

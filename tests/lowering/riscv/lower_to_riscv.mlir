@@ -178,7 +178,9 @@ func.func @ahead(%from: index, %to: index, %n: index) {
 // -----
 
 // Only the side that calls has a frame.
-func.func private @other()
+func.func private @other() {
+  return
+}
 func.func @sides() {
   %c0 = arith.constant 0 : index
   %hart = cluster.hart_id

@@ -6,8 +6,17 @@ from xdsl.dialects.builtin import f64, i32
 
 from snitch_isa.registers import CSRS
 from snitch_lowering.riscv import code
-from snitch_lowering.riscv.abi import INT_ARGUMENTS, argument_places
+from snitch_lowering.riscv.abi import (
+    CALLEE_SAVED,
+    CALLER_SAVED,
+    FAR_BASE,
+    ILP32D,
+    INT_ARGUMENTS,
+    INTERNAL,
+    argument_places,
+)
 from snitch_lowering.riscv.code import (
+    RA,
     STREAMS,
     ZERO,
     Block,
@@ -27,9 +36,9 @@ def constant(number):
     return Value(recipe=Instruction("li", immediates=(number,)))
 
 
-def places(values, incoming):
+def places(values, incoming, convention=ILP32D):
     types = [f64 if value.is_float else i32 for value in values]
-    return [place for (place,) in argument_places(types, incoming)]
+    return [place for (place,) in argument_places(types, incoming, convention)]
 
 
 class RandomCode:
@@ -154,17 +163,22 @@ class RandomCode:
         nodes.append(loop)
 
     def call(self, nodes, _):
-        arguments = [self.pick(False) for _ in range(self.random.randint(0, 11))] + [
+        arguments = [self.pick(False) for _ in range(self.random.randint(0, 28))] + [
             self.pick(True)
         ]
         results = [Value(), Value(True)]
         symbol = f"callee{len(self.calls)}"
-        passed, returned = self.calls[symbol] = places(arguments, False), places(results, True)
+        passed, returned = places(arguments, False, INTERNAL), places(results, True)
+        others = self.random.sample([*CALLER_SAVED, *CALLEE_SAVED], self.random.choice((5, 40, 59)))
+        clobbers = frozenset(p for p in (RA, *passed, *returned, *others) if isinstance(p, Value))
+        clobbers -= {FAR_BASE}
+        self.calls[symbol] = passed, returned, clobbers
         nodes.append(
             Call(
                 symbol,
                 list(zip(arguments, passed, strict=True)),
                 list(zip(results, returned, strict=True)),
+                clobbers,
             )
         )
         self.visible += results

@@ -213,9 +213,8 @@ def test_a_64_bit_index_may_step_past_32_bits_though_its_bounds_fit_them():
     assert out[0] == 3_000_000_000
 
 
-@pytest.mark.parametrize("flag", [0, 1])
-def test_calls_pass_arguments_on_the_stack_and_return_failed_checks(flag):
-    types = ["f64"] * 9 + ["i32"] * 3 + ["i64", "f32", "i8", "f64"]
+def test_calls_pass_in_registers_what_fits_and_the_rest_on_the_stack():
+    types = ["f64"] * 18 + ["i32"] * 21 + ["i64", "f32", "i8", "f64"]
     parameters = ", ".join(f"%p{n}: {type}" for n, type in enumerate(types))
     stores = "".join(
         f"""%o{n} = arith.constant {8 * n} : index
@@ -229,21 +228,18 @@ def test_calls_pass_arguments_on_the_stack_and_return_failed_checks(flag):
     constants = "".join(
         f"%k{n} = arith.constant {values[n]} : {type}\n" for n, type in enumerate(types)
     )
-    text = f"""func.func private @g(%out: index, %ok: i1, {parameters}) {{
+    text = f"""func.func private @g(%out: index, {parameters}) {{
       {stores}
-      "cluster.check"(%ok) <{{number = 5, message = "no"}}> : (i1) -> ()
       return
     }}
-    func.func @f(%out: index, %flag: memref<1xi1>) {{
+    func.func @f(%out: index) {{
       {constants}
-      %zero = arith.constant 0 : index
-      %ok = memref.load %flag[%zero] : memref<1xi1>
-      func.call @g(%out, %ok, {", ".join(f"%k{n}" for n in range(len(types)))})
-        : (index, i1, {", ".join(types)}) -> ()
+      func.call @g(%out, {", ".join(f"%k{n}" for n in range(len(types)))})
+        : (index, {", ".join(types)}) -> ()
       return
     }}"""
-    status, out, _ = run(text, np.zeros((len(types), 8), np.uint8), np.array([flag], bool))
-    assert status == (0 if flag else 5)
+    status, out = run(text, np.zeros((len(types), 8), np.uint8))
+    assert status == 0
     for row, type, value in zip(out, types, values, strict=True):
         dtype = np.dtype(f"{type[0]}{int(type[1:]) // 8}")
         assert row.view(dtype)[0] == dtype.type(value)

@@ -1,0 +1,27 @@
+"""The functions of a module, and which of them call which."""
+
+from graphlib import CycleError, TopologicalSorter
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+
+from snitch_lowering.errors import CompileError
+
+
+def callees_first(module: ModuleOp) -> dict[func.FuncOp, dict[func.CallOp, func.FuncOp]]:
+    """Each function that has a body, after all that it calls, with the callee of each call."""
+    functions = {
+        op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp) and op.body.blocks
+    }
+    calls = {function: dict[func.CallOp, func.FuncOp]() for function in functions.values()}
+    for function, callees in calls.items():
+        for op in function.walk():
+            if isinstance(op, func.CallOp):
+                if op.callee.string_value() not in functions:
+                    raise CompileError.at(op, f"the module does not define `{op.callee}`")
+                callees[op] = functions[op.callee.string_value()]
+    order = TopologicalSorter({function: each.values() for function, each in calls.items()})
+    try:
+        return {function: calls[function] for function in order.static_order()}
+    except CycleError as error:
+        raise CompileError.at(error.args[1][0], "the function calls itself; use a loop") from None
