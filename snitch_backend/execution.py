@@ -141,12 +141,19 @@ class Execution:
 
     @property
     def timeline(self) -> list[Span]:
-        """The emulator's spans, if it kept them, and a track of dispatches."""
-        names = self.manifest.dispatch_names
-        spans = (
-            Span("dispatches", names[s.number], s.start_cycle, s.end_cycle) for s in self.spans
-        )
-        return [*spans, *self.emulator.spans]
+        """The emulator's spans, if it kept them, and the tracks of dispatches."""
+        return [*self.dispatch_tracks, *self.emulator.spans]
+
+    @property
+    def dispatch_tracks(self) -> list[Span]:
+        """Each run of a dispatch under its name, and again under its nodes if it has any."""
+        nodes = {n: ", ".join(names) for n, names in self.manifest.dispatch_nodes.items()}
+        return [
+            Span(track, labels[span.number], span.start_cycle, span.end_cycle)
+            for track, labels in (("dispatches", self.manifest.dispatch_names), ("nodes", nodes))
+            for span in self.spans
+            if labels[span.number]
+        ]
 
     def _utilization(self, parts: Sequence[Counters], cycles: int) -> float:
         return sum(map(_fp_instructions, parts)) / (max(cycles, 1) * self.manifest.harts)
@@ -161,11 +168,19 @@ class Execution:
         for span in self.spans:
             parts.setdefault(span.number, []).append(span.counters)
         dispatches: list[Dispatch] = []
+        nodes = self.manifest.dispatch_nodes
         for entry in self.manifest.recorded("dispatch"):
             runs = parts.get(entry["number"], [])
             cycles = sum(run.cycles for run in runs)
             figures = self._utilization(runs, cycles), self._roofline_cycles(runs)
             dispatches.append(
-                Dispatch(entry["name"], entry.get("line"), len(runs), cycles, *figures)
+                Dispatch(
+                    entry["name"],
+                    entry.get("line"),
+                    len(runs),
+                    cycles,
+                    *figures,
+                    nodes[entry["number"]],
+                )
             )
         return tuple(dispatches)

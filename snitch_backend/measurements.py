@@ -17,6 +17,8 @@ class Dispatch:
     """On hart 0, over all of its runs."""
     fpu_utilization: float
     roofline_cycles: int
+    nodes: tuple[str, ...] = ()
+    """The names of the ONNX nodes, or MLIR's named locations, that it computes."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ class Step(NamedTuple):
 
     name: str
     place: str
+    nodes: tuple[str, ...]
     inputs: list[np.ndarray]
     outputs: list[np.ndarray]
 
@@ -73,7 +74,8 @@ class Tracer:
             self._inputs = [array for written, array in arrays if not written]
             return
         place = ":".join(map(str, source_position(self._dispatches[name]) or ()))
-        step = Step(name, place, self._inputs, [array for written, array in arrays if written])
+        outputs = [array for written, array in arrays if written]
+        step = Step(name, place, execution.manifest.dispatch_nodes[number], self._inputs, outputs)
         self._written.append(step._replace(inputs=[]))
         self._show(step)
 
@@ -96,8 +98,9 @@ class Tracer:
         for step, wanted in zip(steps, expected, strict=False):
             for position, (got, want) in enumerate(zip(step.outputs, wanted, strict=False)):
                 if (fault := difference(got, want.astype(got.dtype), tolerance)) is not None:
+                    nodes = f" ({', '.join(step.nodes)})" * bool(step.nodes)
                     return (
-                        f"{step.place}: {step.name} is the first dispatch that differs from the "
-                        f"reference evaluator: its output {position} {fault}"
+                        f"{step.place}: {step.name}{nodes} is the first dispatch that differs from "
+                        f"the reference evaluator: its output {position} {fault}"
                     )
         return None

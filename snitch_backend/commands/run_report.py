@@ -1,6 +1,7 @@
 """The text that `snitchc run` prints."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -10,20 +11,29 @@ from snitch_backend.measurements import Run
 from snitch_backend.program import Program
 from snitch_backend.tracing import Step
 
+_NODES_WIDTH = 100
+
 
 def step_facts(step: Step) -> dict[str, object]:
     arrays = {
         "inputs": list(map(summary, step.inputs)),
         "outputs": list(map(summary, step.outputs)),
     }
-    return {"name": step.name, "place": step.place, **arrays}
+    return {"name": step.name, "place": step.place, "nodes": step.nodes, **arrays}
 
 
 def describe_step(step: Step) -> str:
     lines = [printable(f"{step.name} ({step.place})")]
+    lines += [printable(f"  nodes:    {', '.join(step.nodes)}")] * bool(step.nodes)
     lines += (f"  input {n}:  {summary(array)}" for n, array in enumerate(step.inputs))
     lines += (f"  output {n}: {summary(array)}" for n, array in enumerate(step.outputs))
     return "\n".join(lines)
+
+
+def _listed(nodes: Sequence[str]) -> str:
+    """As many as suit a line of the table. The JSON and the report have all."""
+    shown = max(1, sum(width <= _NODES_WIDTH for width in accumulate(len(n) + 2 for n in nodes)))
+    return ", ".join(nodes[:shown]) + f" and {len(nodes) - shown} more" * (len(nodes) > shown)
 
 
 def _share(roofline_cycles: int, cycles: int) -> str:
@@ -40,7 +50,8 @@ def describe_call(
     for position, array in run.memrefs.items():
         if array.tobytes() != arguments[position].tobytes():
             lines.append(f"mem{position}: {summary(array)}")
-    rows = [("dispatch", "line", "runs", "cycles", "FPU", "of roofline")]
+    named = any(dispatch.nodes for dispatch in run.dispatches)
+    rows = [("dispatch", "line", "runs", "cycles", "FPU", "of roofline", "nodes" * named)]
     for dispatch in run.dispatches:
         rows.append(
             (
@@ -50,10 +61,11 @@ def describe_call(
                 f"{dispatch.cycles:,}",
                 f"{dispatch.fpu_utilization:.1%}",
                 _share(dispatch.roofline_cycles, dispatch.cycles),
+                _listed(dispatch.nodes),
             )
         )
     if run.dispatches:
-        lines += ("", table(rows))
+        lines += ("", table(rows, left=(0, len(rows[0]) - 1)))
     manifest, profile = program._manifest, run.profile
     dma_cycles = profile.dma_bytes / manifest.machine.dram_bytes_per_cycle
     limit = "DMA" if dma_cycles > profile.fp_instructions / manifest.harts else "FPUs"

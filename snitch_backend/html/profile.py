@@ -18,6 +18,10 @@ def _hart_name(execution: Execution, hart: int) -> str:
     return f"hart {hart}" + (" (DMA)" if hart == execution.manifest.machine.dma_hart else "")
 
 
+def _has_nodes(run: Run) -> bool:
+    return any(dispatch.nodes for dispatch in run.dispatches)
+
+
 def _dispatch_row(index: int, dispatch: Dispatch, run: Run) -> Markup:
     link = tag("a", dispatch.name, href="#code", data_dispatch=index, data_line=dispatch.line)
     return tag(
@@ -28,13 +32,17 @@ def _dispatch_row(index: int, dispatch: Dispatch, run: Run) -> Markup:
         number(dispatch.cycles / max(run.cycles, 1), ".1%"),
         number(dispatch.fpu_utilization, ".1%"),
         number(dispatch.roofline_cycles / max(dispatch.cycles, 1), ".1%"),
+        tag("td", ", ".join(dispatch.nodes), class_="nodes") if _has_nodes(run) else (),
     )
 
 
 def _dispatches(run: Run) -> Markup:
     headings = ("Dispatch", "Line", "Runs", "Cycles", "Of the call", "FPU", "Of roofline")
+    headings += ("Nodes",) * _has_nodes(run)
     rows = [_dispatch_row(index, dispatch, run) for index, dispatch in enumerate(run.dispatches)]
-    content = table(headings, rows, (0,)) if rows else tag("p", "The function is all scalar code.")
+    content = (
+        table(headings, rows, (0, 7)) if rows else tag("p", "The function is all scalar code.")
+    )
     return section("Dispatches", "A name leads to its source and code.", content, id="dispatches")
 
 
@@ -60,8 +68,7 @@ def _track_order(track: str) -> tuple[int, str]:
 
 def _timeline(execution: Execution, run: Run) -> Markup:
     origin = execution.start_cycle
-    names = execution.manifest.dispatch_names
-    spans = [("dispatches", names[s.number], s.start_cycle, s.end_cycle) for s in execution.spans]
+    spans = execution.dispatch_tracks
     spans += sorted(execution.emulator.spans, key=lambda span: _track_order(span.track))
     tracks: dict[str, list[tuple[int, int, str]]] = {}
     for track, name, start, end in spans:

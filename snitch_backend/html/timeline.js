@@ -8,7 +8,7 @@
   const color = (name) => getComputedStyle(canvas).getPropertyValue(`--${name}`);
   const grouped = (value) => Math.round(value).toLocaleString("en");
   const kindOf = (track, name) => (track.startsWith("hart") ? name.split(" ")[0] : track);
-  const kinds = { dispatches: "c2", DMA: "c1", frep: "c0", barrier: "c9" };
+  const kinds = { dispatches: "c2", nodes: "c4", DMA: "c1", frep: "c0", barrier: "c9" };
   let first = 0, last = cycles, dragged = null;
   let fullWidth = 0; // kept, as asking the canvas lays out the whole page
 

@@ -54,6 +54,7 @@ def _record(dispatch: DispatchOp, number: int, plan: Plan) -> None:
         "dispatch",
         number=number,
         name=dispatch.label.data,
+        nodes=[node.data for node in dispatch.nodes or ()],
         line=(source_position(dispatch) or (None, None))[1],
         harts=plan.scheme.hart_count,
         tiles=[plan.sizes[d] for d in workload.main.loops],

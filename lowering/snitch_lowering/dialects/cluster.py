@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     IndexType,
     IntegerAttr,
     MemRefType,
@@ -50,6 +51,8 @@ class DispatchOp(IRDLOperation):
 
     in_place = var_operand_def(MemRefType)
     label = prop_def(StringAttr)
+    nodes = opt_prop_def(ArrayAttr[StringAttr])
+    """The ONNX nodes, or the named locations, that it computes."""
     shared_loops = prop_def(IntegerAttr)
     body = region_def("single_block")
 

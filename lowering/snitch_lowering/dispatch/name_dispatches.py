@@ -3,12 +3,29 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from snitch_lowering.dialects.cluster import DispatchOp, versions_of
+from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.dispatch.workload import Workload
+from snitch_lowering.errors import source_names
+
+
+def _nodes(dispatch: DispatchOp) -> list[str]:
+    """Fusion keeps the location of each op in a payload, so the arithmetic tells.
+
+    Nodes share equal constants and fills, so a fill counts only where there is nothing else.
+    """
+    nests = [op for op in dispatch.walk() if isinstance(op, NestOp)]
+    working: list[Operation] = []
+    for nest in nests:
+        payload = list(nest.payload.walk())[:-1]
+        work = [op for op in payload if not isinstance(op, arith.ConstantOp)]
+        working += (*work, nest) if work or nest.input_buffers else ()
+    return list(dict.fromkeys(name for op in working or nests for name in source_names(op)))
 
 
 @dataclass(frozen=True)
@@ -26,3 +43,5 @@ class NameDispatchesPass(ModulePass):
             label = f"dispatch_{len(labels)}_{kind}_{shape}"
             dispatch.label = StringAttr(labels.setdefault(versions_of(dispatch) or dispatch, label))
             dispatch.location = main.op.location
+            if nodes := _nodes(dispatch):
+                dispatch.nodes = ArrayAttr(map(StringAttr, nodes))

@@ -73,6 +73,11 @@ class Manifest:
     def dispatch_names(self) -> dict[int, str]:
         return {entry["number"]: entry["name"] for entry in self.recorded("dispatch")}
 
+    @property
+    def dispatch_nodes(self) -> dict[int, tuple[str, ...]]:
+        entries = self.recorded("dispatch")
+        return {entry["number"]: tuple(map(str, entry.get("nodes", ()))) for entry in entries}
+
     @staticmethod
     def of(module: ModuleOp, symbol: str) -> Manifest:
         target, notes = target_of(module), records(module)

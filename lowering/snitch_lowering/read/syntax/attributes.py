@@ -23,7 +23,7 @@ from xdsl.ir import Attribute, SSAValue, TypeAttribute
 from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.parser import Parser, ParserState
 from xdsl.utils.lexer import Input
-from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
+from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind, StringLiteral
 
 from snitch_lowering.analysis.arrays import dtype_of, is_supported
 from snitch_lowering.read import limits
@@ -31,6 +31,7 @@ from snitch_lowering.read.source_op import integer_array
 from snitch_lowering.read.syntax.affine import SemiAffineParser
 from snitch_lowering.read.syntax.lexer import Lexer
 from snitch_lowering.read.syntax.literals import decode_hex, decode_list, find_resources
+from snitch_lowering.read.syntax.locations import outermost
 
 T = TypeVar("T")
 
@@ -51,6 +52,8 @@ class AttributeParser(Parser):
         self._types: dict[str, TypeAttribute | None] = {}
         self._resources: dict[str, tuple[int, int]] | None = None
         self._constant_bytes = 0
+        self.cited: list[MLIRToken] = []
+        self.location_aliases: dict[str, list[MLIRToken]] = {}
 
     # Pieces of op syntax
 
@@ -156,16 +159,24 @@ class AttributeParser(Parser):
         return StringLiteral.from_span(token.span).bytes_contents.decode(errors="replace")
 
     def parse_optional_location(self) -> LocationAttr | None:
-        """Skip it. Messages give the line in this file, not in what the file was made from."""
+        """Keep only its names, in `cited`. Messages give the line in this file, not in another."""
         if not self.accept("loc"):
             return None
         self.need("(")
         depth = 1
+        tokens: list[MLIRToken] = []
         while depth:
             if self._current_token.kind is MLIRTokenKind.EOF:
                 self.raise_error("expected ')'")
-            depth += {"(": 1, ")": -1}.get(self._consume_token().text, 0)
+            tokens.append(self._consume_token())
+            depth += {"(": 1, ")": -1}.get(tokens[-1].text, 0)
+        self.cited = outermost(tokens)
         return UnknownLoc()
+
+    def _parse_alias_def(self) -> None:
+        alias, self.cited = self._current_token.text, []
+        super()._parse_alias_def()
+        self.location_aliases[alias] = self.cited
 
     def _parse_file_metadata_dictionary(self) -> None:
         """Skip it. Constants have taken their blobs from it already."""

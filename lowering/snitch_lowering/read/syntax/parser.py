@@ -18,7 +18,7 @@ from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import UnresolvedOperand
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read import limits
@@ -27,6 +27,7 @@ from snitch_lowering.read.diagnostics import MALFORMED, brief, describe, unsuppo
 from snitch_lowering.read.source_op import SEGMENTS, as_integers, source_op_class
 from snitch_lowering.read.syntax import control, formats, globals, scalar, structured
 from snitch_lowering.read.syntax.attributes import AttributeParser
+from snitch_lowering.read.syntax.locations import attach_names
 from snitch_lowering.read.syntax.parts import Parts
 
 AttributeT = TypeVar("AttributeT", bound=Attribute)
@@ -71,6 +72,7 @@ class ModuleParser(AttributeParser):
         self._ops = 0
         self._depth = 0
         self._first_use: dict[str, int] = {}
+        self.named_ops: list[tuple[Operation, list[MLIRToken]]] = []
 
     def _location(self) -> FileLineColLoc:
         self._line += self.text.count("\n", self._line_position, self.pos)
@@ -159,7 +161,8 @@ class ModuleParser(AttributeParser):
         except MALFORMED as error:
             self.raise_error(describe(written, error), position)
         self._parser_state.dialect_stack.pop()
-        self.parse_optional_location()
+        if self.parse_optional_location() is not None and self.cited:
+            self.named_ops.append((op, self.cited))
         op.location = location
         named = sum(count for _, count in names)
         if names and named != len(op.results):
@@ -224,7 +227,9 @@ def parse(text: str, filename: str = "<text>") -> ModuleOp:
     try:
         parser = ModuleParser(context, text, filename)
         try:
-            return parser.parse_module()
+            module = parser.parse_module()
+            attach_names(parser.named_ops, parser.location_aliases)
+            return module
         except RecursionError:
             parser.raise_error("a type or an attribute is nested too deeply; flatten it")
         except MALFORMED as error:
