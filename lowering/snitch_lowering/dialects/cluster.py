@@ -242,7 +242,7 @@ class DmaWaitOp(IRDLOperation):
 
     transfer_id = opt_operand_def(INDEX)
 
-    assembly_format = "($transfer_id^)? attr-dict"
+    assembly_format = "(`for` $transfer_id^)? attr-dict"
 
     def __init__(self, transfer_id: SSAValue | None = None) -> None:
         super().__init__(operands=[transfer_id])
