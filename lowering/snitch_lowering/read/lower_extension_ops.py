@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import ModuleOp, i1
+from xdsl.dialects.builtin import FloatAttr, ModuleOp, f32, f64, i1
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.passes import ModulePass
@@ -28,6 +29,7 @@ from snitch_lowering.read.builder import (
 )
 from snitch_lowering.read.generalize_named_ops import softmax
 from snitch_lowering.read.source_op import (
+    attribute,
     has,
     indexing_maps,
     ins_and_outs,
@@ -98,11 +100,20 @@ def _scatter(b: Builder, op: Operation) -> Values:
 
 
 def _gather(b: Builder, op: Operation) -> Values:
-    source, indices, out = op.operands
-    rank = rank_of(source)
-    return tensors_only(
-        [b.generate(out, lambda at: b.load(source, _indexed(b, op, indices, at, rank)))]
-    )
+    """Where the mask is false, the output keeps its element."""
+    source, indices, *masks, out = op.operands
+    every = range(rank_of(out))
+
+    def payload(*elements: SSAValue) -> Values:
+        *wanted, old = elements
+        at = [*map(b.position, every)]
+        new = b.load(source, _indexed(b, op, indices, at, rank_of(source)))
+        if op.regions and op.regions[0].blocks:
+            (new,) = b.absorb(op.regions[0], [new, old])
+        return [b.choose(b.convert(wanted[0], i1), new, old) if wanted else new]
+
+    subscripts = [range(rank_of(value)) for value in (*masks, out)]
+    return tensors_only(b.generic(masks, [out], subscripts, payload))
 
 
 def _insert_sorted(
@@ -162,42 +173,54 @@ def _sort(b: Builder, op: Operation) -> Values:
 
 
 def _topk(b: Builder, op: Operation) -> Values:
-    """The outputs start sorted. Of equal values, the one with the lower index comes first."""
+    """The outputs start sorted. Of equal values, the one with the lower index comes first.
+
+    A NaN ties with everything, so nothing could ever displace it. As in IREE, an element that only
+    ties with the weakest entry brings its index, and not its value.
+    """
     (source, *given_indices), outs = op.operands[:-2], op.operands[-2:]
     axis = _axis(op, rank_of(source))
     last = b.sub(b.dim(outs[0], axis), 1)
 
     def body(at: list[SSAValue], lanes: Values) -> Values:
         index = b.load(given_indices[0], at) if given_indices else at[axis]
-        new = [b.load(source, at), b.convert(index, element_of(outs[1].type))]
+        weakest = [b.load(lane, [*at[:axis], last, *at[axis + 1 :]]) for lane in lanes]
+        found = [b.load(source, at), b.convert(index, element_of(outs[1].type))]
 
-        def goes_before(old: Values) -> SSAValue:
+        def goes_before(new: Values, old: Values) -> SSAValue:
             better = _precedes(b, op, new[:1], old[:1])
             tied = b.emit(arith.CmpiOp(better, _precedes(b, op, old[:1], new[:1]), "eq"))
             return b.choose(tied, b.emit(arith.CmpiOp(new[1], old[1], "slt")), better)
 
-        weakest = [b.load(lane, [*at[:axis], last, *at[axis + 1 :]]) for lane in lanes]
-        return b.branch(
-            goes_before(weakest),
-            [lane.type for lane in lanes],
-            lambda: _insert_sorted(b, lanes, at, axis, last, new, goes_before),
-            lambda: lanes,
-        )
+        def enter() -> Values:
+            value = b.choose(_precedes(b, op, found[:1], weakest[:1]), found[0], weakest[0])
+            new = [value, found[1]]
+            return _insert_sorted(b, lanes, at, axis, last, new, partial(goes_before, new))
+
+        types = [lane.type for lane in lanes]
+        return b.branch(goes_before(found, weakest), types, enter, lambda: lanes)
 
     return tensors_only(b.loops([(0, size, 1) for size in b.dims(source)], outs, body))
 
 
 def _attention(b: Builder, op: Operation) -> Values:
-    """softmax(scale * query . key + mask) . value"""
+    """softmax(scale * query . key + mask) . value
+
+    It is computed in f32 at least: the scores of f16 values overflow before they are scaled.
+    """
     query, key, value, *rest, out = op.operands
-    element, tensors = element_of(out.type), is_tensor(out)
+    element, tensors = f64 if element_of(out.type) == f64 else f32, is_tensor(out)
     if has(op, "indexing_maps"):
         scale, *masks = rest
         maps = [[cast(AffineDimExpr, e).position for e in m.results] for m in indexing_maps(op)]
         of_query, of_key, of_value, _, *of_masks, of_out = maps
     else:
-        depth = b.convert(b.value(b.dim(query, rank_of(query) - 1)), element)
-        scale, masks = b.scalar("math.rsqrt", depth), rest
+        if has(op, "scale"):
+            scale = b.constant(cast(FloatAttr, attribute(op, "scale")).value.data, element)
+        else:
+            depth = b.value(b.dim(query, rank_of(query) - 1))
+            scale = b.scalar("math.rsqrt", b.convert(depth, element))
+        masks = rest
         *batch, m, k1, k2, n = range(rank_of(query) + 2)
         of_query, of_key, of_value = [*batch, m, k1], [*batch, k2, k1], [*batch, k2, n]
         of_masks, of_out = [[*batch, m, k2]] * len(masks), [*batch, m, n]
@@ -240,7 +263,11 @@ def _attention(b: Builder, op: Operation) -> Values:
     )
     scores = generic([scores, *masks], scratch(), [of_scores, *of_masks, of_scores], adjust)
     weights = softmax(b, scores, scratch(), len(of_scores) - 1)
-    result = generic([weights, value], b.copy(zero, out), [of_scores, of_value, of_out], accumulate)
+    sums = out if element_of(out.type) == element else b.empty(b.dims(out), element, tensors)
+    sums = b.copy(zero, sums)
+    result = generic([weights, value], sums, [of_scores, of_value, of_out], accumulate)
+    if element_of(out.type) != element:
+        result = b.map([result], out, lambda x: b.convert(x, element_of(out.type)))
     return tensors_only([result])
 
 
