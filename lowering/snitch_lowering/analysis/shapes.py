@@ -41,6 +41,7 @@ _MOST_TERMS = 16
 _MOST_DEGREE = 8
 _MOST_SIZE_PRODUCT = 1 << 42
 _MOST_STEP = 1 << 16
+_MOST_FACTOR = 1 << 24
 _FOLLOWED = (
     arith.AddiOp,
     arith.SubiOp,
@@ -220,7 +221,12 @@ class Shapes:
             wide = value.type == INDEX and op.input.type in _INTEGERS
             if wide and isinstance(inner, arith.IndexCastOp):
                 return self.integer(inner.input)
-            return self.integer(op.input)
+            expr = self.integer(op.input)
+            if expr is None or (value.type, op.input.type) != (INDEX, i64):
+                return expr
+            # The cast saturates, where the same arithmetic on indices would wrap.
+            may_overflow = any(abs(factor) > _MOST_FACTOR for _, factor in terms_of(expr))
+            return None if may_overflow and not isinstance(expr, int) else expr
         if not isinstance(op, _FOLLOWED):
             return None
         a, b = map(self.integer, op.operands)

@@ -82,7 +82,9 @@ def _tidy(function: func.FuncOp) -> None:
         if len(op.results) != 1:
             continue
         result = op.results[0]
-        is_index = isinstance(op, pure) and INDEX in op.operand_types
+        is_index = isinstance(op, arith.IndexCastOp) or (
+            isinstance(op, pure) and INDEX in op.operand_types
+        )
         is_name = isinstance(op, arith.ConstantOp | memref.GetGlobalOp | memref.AllocOp)
         if result.first_use is None and (is_index or is_name):
             Rewriter.erase_op(op)

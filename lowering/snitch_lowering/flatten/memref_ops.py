@@ -18,11 +18,13 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     StringAttr,
     TensorType,
+    i32,
+    i64,
 )
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from snitch_lowering.analysis.layouts import layout_of
-from snitch_lowering.analysis.ranges import INDEX_MAX, facts, known
+from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, facts, known
 from snitch_lowering.analysis.slices import dimensions_in_type
 from snitch_lowering.dialects.buffers import buffer_type, size_bytes
 from snitch_lowering.dialects.nest import Size
@@ -160,6 +162,11 @@ def _load(state: State, view: View, indices: Sequence[Size]) -> SSAValue:
         if size == 1:
             index = 0
         elif not _in_range(state, index, size):
+            # Out of range any element will do, so an i64 is spared the work of saturating.
+            wide = None if isinstance(index, int) else index.owner
+            if isinstance(wide, arith.IndexCastOp) and wide.input.type == i64:
+                low = state.emit(arith.TruncIOp(wide.input, i32))
+                index = state.emit(arith.IndexCastOp(low, INDEX))
             # Taken as unsigned, a negative index is past the end too.
             last = state.max(state.add(size, -1), 0)
             index = state.emit(arith.MinUIOp(state.value(index), state.value(last)))

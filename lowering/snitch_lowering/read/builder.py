@@ -19,6 +19,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     f32,
     i32,
+    i64,
 )
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
@@ -103,6 +104,8 @@ class Builder(IndexBuilder):
             return value
         if INDEX in (source, to):
             other = to if source == INDEX else source
+            if unsigned and source == i64:
+                value = self.scalar("arith.minui", value, self.constant((1 << 32) - 1, i64))
             if is_float(other) or (unsigned and other != i32):
                 return self.convert(self.convert(value, i32, unsigned), to, unsigned)
             name = "index_cast"

@@ -21,7 +21,7 @@ from xdsl.ir.affine import (
 )
 from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.ranges import facts
+from snitch_lowering.analysis.ranges import INDEX_MAX, facts
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.read.builder import Builder, Lowering, Values, lower
 from snitch_lowering.read.combiners import combine, identity, kind_of
@@ -62,6 +62,8 @@ def _evaluate(b: Builder, expr: AffineExpr, dims: Sequence[Size], symbols: Seque
         case AffineBinaryOpKind.FloorDiv:
             return floor_div(b, x, y)
         case AffineBinaryOpKind.CeilDiv:
+            if facts(x).most + facts(y).most > INDEX_MAX:
+                return b.scalar("arith.ceildivsi", b.value(x), b.value(y))
             return floor_div(b, b.add(x, y, -1), y)
 
 

@@ -1,5 +1,6 @@
 """The `index` dialect, the rarer ops of `arith` and `math`, and any of them on tensors."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf
@@ -26,6 +27,9 @@ from snitch_lowering.read.builder import (
 )
 from snitch_lowering.read.source_op import as_keyword, attribute, integers, require
 from snitch_lowering.read.syntax.scalar import INDEX_BINARY, SYNTAX
+
+_NEEDS_DIGITS = re.compile(r"^(arith|index)\.(mul|.*div|rem|sh|and|x?or|index_cast)")
+"""The ops that would give a wrong number, and not just a nearer one, for a saturated index."""
 
 
 def _on_tensors(b: Builder, op: Operation) -> Values | None:
@@ -90,14 +94,18 @@ def _index_compare(b: Builder, op: Operation) -> Values:
 
 
 def _constant(b: Builder, op: Operation) -> Values | None:
-    """Front ends write the extremes of an i64 for "to the end", so those become the index's."""
+    """Front ends write any large number for "to the end", so an index constant saturates."""
     of = op.results[0].type
     if element_of(of) != INDEX:
         return None
     numbers = np.array(integers(op, "value"), np.int64)
     clamped = numbers.clip(INDEX_MIN, INDEX_MAX)
-    if len(wrong := numbers[(numbers != clamped) & (np.abs(numbers / 2) < 1 << 61)]):
-        raise CompileError.at(op, f"the index {wrong[0]} overflows the device's 32 bits; use i64")
+    # The extremes of an i64 stand for no number in particular, whatever is done with them.
+    for number in numbers[(numbers != clamped) & (np.abs(numbers / 2) < 1 << 61)][:1]:
+        for user in (use.operation.name for use in op.results[0].uses):
+            if _NEEDS_DIGITS.search(user) or (number > 0 and ".add" in user):
+                cause = f"the index {number} overflows the device's 32 bits in {user}"
+                raise CompileError.at(op, f"{cause}; compute in i64")
     if op.name == "arith.constant" and (numbers == clamped).all():
         return None
     return [b.emit(arith.ConstantOp(to_attribute(clamped.reshape(shape_of(op.results[0])), of)))]

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation
 
 from snitch_lowering.analysis.arrays import Array, DType, dtype_of, to_array
+from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN
 from snitch_lowering.reference import floats, integers
 from snitch_lowering.reference.integers import signed, unsigned, wrap
 
@@ -17,6 +18,11 @@ def number(op: Operation, name: str) -> int:
     return value.value.data if isinstance(value, IntegerAttr) else 0
 
 
+def _index_cast(x: Array, to: DType) -> Array:
+    """An i64 saturates on its way to an index, which has 64 bits where models come from."""
+    return wrap(x.clip(INDEX_MIN, INDEX_MAX) if x.itemsize == 8 else signed(x), to)
+
+
 _CASTS: dict[str, Callable[[Array, DType], Array]] = {
     "arith.bitcast": lambda x, to: x.view(to),
     "arith.extf": lambda x, to: x.astype(to),
@@ -24,7 +30,7 @@ _CASTS: dict[str, Callable[[Array, DType], Array]] = {
     "arith.extui": lambda x, to: wrap(unsigned(x), to),
     "arith.fptosi": lambda x, to: wrap(x.astype(np.float64).astype(np.int64), to),
     "arith.fptoui": lambda x, to: wrap(x.astype(np.float64).astype(np.uint64), to),
-    "arith.index_cast": lambda x, to: wrap(signed(x), to),
+    "arith.index_cast": _index_cast,
     "arith.sitofp": lambda x, to: floats.from_integer(signed(x), to),
     "arith.trunci": wrap,
     "arith.uitofp": lambda x, to: floats.from_integer(unsigned(x), to),

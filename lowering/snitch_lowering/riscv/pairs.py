@@ -56,6 +56,14 @@ class Pairs:
     def halves(self, a: Pair) -> list[Word]:
         return [a.low, self.high(a)]
 
+    def saturated(self, a: Pair) -> Word:
+        """The nearest signed 32-bit number."""
+        if a.high is None:
+            return a.low
+        w = self._words
+        limit = w.bitwise("xor", w.sign(a.high), number(INDEX_MAX))
+        return w.select(w.compare("eq", a.high, w.sign(a.low)), a.low, limit)
+
     def _below(self, a: Word, b: Word) -> Word:
         return self._words.flag(Comparison("ltu", a, b))
 

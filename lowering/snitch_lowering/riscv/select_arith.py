@@ -8,6 +8,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IndexType, IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
+from snitch_lowering.analysis.arrays import to_array
 from snitch_lowering.riscv.abi import bit_width, in_float_register
 from snitch_lowering.riscv.code import Value
 from snitch_lowering.riscv.floats import Floats
@@ -90,7 +91,7 @@ class ArithSelector:
             self._operands[op.result] = (Pairs if width > 32 else Integers).constant(integer)
             return
         if isinstance(value, FloatAttr):
-            data = value.type.pack((value.value.data,))
+            data = to_array(value).tobytes()
         else:
             data = cast(DenseIntOrFPElementsAttr, value).data.data
             data *= 8 // len(data)
@@ -192,6 +193,8 @@ class ArithSelector:
             self._operands[result] = self._operands.pair(source, signed)
         elif bit_width(result.type) > bit_width(source.type):
             self._operands[result] = self._operands.extended(source, signed)
+        elif is_pair(source.type) and isinstance(op, arith.IndexCastOp):
+            self._operands[result] = self._pairs.saturated(self._operands.pair(source))
         else:
             self._operands[result] = self._operands.word(source)
 

@@ -51,3 +51,11 @@ def test_linearize_and_delinearize():
       return %d#0, %d#1, %d#2, %l : index, index, index, index
     }"""
     check(text, ([59, 3], [4, 2, 3, (3 * 3 + 2) * 10 + 4]))
+
+
+def test_ceildiv_does_not_overflow():
+    text = """func.func @f(%x: index) -> index {
+      %a = affine.apply affine_map<(d0) -> (d0 ceildiv 4)>(%x)
+      return %a : index
+    }"""
+    check(text, *(([x], [-(-x // 4)]) for x in (2**31 - 1, -(2**31), -5, 0, 5)))

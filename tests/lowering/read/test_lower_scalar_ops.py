@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from tests.support.reading import check, refusal
 
@@ -68,13 +69,39 @@ def test_index_dialect_and_unsigned_casts():
     check(text, ([np.int8(-3), -1], [85, True, 2**32 - 1, 32, 4, True]), current=False)
 
 
-def test_the_largest_index_means_the_end():
+@pytest.mark.parametrize("end", ["9223372036854775807", "4294967296"])
+def test_a_large_index_means_the_end(end):
     text = """func.func @f(%n: index) -> index {
-      %end = arith.constant 9223372036854775807 : index
+      %end = arith.constant END : index
       %least = arith.minsi %n, %end : index
       return %least : index
     }"""
-    check(text, ([7], [7]))
-    assert "m.mlir:2: the index 4294967296 overflows" in refusal(
-        text.replace("9223372036854775807", "4294967296")
+    check(text.replace("END", end), ([7], [7]))
+    assert "m.mlir:2: the index 4294967296 overflows the device's 32 bits in arith.muli" in refusal(
+        text.replace("END", "4294967296").replace("minsi", "muli")
     )
+
+
+def test_an_i64_saturates_on_its_way_to_an_index():
+    text = """func.func @f(%x: tensor<9xi64>, %y: tensor<?xf32>) -> (tensor<9xi64>, tensor<9xi64>,
+        index, index, i1) {
+      %i = arith.index_cast %x : tensor<9xi64> to tensor<9xindex>
+      %signed = arith.index_cast %i : tensor<9xindex> to tensor<9xi64>
+      %u = arith.index_castui %x : tensor<9xi64> to tensor<9xindex>
+      %unsigned = arith.index_castui %u : tensor<9xindex> to tensor<9xi64>
+      %far = arith.constant -10000000000 : i64
+      %folded = arith.index_cast %far : i64 to index
+      %c0 = arith.constant 0 : index
+      %n = tensor.dim %y, %c0 : tensor<?xf32>
+      %wide = arith.index_cast %n : index to i64
+      %most = arith.constant 2147483647 : i64
+      %sum = arith.addi %wide, %most : i64
+      %size = arith.index_cast %sum : i64 to index
+      %back = arith.index_cast %size : index to i64
+      %same = arith.cmpi eq, %back, %sum : i64
+      return %signed, %unsigned, %folded, %size, %same
+        : tensor<9xi64>, tensor<9xi64>, index, index, i1
+    }"""
+    x = np.int64([0, -1, 2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2**32 + 5, 2**63 - 1, -(2**63)])
+    signed, unsigned = x.clip(-(2**31), 2**31 - 1), np.minimum(x.view(np.uint64), 2**32 - 1)
+    check(text, ([x, np.float32([1, 2])], [signed, unsigned, -(2**31), 2**31 - 1, False]))
