@@ -32,8 +32,16 @@ def _fields(view: View) -> list[Size]:
     return [view.buffer, view.offset, *view.sizes, *view.strides]
 
 
+def _from_base(state: State, view: View, type: Attribute) -> View:
+    """The same view, with a buffer of `type` that starts at MLIR's base pointer."""
+    buffer = rebased(state, view.buffer, -view.origin, type)
+    return replace(view, buffer=buffer, offset=state.add(view.offset, view.origin), origin=0)
+
+
 def _common_buffer(state: State, view: View, other: View) -> View:
-    """`view`, with a buffer of the type that `other`'s gets in the same way."""
+    """`view`, with the type of buffer and the origin that `other` gets in the same way."""
+    if view.origin != other.origin:
+        return _from_base(state, view, buffer_type(view.element))
     if view.buffer.type == other.buffer.type:
         return view
     return replace(view, buffer=rebased(state, view.buffer, 0, buffer_type(view.element)))
@@ -110,9 +118,10 @@ class _Carried:
             return [value]
         state, view = self.state, self.state.views[value]
         roots |= state.roots(view.buffer)
-        buffer = rebased(
-            state, view.buffer, view.offset if self.strides is None else 0, self.types[0]
-        )
+        if self.strides is None:
+            buffer = rebased(state, view.buffer, view.offset, self.types[0])
+        else:
+            buffer = (view := _from_base(state, view, self.types[0])).buffer
         fields = zip((*view.sizes, view.offset, *view.strides), self.open, strict=False)
         return [buffer, *(state.value(field) for field, is_open in fields if is_open)]
 

@@ -217,3 +217,33 @@ def test_a_view_that_a_loop_carries_may_overlap_what_its_body_writes():
       }
       return
     }""")
+
+
+ANY = "memref<4xi32, strided<[1], offset: ?>>"
+CHOICES = {
+    "select": f"%m = arith.select %c, %p, %q : {ANY}",
+    "if": f"%m = scf.if %c -> {ANY} {{ scf.yield %p : {ANY} }} else {{ scf.yield %q : {ANY} }}",
+    "for": f"""%n = arith.index_castui %c : i1 to index
+      %m = scf.for %i = %c0 to %n step %c1 iter_args(%r = %q) -> {ANY} {{
+        scf.yield %p : {ANY} }}""",
+}
+
+
+@pytest.mark.parametrize("choice", CHOICES)
+def test_a_chosen_memref_keeps_its_base_pointer(choice):
+    a, b = (f"memref<4xi32, strided<[1], offset: {n}>>" for n in (2, 3))
+    text = f"""func.func @f(%c: i1, %a: {a}, %b: {b}) -> (i32, index) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %p = memref.cast %a : {a} to {ANY}
+      %q = memref.cast %b : {b} to {ANY}
+      {CHOICES[choice]}
+      %v = memref.reinterpret_cast %m to offset: [4], sizes: [1], strides: [1]
+        : {ANY} to memref<1xi32, strided<[1], offset: 4>>
+      %x = memref.load %v[%c0] : memref<1xi32, strided<[1], offset: 4>>
+      %base, %offset, %size, %stride = memref.extract_strided_metadata %m
+        : {ANY} -> memref<i32>, index, index, index
+      return %x, %offset : i32, index
+    }}"""
+    program, x, y = compiled(text), np.int32([10, 11, 12, 13]), np.int32([20, 21, 22, 23])
+    assert (program(True, x, y), program(False, x, y)) == ((12, 2), (21, 3))
