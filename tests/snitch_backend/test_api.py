@@ -205,3 +205,13 @@ def test_support_takes_any_executor_and_reports_each_outcome(tmp_path):
         ("double", "wrong", "check"),
     ]
     assert seen == [(1, 3), (2, 3), (3, 3)] and rows[0].cycles > 0
+
+
+def test_temporary_bytes_count_the_arena_if_it_holds_more_than_results():
+    text = """func.func @f(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
+      %y = linalg.matmul ins(%x, %x : tensor<?x?xf32>, tensor<?x?xf32>) outs(%x : tensor<?x?xf32>)
+      %z = linalg.matmul ins(%y, %y : tensor<?x?xf32>, tensor<?x?xf32>) outs(%x : tensor<?x?xf32>)
+      return %RESULT : tensor<?x?xf32>
+    }"""
+    one, two = (snitch_backend.compile(text.replace("RESULT", r), arena_bytes=8192) for r in "yz")
+    assert (one.temporary_bytes, two.temporary_bytes) == (0, 8192)

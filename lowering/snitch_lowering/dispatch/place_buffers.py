@@ -204,6 +204,8 @@ class PlaceBuffersPass(ModulePass):
                 a: life for a, life in buffers.items() if a.dynamic_sizes or life.outlives_iteration
             }
             if stacked:
-                _Arena(function, stacked).fill(function.body.block, 0)
+                (arena := _Arena(function, stacked)).fill(function.body.block, 0)
+                if any(life.last != FOREVER for life in stacked.values()):
+                    record(function, "temporary_bytes", bytes=arena.size)
             if static := {a: life for a, life in buffers.items() if a not in stacked}:
                 _place_static(function, static)
