@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from io import StringIO
+from math import isnan
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, FloatData, ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.printer import Printer
 
+from snitch_lowering.analysis.arrays import to_array
 from snitch_lowering.analysis.signature import RecordSignaturePass
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read import make_context
@@ -49,7 +51,16 @@ def lower(module: ModuleOp, through: str = STAGES[-1], observer: Observer | None
                 observer(stage, module)
 
 
+class _Printer(Printer):
+    def print_float(self, value: float, type: AnyFloat) -> None:
+        """xDSL's own drops the payload of a NaN."""
+        if not isnan(value):
+            return super().print_float(value, type)
+        bits = to_array(FloatAttr.new([FloatData(value), type])).tobytes()
+        self.print_string(f"0x{bits[::-1].hex()}")
+
+
 def module_text(module: ModuleOp) -> str:
     text = StringIO()
-    Printer(text).print_op(module)
+    _Printer(text).print_op(module)
     return text.getvalue() + "\n"

@@ -30,6 +30,19 @@ def marked_bytecode(module: ir.Operation) -> bytes:
 def marked(text: str) -> bytes:
     """Text that does not parse is passed on as it is, for `iree-opt` to report."""
     try:
-        return marked_bytecode(ir.Module.parse(text, ir.Context()).operation)
+        module = ir.Module.parse(text, ir.Context()).operation
     except ir.MLIRError:
         return text.encode()
+    # These only describe dynamic sizes, and torch-mlir's own pipeline cannot lower them.
+    notes: list[ir.Operation] = []
+
+    def collect(op: ir.Operation) -> ir.WalkResult:
+        notes.extend([op] if op.name in ("torch.symbolic_int", "torch.bind_symbolic_shape") else [])
+        return ir.WalkResult.ADVANCE
+
+    if "torch.symbolic_int" in text:
+        module.walk(collect)
+    for op in reversed(notes):
+        if not any(list(result.uses) for result in op.results):
+            op.erase()
+    return marked_bytecode(module)

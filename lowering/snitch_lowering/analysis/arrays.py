@@ -1,5 +1,6 @@
 """MLIR's element types and constants as NumPy's types and arrays."""
 
+from math import isnan
 from typing import Any, cast
 
 import ml_dtypes
@@ -13,6 +14,7 @@ from xdsl.dialects.builtin import (
     Float32Type,
     Float64Type,
     FloatAttr,
+    FloatData,
     IndexType,
     IntegerAttr,
     IntegerType,
@@ -84,13 +86,22 @@ def round_to(values: Array, dtype: DType) -> Array:
         return values.astype(dtype, copy=False)
 
 
+def _recoded_nan(nan: Array, to: DType) -> Array:
+    """With its sign and the leading bits of its payload, which a conversion would change."""
+    bits, old, new = int(nan.view(f"u{nan.itemsize}")), *map(ml_dtypes.finfo, (nan.dtype, to))
+    payload = (bits % (1 << old.nmant) << new.nmant) >> old.nmant
+    top = (bits >> old.bits - 1 << new.nexp) + (1 << new.nexp) - 1
+    return np.array(top << new.nmant | payload, f"u{to.itemsize}").view(to)
+
+
 def to_array(constant: Attribute) -> Array:
     """The value of an `arith.constant` or a global. A dense one is read-only, and not copied."""
     if isinstance(constant, IntegerAttr):
         bits = np.array(constant.value.data % (1 << 64), np.uint64)
         return bits.astype(dtype_of(constant.get_type()))
     if isinstance(constant, FloatAttr):
-        return round_to(np.array(constant.value.data), dtype_of(cast(FloatAttr, constant).type))
+        convert = _recoded_nan if isnan(constant.value.data) else round_to
+        return convert(np.array(constant.value.data), dtype_of(cast(FloatAttr, constant).type))
     dense = cast(DenseIntOrFPElementsAttr, constant)
     element = dense.get_element_type()
     # xDSL writes true as 0xFF, which is not a valid NumPy bool.
@@ -109,4 +120,7 @@ def to_attribute(
         return DenseIntOrFPElementsAttr(cast(Any, of), BytesAttr(whole.tobytes()))
     if isinstance(of, IntegerType | IndexType):
         return IntegerAttr(int(values), cast(IntegerType, of))
+    if values != values:  # xDSL's constructor would drop the payload.
+        nan = _recoded_nan(np.asarray(values, dtype_of(of)), np.dtype(np.float64))
+        return FloatAttr.new([FloatData(float(nan)), of])
     return FloatAttr(float(values), cast(Float64Type, of))

@@ -30,6 +30,7 @@ from snitch_lowering.read.structure_branches import StructureBranchesPass
 from snitch_lowering.read.syntax.parser import parse
 from snitch_lowering.read.unwrap_iree import UnwrapIreePass
 from snitch_lowering.read.verify_core_form import VerifyCoreFormPass
+from snitch_lowering.read.warn_of_uninitialized import WarnOfUninitializedPass
 
 __all__ = [
     "PASSES",
@@ -59,6 +60,7 @@ PASSES: tuple[ModulePass, ...] = (
     HoistLoopIndicesPass(),
     VerifyCoreFormPass(),
     InferIteratorTypesPass(),
+    WarnOfUninitializedPass(),
 )
 
 

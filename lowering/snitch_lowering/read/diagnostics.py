@@ -7,7 +7,8 @@ from struct import error as PackError
 from xdsl.ir import Operation
 from xdsl.utils.exceptions import DiagnosticException, PyRDLError
 
-from snitch_lowering.errors import CompileError
+from snitch_lowering.errors import CompileError, source_position
+from snitch_lowering.target import record
 
 MALFORMED = (
     *(DiagnosticException, PyRDLError, PackError, NotImplementedError, StopIteration),
@@ -30,6 +31,11 @@ _WAYS_OUT = {
 
 def brief(text: str, most: int = 60) -> str:
     return text if len(text) <= most else text[:most] + "..."
+
+
+def warn(op: Operation, message: str) -> None:
+    file, line = source_position(op) or (None, None)
+    record(op, "warning", message=message, file=file, line=line)
 
 
 def unsupported_op(name: str) -> str:

@@ -11,11 +11,10 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr
 from xdsl.passes import ModulePass
 
 from snitch_lowering.analysis.digits import told_apart
-from snitch_lowering.errors import source_position
+from snitch_lowering.read.diagnostics import warn
 from snitch_lowering.read.normalize_types import has_division
 from snitch_lowering.read.op_rules import loop_sizes
 from snitch_lowering.read.source_op import indexing_maps
-from snitch_lowering.target import record
 
 
 def _told_apart(expr: AffineExpr, sizes: dict[int, int]) -> set[int]:
@@ -45,21 +44,13 @@ def _infer(op: linalg.GenericOp) -> None:
         IteratorTypeAttr.parallel() if flag else IteratorTypeAttr.reduction() for flag in inferred
     )
     written = [each.used_dims() for each in indexing_maps(op)[len(op.inputs) :]]
-    file, line = source_position(op) or (None, None)
     for loop, flag in enumerate(declared):
         if flag and not all(loop in used for used in written):
             cause = 'is marked "parallel", but an output\'s map leaves it out'
-            message = f"loop d{loop} {cause}; it is compiled as a reduction"
-            record(op, "warning", message=message, file=file, line=line)
+            warn(op, f"loop d{loop} {cause}; it is compiled as a reduction")
         elif not flag and inferred[loop]:
-            message = f'loop d{loop} is marked "reduction", but every output\'s map has it'
-            record(
-                op,
-                "warning",
-                message=f"{message}; it is compiled as parallel",
-                file=file,
-                line=line,
-            )
+            cause = 'is marked "reduction", but every output\'s map has it'
+            warn(op, f"loop d{loop} {cause}; it is compiled as parallel")
 
 
 @dataclass(frozen=True)

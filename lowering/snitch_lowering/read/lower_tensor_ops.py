@@ -186,11 +186,40 @@ def _packing(b: Builder, op: Operation, packed: SSAValue) -> _Packing:
     )
 
 
+def _on_buffers(b: Builder, op: Operation) -> Values:
+    """A pack or unpack of memrefs, whose layouts may allow no reshape, as a gather."""
+    source, out, *rest = op.operands
+    packs = op.name == "linalg.pack"
+    packing = _packing(b, op, out if packs else source)
+    groups, sizes = [as_integers(group) for group in packing.groups], packing.split_sizes
+
+    def unpacked(at: list[SSAValue]) -> SSAValue:
+        split: list[Size] = []
+        for index, (_, *tile) in zip(at, groups, strict=True):
+            split += [f(index, sizes[tile[0]]) for f in (b.div, b.rem)] if tile else [index]
+        return b.load(source, [split[axis] for axis in packing.split_axes])
+
+    def packed(at: list[SSAValue]) -> SSAValue:
+        split = dict(zip(packing.split_axes, at, strict=True))
+        place = [b.dot((split[n] for n in g), (sizes[g[-1]], 1)[-len(g) :]) for g in groups]
+        inside = b.all(*map(b.less, place, b.dims(source))) if _is_padded(op) else True
+        value = b.load(source, place)
+        return value if inside is True else b.choose(inside, value, rest[0])
+
+    return [b.generate(out, packed if packs else unpacked)][: len(op.results)]
+
+
+def _is_padded(op: Operation) -> bool:
+    return len(op.operands) > 2 + integers(op, "static_inner_tiles").count(DYNAMIC_INDEX)
+
+
 def _pack(b: Builder, op: Operation) -> Values:
     source, out, *rest = op.operands
+    if not is_tensor(out):
+        return _on_buffers(b, op)
     element, packing = element_of(source.type), _packing(b, op, out)
     padded_type = TensorType(element, static(packing.padded_sizes))
-    if len(rest) > integers(op, "static_inner_tiles").count(DYNAMIC_INDEX):
+    if _is_padded(op):
         high = [b.sub(*pair) for pair in zip(packing.padded_sizes, b.dims(source), strict=True)]
         body = b.block([INDEX] * len(high), lambda *_: rest[:1], tensor.YieldOp)
         low = [0] * len(high)
@@ -206,6 +235,8 @@ def _pack(b: Builder, op: Operation) -> Values:
 
 def _unpack(b: Builder, op: Operation) -> Values:
     source, out = op.operands[:2]
+    if not is_tensor(out):
+        return _on_buffers(b, op)
     element, packing = element_of(source.type), _packing(b, op, source)
     subscripts = [packing.split_axes, range(rank_of(source))]
     split = b.generic(

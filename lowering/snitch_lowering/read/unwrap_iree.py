@@ -16,8 +16,9 @@ from snitch_lowering.analysis.arrays import element_of
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.core import ReshapeOp
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.read.builder import Builder, Lowering, Values, lower, rank_of
-from snitch_lowering.read.diagnostics import blaming
+from snitch_lowering.errors import CompileError
+from snitch_lowering.read.builder import Builder, Lowering, Values, is_tensor, lower, rank_of
+from snitch_lowering.read.diagnostics import blaming, warn
 from snitch_lowering.read.entry import entry_of
 from snitch_lowering.read.source_op import (
     SEGMENTS,
@@ -71,6 +72,8 @@ def _reshape(b: Builder, op: Operation) -> Values:
 
 def _import(b: Builder, op: Operation) -> Values:
     source, to = op.operands[0], op.results[0].type
+    if has(op, SEGMENTS) and any(integers(op, SEGMENTS)[3:]):
+        raise CompileError.at(op, "an import at an offset is not supported; slice the tensor")
     require(isinstance(source.type, TensorType), "a buffer that is an argument of the function")
     return [
         _reinterpret(
@@ -119,6 +122,24 @@ def _constant(b: Builder, op: Operation) -> Values:
     return [b.emit(value)]
 
 
+def _is_returned(value: SSAValue) -> bool:
+    return any(
+        (user := use.operation).name == "func.return"
+        or (user.name in ("tensor.bitcast", "tensor.reshape") and _is_returned(user.results[0]))
+        for use in value.uses
+    )
+
+
+def _alias(b: Builder, op: Operation) -> Values:
+    """The op writes a tensor into one of the caller's buffers. We can only return the tensor."""
+    cause = "hal.tensor.alias updates an argument in place, but tensor arguments are never written"
+    if not (_is_returned(op.results[0]) or _is_returned(op.operands[0])):
+        raise CompileError.at(op, f"{cause}; return the new value, or export without mutation")
+    if any(map(is_tensor, op.operands[1:])):
+        warn(op, f"{cause}; the new value is only returned")
+    return op.operands[:1]
+
+
 def _pass_through(b: Builder, op: Operation) -> Values:
     return op.operands[: len(op.results)]
 
@@ -140,7 +161,7 @@ _LOWERINGS: Mapping[str, Lowering] = {
 } | dict.fromkeys(
     (
         *("flow.tensor.clone", "flow.tensor.tie_shape", "flow.tensor.transfer"),
-        *("hal.tensor.alias", "hal.tensor.barrier", "util.optimization_barrier"),
+        *("hal.tensor.barrier", "util.optimization_barrier"),
         *("iree_tensor_ext.compute_barrier.end", "iree_tensor_ext.compute_barrier.start"),
     ),
     _pass_through,
@@ -178,6 +199,7 @@ class UnwrapIreePass(ModulePass):
                     break
         _unwrap_exports(function)
         lower(function, _LOWERINGS)
+        lower(function, {"hal.tensor.alias": _alias})
         if not wrapped:
             return
         for each in reversed([each for each in function.walk() if each.name in _SYNCHRONIZATION]):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.support.reading import check, ramp
+from tests.support.reading import check, ramp, refusal
 
 DIALECTS = ["tm_tensor", "iree_linalg_ext"]
 
@@ -90,6 +90,8 @@ def test_topk():
     x = ramp(11) % 4
     best = np.argsort(-x, kind="stable")[:4]
     check(text, ([x], [x[best], best]))
+    x = np.float32([1, np.nan, 3, 3, 2, np.nan, 0, 5, np.nan, -1, 2])
+    check(text, ([x], [[5, 3, 3, 2], [7, 2, 3, 4]]))
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -118,3 +120,40 @@ def test_attention(dialect):
     )
     powers = np.exp(q @ k.swapaxes(1, 2) / 2) * mask
     check(text, ([q, k, v, mask], [powers / powers.sum(2, keepdims=True) @ v]), rtol=1e-5)
+
+
+def attention(setting, of):
+    return f"""func.func @f(%q: {of}, %k: {of}, %v: {of}) -> {of} {{
+      %e = tensor.empty() : {of}
+      %r = tm_tensor.attention {setting} ins(%q, %k, %v : {of}, {of}, {of}) outs(%e : {of}) -> {of}
+      return %r : {of}
+    }}"""
+
+
+def test_the_scale_of_attention():
+    q, k, v = ramp(1, 3, 4) / 8, ramp(1, 3, 4)[:, ::-1] / 8, ramp(1, 3, 4)
+    powers = np.exp(q @ k.swapaxes(1, 2) * 3)
+    want = powers / powers.sum(2, keepdims=True) @ v
+    check(attention("<scale = 3.0>", "tensor<1x3x4xf32>"), ([q, k, v], [want]), rtol=1e-5)
+
+
+def test_scores_beyond_the_range_of_f16():
+    x = np.full((1, 2, 64), 33, np.float16)
+    check(attention("", "tensor<1x2x64xf16>"), ([x, x, x], [x]))
+
+
+@pytest.mark.parametrize("setting", ["<is_causal>", "<{is_causal = true}>", "{is_causal = true}"])
+def test_an_unknown_attribute_is_refused(setting):
+    message = refusal(attention(setting, "tensor<1x3x4xf32>"))
+    assert message.startswith("m.mlir:3: the attribute `is_causal` of tm_tensor.attention")
+
+
+def test_gather_keeps_the_output_where_its_mask_is_false():
+    text = """func.func @f(%x: tensor<4x2xf32>, %at: tensor<3xi32>, %mask: tensor<3xi1>,
+        %old: tensor<3x2xf32>) -> tensor<3x2xf32> {
+      %r = iree_linalg_ext.gather dimension_map = [0] ins(%x, %at, %mask : tensor<4x2xf32>,
+        tensor<3xi32>, tensor<3xi1>) outs(%old : tensor<3x2xf32>) -> tensor<3x2xf32>
+      return %r : tensor<3x2xf32>
+    }"""
+    x, old, mask = ramp(4, 2), ramp(3, 2) + 20, np.array([True, False, True])
+    check(text, ([x, np.int32([3, 70, 1]), mask, old], [[x[3], old[1], x[1]]]))

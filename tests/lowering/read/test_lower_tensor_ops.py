@@ -92,3 +92,21 @@ def test_older_spellings():
       return %r : tensor<?x2xf32>
     }"""
     check(text, ([ramp(6), 3], [np.maximum(ramp(6), 1).reshape(3, 2)]), current=False)
+
+
+def test_pack_and_unpack_of_memrefs():
+    tiling = "outer_dims_perm = [1, 0] inner_dims_pos = [0] inner_tiles = [4]"
+    pack = f"""func.func @f(%a: memref<7x3xf32>, %b: memref<3x2x4xf32>) {{
+      %pad = arith.constant 99.0 : f32
+      linalg.pack %a padding_value(%pad : f32) {tiling} into %b
+        : memref<7x3xf32> -> memref<3x2x4xf32>
+      return
+    }}"""
+    unpack = f"""func.func @f(%b: memref<3x2x4xf32>, %a: memref<7x3xf32>) {{
+      linalg.unpack %b {tiling} into %a : memref<3x2x4xf32> -> memref<7x3xf32>
+      return
+    }}"""
+    plain = ramp(7, 3)
+    packed = np.pad(plain, ((0, 1), (0, 0)), constant_values=99).T.reshape(3, 2, 4).copy()
+    check(pack, ([plain, packed * 0], [packed]))
+    check(unpack, ([packed, plain * 0], [plain]))

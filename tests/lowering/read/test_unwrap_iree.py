@@ -1,9 +1,10 @@
 import numpy as np
+import pytest
 
 from snitch_lowering.analysis.signature import unsigned_arguments, unsigned_results
 from snitch_lowering.read import read
 from snitch_lowering.reference import Evaluator
-from tests.support.reading import check, ramp
+from tests.support.reading import check, ramp, refusal
 
 
 def test_buffer_views_with_dynamic_sizes_and_unsigned_elements():
@@ -39,3 +40,25 @@ def test_flow_tensor_ops():
     }"""
     x = ramp(2, 4)
     check(text, ([x, 2, np.float32(9)], [[*x[1], 9, x[0, 1], 9, 9], x[0, 1]]))
+
+
+def test_an_update_in_place_is_never_dropped_without_a_word():
+    text = """util.func public @main(%view: !hal.buffer_view) -> !hal.buffer_view {
+      %x = hal.tensor.import %view : !hal.buffer_view -> tensor<4xf32>
+      %y = arith.negf %x : tensor<4xf32>
+      %stored = hal.tensor.alias %y : tensor<4xf32> to %view : !hal.buffer_view
+      %out = hal.tensor.export %RESULT : tensor<4xf32> -> !hal.buffer_view
+      util.return %out : !hal.buffer_view
+    }"""
+    assert "m.mlir:4: hal.tensor.alias updates an argument" in refusal(text.replace("RESULT", "x"))
+    with pytest.warns(UserWarning, match=":4: .* only returned"):
+        check(text.replace("RESULT", "stored"), ([ramp(4)], [-ramp(4)]))
+
+
+def test_an_import_at_an_offset_is_refused():
+    text = """func.func @f(%b: !hal.buffer_view, %at: index) -> tensor<4xf32> {
+      %x = "hal.tensor.import"(%b, %at) <{operandSegmentSizes = array<i32: 1, 0, 0, 1>,
+        target_encoding = tensor<4xf32>}> : (!hal.buffer_view, index) -> tensor<4xf32>
+      return %x : tensor<4xf32>
+    }"""
+    assert "m.mlir:2: an import at an offset" in refusal(text)

@@ -85,3 +85,14 @@ def test_linalg_that_mentions_a_front_end_is_left_alone():
 def test_faults_have_the_line_of_the_users_text(text, message):
     with pytest.raises(snitch_backend.CompileError, match=message):
         snitch_backend.compile(text)
+
+
+def test_the_symbolic_sizes_of_torch_export():
+    of = "!torch.vtensor<[?],f64>"
+    text = f"""func.func @f(%x: {of}) -> {of} {{
+      %s = torch.symbolic_int "s0" {{min_val = 2, max_val = 9223372036854775807}} : !torch.int
+      torch.bind_symbolic_shape %x, [%s], affine_map<()[s0] -> (s0)> : {of}
+      %y = torch.aten.square %x : {of} -> {of}
+      return %y : {of}
+    }}"""
+    np.testing.assert_array_equal(snitch_backend.compile(text)(X), X * X)

@@ -5,13 +5,16 @@ from collections.abc import Callable
 from math import prod
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     BytesAttr,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
+    FloatAttr,
     IndexType,
+    IntegerAttr,
     LocationAttr,
     MemRefType,
     TensorType,
@@ -23,15 +26,16 @@ from xdsl.ir import Attribute, SSAValue, TypeAttribute
 from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.parser import Parser, ParserState
 from xdsl.utils.lexer import Input
-from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind, StringLiteral
+from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
-from snitch_lowering.analysis.arrays import dtype_of, is_supported
+from snitch_lowering.analysis.arrays import dtype_of, is_supported, to_attribute
 from snitch_lowering.read import limits
 from snitch_lowering.read.source_op import integer_array
 from snitch_lowering.read.syntax.affine import SemiAffineParser
 from snitch_lowering.read.syntax.lexer import Lexer
-from snitch_lowering.read.syntax.literals import decode_hex, decode_list, find_resources
+from snitch_lowering.read.syntax.literals import decode_hex, decode_list, find_resources, unquoted
 from snitch_lowering.read.syntax.locations import outermost
+from snitch_lowering.read.syntax.split_files import SPLIT
 
 T = TypeVar("T")
 
@@ -50,8 +54,11 @@ class AttributeParser(Parser):
         self._parser_state = ParserState(Lexer(Input(text, filename)))
         self.text = text
         self._types: dict[str, TypeAttribute | None] = {}
-        self._resources: dict[str, tuple[int, int]] | None = None
+        self._resources: dict[str, list[tuple[int, int]]] | None = None
         self._constant_bytes = 0
+        self._alias_positions: dict[str, int] = {}
+        self.properties: list[str] = []
+        """The names that the op being read has given in angle brackets."""
         self.cited: list[MLIRToken] = []
         self.location_aliases: dict[str, list[MLIRToken]] = {}
 
@@ -151,12 +158,25 @@ class AttributeParser(Parser):
                 if braced
                 else dict(self.listed(self._property, "<>"))
             )
+        self.properties += properties
         return properties | super().parse_optional_attr_dict()
+
+    def parse_optional_builtin_int_or_float_attr(self) -> IntegerAttr | FloatAttr | None:
+        """A float that is given by its bits keeps them all, even if it is a NaN."""
+        word = self._current_token.text
+        parsed = super().parse_optional_builtin_int_or_float_attr()
+        if not (word.startswith("0x") and isinstance(parsed, FloatAttr)):
+            return parsed
+        of = cast(FloatAttr, parsed).type
+        if not is_supported(of):
+            return parsed
+        bits = np.array(int(word, 16), f"u{dtype_of(of).itemsize}")
+        return cast(FloatAttr, to_attribute(bits.view(dtype_of(of)), of))
 
     def parse_optional_str_literal(self) -> str | None:
         if (token := self._parse_optional_token(MLIRTokenKind.STRING_LIT)) is None:
             return None
-        return StringLiteral.from_span(token.span).bytes_contents.decode(errors="replace")
+        return unquoted(token.span)
 
     def parse_optional_location(self) -> LocationAttr | None:
         """Keep only its names, in `cited`. Messages give the line in this file, not in another."""
@@ -175,6 +195,10 @@ class AttributeParser(Parser):
 
     def _parse_alias_def(self) -> None:
         alias, self.cited = self._current_token.text, []
+        if SPLIT.search(self.text, self._alias_positions.get(alias, self.pos), self.pos):
+            del self.attribute_aliases[alias]
+            self._types.clear()
+        self._alias_positions[alias] = self.pos
         super()._parse_alias_def()
         self.location_aliases[alias] = self.cited
 
@@ -264,7 +288,9 @@ class AttributeParser(Parser):
         if key not in self._resources:
             cause = f"the weights `{key}` are not in the file: they were elided, or it is truncated"
             self.raise_error(f"{cause}; {_ELIDED}", position)
-        start, end = self._resources[key]
+        # Each part of a split file ends with its own resources.
+        blobs = self._resources[key]
+        start, end = next((blob for blob in blobs if blob[0] > position), blobs[-1])
         try:
             count = prod(shaped.get_shape())
             data = decode_hex(self.text[start:end], shaped.element_type, count, may_splat=False)

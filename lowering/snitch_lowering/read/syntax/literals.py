@@ -6,24 +6,31 @@ from math import prod
 import numpy as np
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Attribute
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import StringLiteral
 
 from snitch_lowering.analysis.arrays import round_to, stored_dtype
 
 _ALIGNMENT_DIGITS = 8
 """A resource starts with its alignment, in four bytes."""
 
-_RESOURCE_KEY = re.compile(r'(?:"([^"\n]*+)"|(?<![\w$.-])([\w$.-]++))\s*+:\s*+"')
+_RESOURCE_KEY = re.compile(r'(?:"((?:[^"\\\n]|\\.)*+)"|(?<![\w$.-])([\w$.-]++))\s*+:\s*+"')
 _NUMBER = re.compile(r"true|false|-?(?:0x[0-9a-fA-F]++|[0-9]++(?:\.[0-9]*+(?:[eE][+-]?[0-9]++)?)?)")
 
 
-def find_resources(text: str) -> dict[str, tuple[int, int]]:
+def unquoted(literal: Span) -> str:
+    return StringLiteral.from_span(literal).bytes_contents.decode(errors="replace")
+
+
+def find_resources(text: str) -> dict[str, list[tuple[int, int]]]:
     """Where the digits of each blob in the file's `{-# ... #-}` section start and end."""
-    resources: dict[str, tuple[int, int]] = {}
+    resources: dict[str, list[tuple[int, int]]] = {}
     position = text.find("dialect_resources", max(text.find("{-#"), 0))
     while position >= 0 and (key := _RESOURCE_KEY.search(text, position)) is not None:
         position = text.find('"', key.end())
         if position >= 0 and text.startswith("0x", key.end()):
-            resources[key[1] or key[2]] = (key.end() + 2 + _ALIGNMENT_DIGITS, position)
+            name = key[2] or unquoted(Span(key.start(1) - 1, key.end(1) + 1, Input(text, "")))
+            resources.setdefault(name, []).append((key.end() + 2 + _ALIGNMENT_DIGITS, position))
         position += position >= 0
     return resources
 
@@ -38,7 +45,8 @@ def decode_hex(digits: str, element: Attribute, count: int, may_splat: bool) -> 
     if dtype == np.bool_:
         raw = np.frombuffer(data, np.uint8)
         # Older versions of MLIR pack eight to a byte, and write a splat as 0x00 or 0xFF.
-        if len(data) != count and len(data) == (count + 7) // 8:
+        is_splat = may_splat and data == b"\x01"
+        if not is_splat and len(data) != count and len(data) == (count + 7) // 8:
             raw = np.unpackbits(raw, count=count, bitorder="little")
         data = (raw != 0).tobytes()
     if may_splat and len(data) == dtype.itemsize:

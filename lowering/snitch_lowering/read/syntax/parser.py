@@ -1,8 +1,10 @@
 """Ops: their names past and present, their line in the file, and a message for every failure."""
 
+import re
 from collections import ChainMap
 from collections.abc import Sequence
-from typing import TypeVar, cast
+from itertools import islice
+from typing import NoReturn, TypeVar, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -27,8 +29,10 @@ from snitch_lowering.read.diagnostics import MALFORMED, brief, describe, unsuppo
 from snitch_lowering.read.source_op import SEGMENTS, as_integers, source_op_class
 from snitch_lowering.read.syntax import control, formats, globals, scalar, structured
 from snitch_lowering.read.syntax.attributes import AttributeParser
+from snitch_lowering.read.syntax.known_attributes import unknown_attribute
 from snitch_lowering.read.syntax.locations import attach_names
 from snitch_lowering.read.syntax.parts import Parts
+from snitch_lowering.read.syntax.split_files import rename_repeated_symbols
 
 AttributeT = TypeVar("AttributeT", bound=Attribute)
 
@@ -62,6 +66,12 @@ _IMPORTED = ("chlo", "mhlo", "onnx", "stablehlo", "torch", "torch_c", "tosa", "v
 _KEPT_LINALG = ("linalg.generic", "linalg.index", "linalg.yield")
 _LOWERED_DIALECTS = ("affine.", "bufferization.", "linalg.", "memref.atomic_rmw")
 """xDSL has some of these ops, but not in all the shapes that MLIR allows."""
+
+_OP_NAME = re.compile(
+    r"""("\w++\.[\w.]++"\(|[a-z]\w*+\.[\w.]++(?! *+[=,}>])|return\b|module\b)"""
+    r"""|//.*+|"(?:[^"\\\n]++|\\.)*+"|[#!%@^]?[\w$.-]++"""
+)
+"""The name of an op as group 1, or else a comment, a string or a word to pass over."""
 
 
 class ModuleParser(AttributeParser):
@@ -103,6 +113,7 @@ class ModuleParser(AttributeParser):
         operands = self.parse_op_args_list()
         successors = self.parse_optional_successors() or []
         properties = self.parse_optional_properties_dict()
+        self.properties += properties
         regions = self.parse_region_list()
         attributes = self.parse_optional_attr_dict() | properties
         self.need(":")
@@ -139,16 +150,31 @@ class ModuleParser(AttributeParser):
             regions=parts.regions,
         )
 
+    def _refuse_op_count(self, position: int) -> NoReturn:
+        cause = f"the file has over {limits.OPS} ops, which is the limit; split it"
+        self.raise_error(cause, position)
+
+    def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
+        """Counting the names of ops is a hundred times as fast as parsing up to the limit."""
+        if self.text.count("%") + self.text.count("\n") > limits.OPS:
+            names = (match for match in _OP_NAME.finditer(self.text) if match[1])
+            for extra in islice(names, limits.OPS, None):
+                self._refuse_op_count(extra.start())
+        module = super().parse_module(allow_implicit_module)
+        rename_repeated_symbols(module, self.text)
+        return module
+
     def parse_operation(self) -> Operation:
         position, location = self.pos, self._location()
         self._ops += 1
         if self._ops > limits.OPS:
-            self.raise_error(f"the file has over {limits.OPS} ops, which is the limit; split it")
+            self._refuse_op_count(position)
         names = self._parse_op_result_list()
         generic = self._current_token.kind is MLIRTokenKind.STRING_LIT
         written = self.parse_identifier_or_str_literal(" as the name of an op")
         op_class = self._op_class(written, position)
         self._parser_state.dialect_stack.append(op_class.dialect_name())
+        outer_properties, self.properties = self.properties, []
         try:
             if generic:
                 op = self._create(op_class, self._generic_parts(), position)
@@ -160,6 +186,10 @@ class ModuleParser(AttributeParser):
                 op = op_class.parse(self)
         except MALFORMED as error:
             self.raise_error(describe(written, error), position)
+        if (unknown := unknown_attribute(op, self.properties)) is not None:
+            cause = f"the attribute `{brief(unknown)}` of {written} is not supported"
+            self.raise_error(f"{cause}, and may change the result; do without it", position)
+        self.properties = outer_properties
         self._parser_state.dialect_stack.pop()
         if self.parse_optional_location() is not None and self.cited:
             self.named_ops.append((op, self.cited))

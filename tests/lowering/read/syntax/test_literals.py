@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from tests.support.reading import evaluated, refusal
+from snitch_lowering.pipeline import module_text
+from snitch_lowering.read import read
+from tests.support.reading import check, evaluated, refusal
 
 
 def returning(value, of, trailer=""):
@@ -51,7 +53,6 @@ def test_constants(value, of, want):
         ('dense<"0x010">', "2xi8", "pairs of hexadecimal digits"),
         ("dense<1>", "?xi8", "needs a static shape"),
         ("dense<1>", "2000000000xi8", "which is the limit"),
-        ("dense<4294967296>", "2xindex", "32 bits"),
         ("dense_resource<__elided__>", "2xi8", "were elided"),
         ('opaque<"elided_large_const", "0xDEADBEEF">', "2xi8", "were elided"),
         ('dense_resource<"a b">', "3xi16", "holds 4 bytes, but its type needs 6"),
@@ -60,3 +61,32 @@ def test_constants(value, of, want):
 def test_wrong_constants(value, of, cause):
     message = refusal(returning(value, f"tensor<{of}>", resources("01000200")))
     assert message.startswith("m.mlir:2: ") and cause in message
+
+
+def test_one_byte_is_a_splat_of_flags():
+    assert evaluated(returning('dense<"0x01">', "tensor<4xi1>"))[0].tolist() == [True] * 4
+
+
+def test_the_key_of_a_resource_may_have_escapes():
+    blob = r"""{-# dialect_resources: { builtin: { "g\C3\A9\"": "0x040000000000803F" } } #-}"""
+    assert evaluated(returning(r"""dense_resource<"gé\22">""", "tensor<1xf32>", blob)) == [1]
+
+
+@pytest.mark.parametrize(
+    ("of", "bits"), [("bf16", 0xFFFF), ("f16", 0x7C01), ("f32", 0x7F800001), ("f64", -2)]
+)
+def test_a_nan_keeps_its_bits(of, bits):
+    width = int(of[-2:])
+    number, word = f"0x{bits % (1 << width):X}", f"i{width}"
+    text = f"""func.func @f(%flag: i1, %x: {of}) -> ({word}, {word}, tensor<3x{word}>) {{
+      %nan = arith.constant {number} : {of}
+      %splat = arith.constant dense<{number}> : tensor<3x{of}>
+      %chosen = arith.select %flag, %nan, %x : {of}
+      %a = arith.bitcast %nan : {of} to {word}
+      %b = arith.bitcast %chosen : {of} to {word}
+      %c = arith.bitcast %splat : tensor<3x{of}> to tensor<3x{word}>
+      return %a, %b, %c : {word}, {word}, tensor<3x{word}>
+    }}"""
+    assert number.lower() in module_text(read(text)).lower()
+    want = np.array(bits).astype(f"i{width // 8}")
+    check(text, ([True, 0.0], [want, want, [want] * 3]), current=False)

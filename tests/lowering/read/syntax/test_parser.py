@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from snitch_lowering.errors import CompileError, source_position
-from snitch_lowering.read import limits, parse, read, read_text
+from snitch_lowering.read import functions, limits, parse, read, read_text
+from snitch_lowering.reference import Evaluator
 from tests.support.reading import HAS_MLIR, evaluated, printed_by_mlir, refusal
 
 CORPUS = Path(__file__).parents[3] / "corpus"
@@ -119,3 +120,37 @@ def test_a_file_cut_anywhere_is_refused():
     for end in range(0, len(text), 41):
         with pytest.raises(CompileError):
             parse(text[:end])
+
+
+def test_too_many_ops_are_refused_before_any_is_parsed(monkeypatch):
+    monkeypatch.setattr(limits, "OPS", 10)
+    lines = ['%y = arith.negf %x {a.b = "c.d", e.f} : f32 // arith.addf'] + [
+        "math.exp %x : f32"
+    ] * 7
+    assert len(list(parse(in_function(*lines)).walk())) == 1 + 10
+    assert "over 10 ops" in refusal(in_function("no.such_op", *lines))
+
+
+def test_an_unknown_property_is_refused_and_a_discardable_attribute_is_not():
+    op = '"arith.negf"(%x) {} : (f32) -> f32'
+    assert "m.mlir:2: the attribute `twice`" in refusal(in_function(op.format("<{twice}>")))
+    assert functions(read(in_function(op.format("{twice}")))) == ["f"]
+
+
+def test_the_parts_of_a_split_file_may_repeat_names():
+    part = """!element = f32
+    !row = tensor<1x!element>
+    func.func private @weights() -> !row {
+      %c = arith.constant dense_resource<w> : !row
+      return %c : !row
+    }
+    func.func @f() -> !row {
+      %c = call @weights() : () -> !row
+      return %c : !row
+    }
+    {-# dialect_resources: { builtin: { w: "0x040000000000803F" } } #-}
+    """
+    text = f"{part}\n// -----\n{part.replace('f32', 'i32').replace('0000803F', '07000000')}"
+    assert functions(parse(text)) == ["f", "f_2"]
+    assert [Evaluator(read(text, entry=name)).call() for name in ("f", "f_2")] == [[1], [7]]
+    assert "re-declaration of alias" in refusal(text.replace("-----", ""))
