@@ -13,12 +13,6 @@ def _memref_stream() -> Dialect:
     return Dialect(upstream.name, [*upstream.operations, *nest.OPS], [*upstream.attributes])
 
 
-def _snitch_stream() -> Dialect:
-    from xdsl.dialects.snitch_stream import SnitchStream as upstream
-
-    return Dialect(upstream.name, [*upstream.operations, *stream.OPS], [*upstream.attributes])
-
-
 def _riscv_snitch() -> Dialect:
     from snitch_lowering.riscv.dialect import snitch_dialect
 
@@ -30,6 +24,6 @@ DIALECTS: dict[str, Callable[[], Dialect]] = {
     "fpu": lambda: fpu.Fpu,
     "memref_stream": _memref_stream,
     "riscv_snitch": _riscv_snitch,
-    "snitch_stream": _snitch_stream,
+    "ssr": lambda: stream.Ssr,
 }
 """Factories for a context. The last three add to xDSL's what those lack, such as dynamic bounds."""

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import get_args
 
-from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
+from xdsl.dialects.builtin import AnyFloat, IntegerAttr, StringAttr, VectorType, i64
 from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -18,6 +19,12 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 
 _mnemonic_attribute = cache(StringAttr)
+_FP_TYPES = frozenset((*get_args(AnyFloat), VectorType))
+
+
+def in_fp_register(value: SSAValue | Attribute) -> bool:
+    """Of a value or its type."""
+    return type(getattr(value, "type", value)) in _FP_TYPES
 
 
 @irdl_op_definition

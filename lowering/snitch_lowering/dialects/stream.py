@@ -1,7 +1,7 @@
-"""Our ops in the `snitch_stream` dialect: stream jobs whose bounds may be run-time values."""
+"""The `ssr` dialect: stream jobs whose bounds may be run-time values."""
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i64
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -26,8 +26,8 @@ STREAMS_ATTRIBUTE = "streams"
 REPEAT, BOUND, STRIDE, LAUNCH_READ, LAUNCH_WRITE = 1, 2, 6, 24, 28
 """A mover's registers. All but the first are followed by those for further dimensions."""
 
-INDEX_FORMAT = 10
-"""A register that only indirect jobs read."""
+READ_ONLY = 12
+"""A write to it changes nothing, but like any other it stalls while a job waits in the mover."""
 
 ALL_MOVERS = 31
 
@@ -39,7 +39,7 @@ class SectionOp(IRDLOperation):
     It exists only within the kernel stage, until the fences between sections are in place.
     """
 
-    name = "snitch_stream.section"
+    name = "ssr.section"
 
     body = region_def("single_block")
 
@@ -54,7 +54,7 @@ class SectionOp(IRDLOperation):
 class ConfigureOp(IRDLOperation):
     """Write one configuration register of a mover, or of all three with mover 31."""
 
-    name = "snitch_stream.configure"
+    name = "ssr.configure"
 
     value = operand_def(IndexType)
     mover = prop_def(IntegerAttr)
@@ -73,7 +73,7 @@ class ConfigureOp(IRDLOperation):
 class EnableOp(IRDLOperation):
     """Turn `ft0`-`ft2` into streams."""
 
-    name = "snitch_stream.enable"
+    name = "ssr.enable"
 
     assembly_format = "attr-dict"
 
@@ -82,7 +82,7 @@ class EnableOp(IRDLOperation):
 class DisableOp(IRDLOperation):
     """Turn `ft0`-`ft2` back into registers, once the FP instructions before it have issued."""
 
-    name = "snitch_stream.disable"
+    name = "ssr.disable"
 
     assembly_format = "attr-dict"
 
@@ -94,7 +94,7 @@ class PopOp(IRDLOperation):
     It costs nothing if exactly one instruction uses it, in the order of the pops; else a move.
     """
 
-    name = "snitch_stream.pop"
+    name = "ssr.pop"
 
     mover = prop_def(IntegerAttr)
     result = result_def()
@@ -111,7 +111,7 @@ class PushOp(IRDLOperation):
     destination; else a move. Words reach the stream in the order of the pushes.
     """
 
-    name = "snitch_stream.push"
+    name = "ssr.push"
 
     value = operand_def()
     mover = prop_def(IntegerAttr)
@@ -124,7 +124,7 @@ class PushOp(IRDLOperation):
 class FpuFenceOp(IRDLOperation):
     """Wait until every earlier FP instruction has issued."""
 
-    name = "snitch_stream.fpu_fence"
+    name = "ssr.fpu_fence"
 
     assembly_format = "attr-dict"
 
@@ -133,7 +133,7 @@ class FpuFenceOp(IRDLOperation):
 class WaitOp(IRDLOperation):
     """Poll a mover's status until its job is done, so that what it wrote is in memory."""
 
-    name = "snitch_stream.wait"
+    name = "ssr.wait"
 
     mover = prop_def(IntegerAttr)
 
@@ -141,4 +141,6 @@ class WaitOp(IRDLOperation):
         super().__init__(properties={"mover": IntegerAttr(mover, i64)})
 
 
-OPS = (SectionOp, ConfigureOp, EnableOp, DisableOp, PopOp, PushOp, FpuFenceOp, WaitOp)
+Ssr = Dialect(
+    "ssr", [SectionOp, ConfigureOp, EnableOp, DisableOp, PopOp, PushOp, FpuFenceOp, WaitOp]
+)

@@ -12,6 +12,7 @@ from xdsl.rewriter import InsertPoint
 
 from snitch_lowering.analysis.ranges import INDEX, facts
 from snitch_lowering.dialects import fpu, stream
+from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.kernel import lanes
 from snitch_lowering.kernel.accumulators import Accumulator, Row, product_for
@@ -19,10 +20,9 @@ from snitch_lowering.kernel.control import Carried, counted_loop, switch
 from snitch_lowering.kernel.jobs import Role
 from snitch_lowering.kernel.nan_watch import apply_watches, watch_of
 from snitch_lowering.kernel.possible_values import possible_values
-from snitch_lowering.kernel.pressure import in_fp_register
 from snitch_lowering.kernel.program import is_fp_work, issue_slots
 from snitch_lowering.kernel.schedule import Schedule
-from snitch_lowering.kernel.scopes import is_pure
+from snitch_lowering.kernel.scopes import is_arithmetic
 from snitch_lowering.kernel.sweeps import Sweep
 from snitch_lowering.kernel.transfers import Transfers
 from snitch_lowering.rewrite.index_builder import IndexBuilder
@@ -290,4 +290,4 @@ class Emitter:
 
 def _is_transfer_or_position(op: Operation) -> bool:
     transfers = isinstance(op, stream.PopOp | stream.PushOp | scf.YieldOp)
-    return transfers or (is_pure(op) and op.result_types == (INDEX,))
+    return transfers or (is_arithmetic(op) and op.result_types == (INDEX,))

@@ -18,10 +18,12 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.calls import callees_first
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects import cluster, stream
 from snitch_lowering.dialects.buffers import in_tcdm
-from snitch_lowering.dialects.calls import callees_first
-from snitch_lowering.kernel.pressure import in_fp_register
+from snitch_lowering.dialects.fpu import in_fp_register
+from snitch_lowering.kernel.scopes import is_arithmetic
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
@@ -51,6 +53,10 @@ OFFLOAD_CHANNEL_DEPTH = 2
 """Instructions on their way from the core to the FPU and the movers (docs/hardware.md#frep)."""
 
 
+_STREAM_USES = (stream.PopOp, stream.PushOp)
+_NO_HANDOVER_BEFORE = (cluster.BarrierOp, cluster.MarkOp, func.CallOp)
+
+
 class Effect(NamedTuple):
     waits_for: Pending = NOTHING
     starts: Pending = NOTHING
@@ -70,14 +76,12 @@ def _access_effect(op: memref.LoadOp | memref.StoreOp) -> Effect:
 
 
 def _since_handover(op: Operation) -> list[Operation]:
-    """The latest handover before `op` in its block and the ops since, if there is one."""
+    """The ops between the latest handover in the block and `op`, and that, if there is one."""
     between: list[Operation] = []
-    previous = op.prev_op
-    while previous is not None and not isinstance(previous, cluster.BarrierOp):
-        if isinstance(previous, cluster.HandoverOp):
-            return [previous, *between]
-        between.append(previous)
-        previous = previous.prev_op
+    while (previous := op.prev_op) is not None and type(previous) not in _NO_HANDOVER_BEFORE:
+        between.append(op := previous)
+        if type(op) is cluster.HandoverOp:
+            return between
     return []
 
 
@@ -94,14 +98,14 @@ def _launch_effect(op: stream.ConfigureOp) -> Effect:
 
 
 def _own_effect(op: Operation) -> Effect:
+    if type(op) is stream.ConfigureOp:
+        if op.launches:
+            return _launch_effect(op)
+        mover, repeats = op.mover.value.data, op.register.value.data == stream.REPEAT
+        return Effect(frozenset((POPS if mover == stream.ALL_MOVERS else [POPS[mover]]) * repeats))
     match op:
         case memref.LoadOp() | memref.StoreOp():
             return _access_effect(op)
-        case stream.ConfigureOp() if op.launches:
-            return _launch_effect(op)
-        case stream.ConfigureOp() if op.register.value.data == stream.REPEAT:
-            mover = op.mover.value.data
-            return Effect(frozenset(POPS if mover == stream.ALL_MOVERS else [POPS[mover]]))
         case cluster.HandoverOp() if op.release is not None:
             return Effect(frozenset((TCDM_LOAD, *POPS)))
         case cluster.MarkOp():
@@ -110,6 +114,10 @@ def _own_effect(op: Operation) -> Effect:
             return Effect(EVERYTHING)
         case _:
             return Effect()
+
+
+def _with_effects(block: Block) -> list[Operation]:
+    return [op for op in block.ops if type(op) not in _STREAM_USES and not is_arithmetic(op)]
 
 
 class _Fencer:
@@ -121,34 +129,32 @@ class _Fencer:
 
     def effect(self, op: Operation) -> Effect:
         """For an op with regions: all that it may wait for, and all that it may leave under way."""
-        if isinstance(op, func.CallOp):
+        if type(op) is func.CallOp:
             op = self._callees[op]
-        if not op.regions:
-            return _own_effect(op)
         if op not in self._effects:
-            waits_for, starts = NOTHING, NOTHING
+            waits_for, starts = (NOTHING, NOTHING) if op.regions else _own_effect(op)
             for block in (block for region in op.regions for block in region.blocks):
                 left = NOTHING
-                for inner in block.ops:
+                for inner in _with_effects(block):
                     effect = self.effect(inner)
                     waits_for |= effect.waits_for
-                    left = NOTHING if isinstance(inner, cluster.BarrierOp) else left | effect.starts
+                    left = NOTHING if type(inner) is cluster.BarrierOp else left | effect.starts
                 starts |= left
             self._effects[op] = Effect(waits_for, starts)
         return self._effects[op]
 
     def run(self, block: Block, pending: Pending) -> Pending:
-        for op in list(block.ops):
+        for op in _with_effects(block):
             waits_for, starts = self.effect(op)
             before = InsertPoint.before(op)
-            if isinstance(op, scf.IfOp):
+            if type(op) is scf.IfOp:
                 sides = [self.run(r.block, pending) if r.blocks else pending for r in op.regions]
                 pending = NOTHING.union(*sides)
-            elif isinstance(op, func.CallOp):
+            elif type(op) is func.CallOp:
                 pending = self._call(op, pending, starts)
-            elif isinstance(op, stream.SectionOp):
+            elif type(op) is stream.SectionOp:
                 pending = _wait(before, pending, waits_for)
-                _guard_repeats(op.body.block, pending)
+                self._guard_repeats(op.body.block, pending)
                 pending |= starts
                 Rewriter.inline_block(op.body.block, before)
                 Rewriter.erase_op(op)
@@ -157,14 +163,28 @@ class _Fencer:
                 pending = _wait(before, pending, waits_for - starts) | starts
                 for region in op.regions:
                     self.run(region.block, pending)
-            elif isinstance(op, cluster.HandoverOp) and op.release is not None:
+            elif type(op) is cluster.HandoverOp and op.release is not None:
                 pending = _release(op, pending, waits_for)
-            elif isinstance(op, stream.DisableOp):
+            elif type(op) is stream.DisableOp:
                 # No hart that goes on from here is known to have movers to ask.
                 pending = _wait(before, pending, BY_FPU_FENCE)
                 pending = _wait(InsertPoint.after(op), pending, frozenset(WRITES))
             else:
                 pending = _wait(before, pending, waits_for) | starts
+        return pending
+
+    def _guard_repeats(self, block: Block, pending: Pending) -> Pending:
+        """In a section only a new repeat count waits: it would apply to words already fetched."""
+        for op in _with_effects(block):
+            if type(op) is scf.IfOp:
+                blocks = (region.first_block or Block() for region in op.regions)
+                pending = NOTHING.union(*(self._guard_repeats(side, pending) for side in blocks))
+                continue
+            for setting in find_ops(op, stream.ConfigureOp):
+                waits_for, starts = self.effect(setting)
+                if waits_for and not setting.launches:
+                    pending = _wait(InsertPoint.before(setting), pending, waits_for)
+                pending |= starts
         return pending
 
     def _call(self, call: func.CallOp, pending: Pending, starts: Pending) -> Pending:
@@ -207,22 +227,7 @@ def _release(handover: Operation, pending: Pending, waits_for: Pending) -> Pendi
     if pending & waits_for:
         build = IndexBuilder(point)
         for _ in range(OFFLOAD_CHANNEL_DEPTH + 1):
-            build.insert(stream.ConfigureOp(stream.ALL_MOVERS, stream.INDEX_FORMAT, build.value(0)))
-    return pending
-
-
-def _guard_repeats(block: Block, pending: Pending) -> Pending:
-    """Inside a section only a new repeat count waits: it would apply to words already fetched."""
-    for op in list(block.ops):
-        if isinstance(op, scf.IfOp):
-            sides = [_guard_repeats(r.block, pending) if r.blocks else pending for r in op.regions]
-            pending = NOTHING.union(*sides)
-        for inner in op.walk() if not isinstance(op, scf.IfOp) else ():
-            if isinstance(inner, stream.ConfigureOp):
-                waits_for, starts = _own_effect(inner)
-                if not inner.launches:
-                    pending = _wait(InsertPoint.before(inner), pending, waits_for)
-                pending |= starts
+            build.insert(stream.ConfigureOp(stream.ALL_MOVERS, stream.READ_ONLY, build.value(0)))
     return pending
 
 
@@ -243,5 +248,5 @@ class InsertFencesPass(ModulePass):
                 fencer.run(block, frozenset([CALLER_STORE])),
                 OWN_WORK,
             )
-        for handover in [inner for inner in op.walk() if isinstance(inner, cluster.HandoverOp)]:
+        for handover in find_ops(op, cluster.HandoverOp):
             Rewriter.replace_op(handover, cluster.BarrierOp())

@@ -14,9 +14,9 @@ from snitch_isa.machine import Machine
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.buffers import in_tcdm
+from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.kernel.dependences import accumulated, can_reorder
-from snitch_lowering.kernel.pressure import in_fp_register
 from snitch_lowering.kernel.program import Program, issue_slots
 from snitch_lowering.kernel.space import Loop, Space, nominal_trips
 from snitch_lowering.rewrite.index_builder import IndexBuilder

@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
-from xdsl.dialects.builtin import AnyFloat, VectorType, i64
+from xdsl.dialects.builtin import i64
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from snitch_lowering.dialects.fpu import in_fp_register
+
 Sources = Mapping[Operation, Sequence[SSAValue]]
-
-
-def in_fp_register(value: SSAValue) -> bool:
-    return isinstance(value.type, AnyFloat | VectorType)
 
 
 def _registers_of(value: SSAValue) -> tuple[str, ...]:

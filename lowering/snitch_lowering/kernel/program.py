@@ -14,12 +14,13 @@ from snitch_isa.instructions import BY_MNEMONIC
 from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import fpu
 from snitch_lowering.dialects.buffers import WORD_BYTES
+from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.dialects.nest import NestYieldOp
 from snitch_lowering.expand import expand_payload
 from snitch_lowering.kernel.lanes import PAIR, broadcast, word_type
 from snitch_lowering.kernel.packing import Packing
 from snitch_lowering.kernel.payload import Payload, live_ops, reached_arguments, sources
-from snitch_lowering.kernel.pressure import in_fp_register, registers_held
+from snitch_lowering.kernel.pressure import registers_held
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.target import Target
 

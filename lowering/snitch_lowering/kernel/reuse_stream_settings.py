@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import product
 
 from xdsl.context import Context
 from xdsl.dialects import func, scf
@@ -13,12 +14,13 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.calls import callees_first
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import cluster, stream
-from snitch_lowering.dialects.calls import callees_first
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.kernel.control import either
-from snitch_lowering.kernel.scopes import is_pure, is_setting, stream_scopes, uses_streams
+from snitch_lowering.kernel.scopes import is_arithmetic, is_setting, stream_scopes, uses_streams
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 Register = tuple[int, int]
@@ -26,30 +28,24 @@ Register = tuple[int, int]
 
 ENABLED: Register = (-1, -1)
 
-_REGISTERS = [
-    (m, r) for m in range(Machine.streams) for r in range(stream.REPEAT, stream.INDEX_FORMAT)
-]
+_REGISTERS = list(product(range(Machine.streams), range(stream.REPEAT, stream.STRIDE + 4)))
 
 State = dict[Register, Size]
 """The registers whose values are known."""
 
+Run = list[stream.ConfigureOp]
+"""Settings with only arithmetic between them."""
+
 
 def _setting(op: Operation) -> tuple[Register, Size]:
-    if isinstance(op, stream.ConfigureOp):
+    if type(op) is stream.ConfigureOp:
         return (op.mover.value.data, op.register.value.data), known(op.value)
     return ENABLED, 1
 
 
-def _write(build: IndexBuilder, register: Register, value: Size) -> None:
-    enables = register == ENABLED
-    build.insert(
-        stream.EnableOp() if enables else stream.ConfigureOp(*register, build.value(value))
-    )
-
-
 def _written(op: Operation) -> dict[Register, set[Size]]:
     values: dict[Register, set[Size]] = defaultdict(set)
-    for inner in op.walk():
+    for inner in find_ops(op, stream.ConfigureOp, stream.EnableOp, func.CallOp):
         if is_setting(inner):
             register, value = _setting(inner)
             values[register].add(value)
@@ -59,43 +55,56 @@ def _written(op: Operation) -> dict[Register, set[Size]]:
     return values
 
 
-def _drop_repeated(block: Block, state: State) -> State:
-    for op in list(block.ops):
+def _drop_repeated(block: Block, state: State, runs: list[Run]) -> State:
+    """Adds the settings that stay to `runs`, and gives the state at the end of the block."""
+    runs.append([])
+    for op in [op for op in block.ops if not is_arithmetic(op)]:
         if is_setting(op):
             register, value = _setting(op)
             if state.get(register) == value:
                 Rewriter.erase_op(op)
-            state[register] = value
-        elif stream.STREAMS_ATTRIBUTE in op.attributes:
+            else:
+                _keep(op, state, runs)
+            continue
+        if stream.STREAMS_ATTRIBUTE in op.attributes:
             state = {ENABLED: 1}
-        elif isinstance(op, stream.SectionOp):
-            state = _drop_repeated(op.body.block, state)
-        elif isinstance(op, scf.IfOp):
+        elif type(op) is stream.SectionOp:
+            state = _drop_repeated(op.body.block, state, runs)
+        elif type(op) is scf.IfOp:
             then, otherwise = (
-                _drop_repeated(region.block, dict(state)) if region.blocks else state
+                _drop_repeated(region.block, dict(state), runs) if region.blocks else state
                 for region in op.regions
             )
             state = {key: value for key, value in then.items() if otherwise.get(key) == value}
         elif op.regions:
-            _enter_loop(op, state)
+            _enter_loop(op, state, runs)
             for region in op.regions:
-                _drop_repeated(region.block, dict(state))
+                _drop_repeated(region.block, dict(state), runs)
+        runs.append([])
     return state
 
 
-def _enter_loop(loop: Operation, state: State) -> None:
+def _keep(setting: Operation, state: State, runs: list[Run]) -> None:
+    state.update([_setting(setting)])
+    if type(setting) is stream.ConfigureOp:
+        runs[-1].append(setting)
+    else:
+        runs.append([])
+
+
+def _enter_loop(loop: Operation, state: State, runs: list[Run]) -> None:
     """Set before the loop what it only ever sets to one constant, and forget what it changes."""
     build = IndexBuilder(InsertPoint.before(loop))
-    for register, values in _written(loop).items():
-        value = next(iter(values))
-        if len(values) > 1 or not (isinstance(value, int) or state.get(register) is value):
+    for register, (value, *others) in _written(loop).items():
+        if others or not (isinstance(value, int) or state.get(register) is value):
             state.pop(register, None)
+        elif state.get(register) != value and register == ENABLED:
+            _keep(build.insert(stream.EnableOp()), state, runs)
         elif state.get(register) != value:
-            _write(build, register, value)
-            state[register] = value
+            _keep(build.insert(stream.ConfigureOp(*register, build.value(value))), state, runs)
 
 
-def _broadcast(run: list[stream.ConfigureOp], written: set[Register]) -> None:
+def _broadcast(run: Run, written: set[Register]) -> None:
     """Within a run of settings, write to all movers at once what two or three of them get."""
     by_register: dict[int, dict[int, stream.ConfigureOp]] = defaultdict(dict)
     for op in run:
@@ -117,45 +126,30 @@ def _broadcast(run: list[stream.ConfigureOp], written: set[Register]) -> None:
             Rewriter.erase_op(op)
 
 
-def _broadcast_runs(block: Block, written: set[Register]) -> None:
-    run: list[stream.ConfigureOp] = []
-    for op in list(block.ops):
-        if isinstance(op, stream.ConfigureOp) and not op.launches:
-            run.append(op)
-        elif not is_pure(op):
-            _broadcast(run, written)
-            run = []
-            for inner in (block for region in op.regions for block in region.blocks):
-                _broadcast_runs(inner, written)
-    _broadcast(run, written)
-
-
 def _close(build: IndexBuilder, repeating: list[int]) -> None:
     """Leave the streams as a C caller expects them (docs/hardware.md#calls-from-c)."""
     if repeating:
         mover = repeating[0] if len(repeating) == 1 else stream.ALL_MOVERS
-        _write(build, (mover, stream.REPEAT), 0)
+        build.insert(stream.ConfigureOp(mover, stream.REPEAT, build.value(0)))
     build.insert(stream.DisableOp())
 
 
 def _simplify(scope: Block, is_callee: bool) -> None:
     written: dict[Register, set[Size]] = defaultdict(set)
-    for op in scope.ops:
+    for op in (op for op in scope.ops if not is_arithmetic(op)):
         for register, values in _written(op).items():
             written[register] |= values
-    state = _drop_repeated(scope, {ENABLED: 1} if is_callee else {})
-    _broadcast_runs(scope, set(written))
+    state = _drop_repeated(scope, {ENABLED: 1} if is_callee else {}, runs := list[Run]())
+    for run in (run for run in runs if len(run) > 1):
+        _broadcast(run, set(written))
     if is_callee:
         return
     changed = [m for (m, r), values in written.items() if r == stream.REPEAT and values != {0}]
-    users = [op for op in scope.ops if uses_streams(op)]
     repeating = [mover for mover in changed if state.get((mover, stream.REPEAT)) != 0]
-    _close(IndexBuilder(InsertPoint.after(users[-1])), repeating)
-    op, checks = users[0], list[cluster.CheckOp]()
-    while op is not None and op is not users[-1].next_op:
-        checks += [inner for inner in op.walk() if isinstance(inner, cluster.CheckOp)]
-        op = op.next_op
-    for check in checks:
+    ops = list(scope.ops)
+    first, last = (ops.index(next(filter(uses_streams, each))) for each in (ops, ops[::-1]))
+    _close(IndexBuilder(InsertPoint.after(ops[last])), repeating)
+    for check in [each for op in ops[first : last + 1] for each in find_ops(op, cluster.CheckOp)]:
         build = IndexBuilder(InsertPoint.before(check))
         either(build, check.condition, lambda: None, lambda build=build: _close(build, changed))
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from xdsl.dialects import arith, func, scf
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.traits import Pure
 
+from snitch_lowering.analysis.operations import find_ops, is_pure
 from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import cluster, stream
 from snitch_lowering.target import target_of
@@ -21,30 +21,26 @@ _OUTCOMES = {
 """By `arith.cmpi` predicate: its result when the left side is less, equal and greater."""
 
 
-def is_pure(op: Operation) -> bool:
-    return not op.regions and (op.has_trait(Pure) or op.name.startswith("arith."))
+def is_arithmetic(op: Operation) -> bool:
+    return not op.regions and is_pure(op)
 
 
 def is_setting(op: Operation) -> bool:
     """A write to the streams' state that starts nothing."""
-    return isinstance(op, stream.EnableOp) or (
-        isinstance(op, stream.ConfigureOp) and not op.launches
-    )
+    return type(op) is stream.EnableOp or (type(op) is stream.ConfigureOp and not op.launches)
 
 
 def is_preparation(op: Operation) -> bool:
     """Whether the op may run before the work of other harts, or the hart's own, is done."""
-    return is_setting(op) or is_pure(op)
+    return is_setting(op) or is_arithmetic(op)
 
 
 def _is_stream_use(op: Operation) -> bool:
-    return isinstance(op, stream.ConfigureOp) or (
-        isinstance(op, func.CallOp) and stream.STREAMS_ATTRIBUTE in op.attributes
-    )
+    return type(op) is stream.ConfigureOp or stream.STREAMS_ATTRIBUTE in op.attributes
 
 
 def uses_streams(op: Operation) -> bool:
-    return any(map(_is_stream_use, op.walk()))
+    return any(map(_is_stream_use, find_ops(op, stream.ConfigureOp, func.CallOp)))
 
 
 def _on_dma_hart(value: SSAValue) -> int | None:
@@ -71,11 +67,14 @@ def _exposed(block: Block) -> bool:
     """Whether the block uses streams other than behind a branch on the hart."""
     return any(
         _is_stream_use(op)
-        or any(
-            _exposed(inner)
-            for index, region in enumerate(op.regions)
-            if index != _compute_side(op)
-            for inner in region.blocks
+        or (
+            bool(op.regions)
+            and any(
+                _exposed(inner)
+                for index, region in enumerate(op.regions)
+                if index != _compute_side(op)
+                for inner in region.blocks
+            )
         )
         for op in block.ops
     )

@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects import cluster, stream
 from snitch_lowering.kernel.scopes import is_preparation, uses_streams
 
@@ -47,5 +48,5 @@ class SinkBarriersPass(ModulePass):
     name = "sink-barriers"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for barrier in [inner for inner in op.walk() if isinstance(inner, cluster.BarrierOp)]:
+        for barrier in find_ops(op, cluster.BarrierOp):
             _sink(barrier)

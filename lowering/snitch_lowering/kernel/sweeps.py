@@ -12,7 +12,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.kernel.control import Carried
-from snitch_lowering.kernel.scopes import is_pure
+from snitch_lowering.kernel.scopes import is_arithmetic
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Sweep:
         loop = nest.parent_op()
         if not isinstance(loop, scf.ForOp) or loop.iter_args:
             return None
-        others = [op for op in loop.body.block.ops if op is not nest and not is_pure(op)]
+        others = [op for op in loop.body.block.ops if op is not nest and not is_arithmetic(op)]
         others = [op for op in others if not isinstance(op, scf.YieldOp)]
         if not others or not all(isinstance(op, cluster.HandoverOp) for op in others):
             return None

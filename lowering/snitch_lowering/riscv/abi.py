@@ -7,9 +7,10 @@ save next to none: each is allocated before its callers, which see what it overw
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import AnyFloat, FixedBitwidthType, VectorType
+from xdsl.dialects.builtin import FixedBitwidthType, VectorType
 from xdsl.ir import Attribute
 
+from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.riscv.code import RA, Place, Slot, Value, register_named
 
 
@@ -39,10 +40,6 @@ INTERNAL = Convention(
 )
 
 
-def in_float_register(value_type: Attribute) -> bool:
-    return isinstance(value_type, AnyFloat | VectorType)
-
-
 def bit_width(value_type: Attribute) -> int:
     """An index and a buffer are 32 bits; a vector fills an FP register."""
     if isinstance(value_type, VectorType):
@@ -62,7 +59,7 @@ def argument_places(
     stack_bytes = 0
     places: list[list[Place]] = []
     for value_type in types:
-        if in_float_register(value_type) and floats:
+        if in_fp_register(value_type) and floats:
             places.append([floats.pop(0)])
             continue
         words = 2 if bit_width(value_type) > 32 else 1

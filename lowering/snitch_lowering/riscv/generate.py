@@ -23,7 +23,6 @@ from snitch_lowering.riscv.frep import avoid_full_buffer, make_plain, why_not_fr
 from snitch_lowering.riscv.guard_far_jumps import guard_far_jumps
 from snitch_lowering.riscv.layout import lay_out
 from snitch_lowering.riscv.liveness import Liveness
-from snitch_lowering.riscv.order_stores import order_stores
 from snitch_lowering.riscv.schedule import schedule_reloads, schedule_values
 from snitch_lowering.riscv.split_returns import split_returns
 
@@ -52,7 +51,6 @@ class Generator:
         remove_dead_code(function)
         split_returns(function.body)
         fold_streams(function)
-        order_stores(function.body)
         self._give_up_freps({node: node for node in walk(function.body) if isinstance(node, Loop)})
         fill_waits(function.body)
         copy_accumulators(function)

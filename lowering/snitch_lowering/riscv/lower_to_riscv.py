@@ -16,8 +16,8 @@ from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from snitch_lowering.analysis.calls import callees_first
 from snitch_lowering.dialects.buffers import buffer_type
-from snitch_lowering.dialects.calls import callees_first
 from snitch_lowering.riscv.abi import FAR_BASE
 from snitch_lowering.riscv.code import RA, Call, Function, Slot, Value, walk
 from snitch_lowering.riscv.dialect import function_op

@@ -5,7 +5,8 @@ from typing import cast
 
 from xdsl.ir import Attribute, SSAValue
 
-from snitch_lowering.riscv.abi import bit_width, in_float_register
+from snitch_lowering.dialects.fpu import in_fp_register
+from snitch_lowering.riscv.abi import bit_width
 from snitch_lowering.riscv.code import Value
 from snitch_lowering.riscv.control import Part
 from snitch_lowering.riscv.integers import Comparison, Integers, is_set
@@ -17,7 +18,7 @@ Operand = Word | Pair | Comparison | Value
 
 
 def is_pair(value_type: Attribute) -> bool:
-    return bit_width(value_type) > 32 and not in_float_register(value_type)
+    return bit_width(value_type) > 32 and not in_fp_register(value_type)
 
 
 class Operands(dict[SSAValue, Operand]):

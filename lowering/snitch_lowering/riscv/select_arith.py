@@ -9,7 +9,8 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IndexType
 from xdsl.ir import Operation, SSAValue
 
 from snitch_lowering.analysis.arrays import to_array
-from snitch_lowering.riscv.abi import bit_width, in_float_register
+from snitch_lowering.dialects.fpu import in_fp_register
+from snitch_lowering.riscv.abi import bit_width
 from snitch_lowering.riscv.code import Value
 from snitch_lowering.riscv.floats import Floats
 from snitch_lowering.riscv.integers import Comparison, Integers
@@ -177,7 +178,7 @@ class ArithSelector:
     def _select(self, op: arith.SelectOp) -> None:
         operands = self._operands
         test, a, b = operands.condition(op.cond), op.lhs, op.rhs
-        if in_float_register(a.type):
+        if in_fp_register(a.type):
             chosen = self._integers.select_register(
                 test, operands.register(a), operands.register(b)
             )
@@ -200,7 +201,7 @@ class ArithSelector:
 
     def _bitcast(self, op: arith.BitcastOp) -> None:
         operands, source, width = self._operands, self._operands[op.input], bit_width(op.input.type)
-        if isinstance(source, Value) == in_float_register(op.result.type):
+        if isinstance(source, Value) == in_fp_register(op.result.type):
             operands[op.result] = source
         elif isinstance(source, Value):
             operands.bind(op.results, self._floats.to_words(source, width))

@@ -1,12 +1,12 @@
-"""Selects instructions for the `fpu`, `snitch_stream` and `cluster` ops."""
+"""Selects instructions for the `fpu`, `ssr` and `cluster` ops."""
 
 from functools import partial
 
 from snitch_isa.instructions import BY_MNEMONIC
 from snitch_isa.registers import CSRS
 from snitch_lowering.dialects import cluster, fpu, stream
+from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.errors import CompileError
-from snitch_lowering.riscv.abi import in_float_register
 from snitch_lowering.riscv.code import (
     IDLE_FLOAT,
     MARK,
@@ -79,7 +79,7 @@ class SnitchSelector:
             raise CompileError.at(op, f"`{mnemonic}` is not in the instruction table")
         sources = tuple(map(self._operands.register, op.sources))
         rounding = () if op.rounding is None else (op.rounding.value.data,)
-        is_float = in_float_register(op.result.type)
+        is_float = in_fp_register(op.result.type)
         result = self._builder.pure(mnemonic, sources, rounding, is_float)
         if is_float:
             self._operands[op.result] = result

@@ -11,6 +11,7 @@ from xdsl.ir import Block as InputBlock
 from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, known
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import element_type, size_bytes
+from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.dialects.stream import FREP_ATTRIBUTE
 from snitch_lowering.errors import CompileError, source_position
@@ -23,7 +24,6 @@ from snitch_lowering.riscv.abi import (
     Convention,
     argument_places,
     bit_width,
-    in_float_register,
 )
 from snitch_lowering.riscv.builder import Builder
 from snitch_lowering.riscv.code import (
@@ -223,7 +223,7 @@ class Selector:
     def _undefined(self, types: Sequence[Attribute]) -> list[Part]:
         parts: list[Part] = []
         for value_type in types:
-            if in_float_register(value_type):
+            if in_fp_register(value_type):
                 parts.append(self._builder.undefined(is_float=True))
             else:
                 parts += [Word.of(self._builder.undefined())] * (1 + is_pair(value_type))
@@ -257,7 +257,7 @@ class Selector:
 
         def load(mnemonic: str, offset: int = 0) -> Value:
             base, offset = self._integers.address(words.add(address, number(offset)))
-            result = self._builder.fresh(in_float_register(element))
+            result = self._builder.fresh(in_fp_register(element))
             root = self._roots.get(op.memref)
             self._builder.append(
                 Instruction(mnemonic, result, (base,), (offset,), Effect.LOAD, root)
@@ -265,7 +265,7 @@ class Selector:
             return result
 
         letter = _SIZE_LETTERS[_access_bytes(width)]
-        if in_float_register(element):
+        if in_fp_register(element):
             self._operands[op.res] = load(f"fl{letter}")
         elif width > 16:
             offsets = range(0, _access_bytes(width), 4)
@@ -282,7 +282,7 @@ class Selector:
     def _store(self, op: memref.StoreOp) -> None:
         element = op.value.type
         address, size = self._address(op), _access_bytes(bit_width(element))
-        is_float = in_float_register(element)
+        is_float = in_fp_register(element)
         mnemonic = f"fs{_SIZE_LETTERS[size]}" if is_float else f"s{_SIZE_LETTERS[min(size, 4)]}"
         root = self._roots.get(op.memref)
         for index, value in enumerate(self._control.registers(self._operands.parts([op.value]))):
@@ -334,7 +334,7 @@ class Selector:
             parts = [Word.of(part) for part, _ in places]
             if first.is_float:
                 self._operands[value] = first
-            elif in_float_register(value.type):
+            elif in_fp_register(value.type):
                 make = partial(self._floats.from_words, parts, bit_width(value.type))
                 self._operands.deferred[value] = make
             else:

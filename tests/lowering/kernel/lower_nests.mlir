@@ -2,14 +2,14 @@
 
 // The fill starts the accumulators, x is repeated, and the last step writes the stream.
 // CHECK-LABEL: func.func @matvec
-// CHECK:       snitch_stream.enable
-// CHECK:       snitch_stream.section
+// CHECK:       ssr.enable
+// CHECK:       ssr.section
 // CHECK-NOT:   memref.
 // CHECK:       scf.for
 // CHECK:       } {frep}
 // CHECK:       [[LAST:%\w+]] = fpu.instruction "fmadd.d"
-// CHECK:       "snitch_stream.push"([[LAST]])
-// CHECK-NOT:   snitch_stream.section
+// CHECK:       "ssr.push"([[LAST]])
+// CHECK-NOT:   ssr.section
 // CHECK:       func.return
 func.func @matvec(%x: memref<?xf64, "tcdm">, %w: memref<?xf64, "tcdm">, %y: memref<?xf64, "tcdm">) {
   %zero = arith.constant 0.0 : f64
@@ -28,11 +28,11 @@ func.func @matvec(%x: memref<?xf64, "tcdm">, %w: memref<?xf64, "tcdm">, %y: memr
 
 // A fill of more than the output stays a nest of its own, and DRAM is never streamed.
 // CHECK-LABEL: func.func @wider_fill
-// CHECK-NOT:   snitch_stream.configure
-// CHECK:       snitch_stream.section
+// CHECK-NOT:   ssr.configure
+// CHECK:       ssr.section
 // CHECK:       memref.store
-// CHECK:       snitch_stream.section
-// CHECK-NOT:   snitch_stream.pop
+// CHECK:       ssr.section
+// CHECK-NOT:   ssr.pop
 // CHECK:       func.return
 func.func @wider_fill(%w: memref<?xf64>, %y: memref<?xf64>) {
   %zero = arith.constant 0.0 : f64
@@ -54,9 +54,9 @@ func.func @wider_fill(%w: memref<?xf64>, %y: memref<?xf64>) {
 // CHECK-NOT:   memref.
 // CHECK:       scf.for {{.*}} iter_args
 // CHECK:       "cluster.handover"()
-// CHECK:       "snitch_stream.pop"() <{mover = 0 : i64}>
-// CHECK:       "snitch_stream.pop"() <{mover = 2 : i64}>
-// CHECK-NEXT:  "snitch_stream.pop"() <{mover = 1 : i64}>
+// CHECK:       "ssr.pop"() <{mover = 0 : i64}>
+// CHECK:       "ssr.pop"() <{mover = 2 : i64}>
+// CHECK-NEXT:  "ssr.pop"() <{mover = 1 : i64}>
 // CHECK:       } {frep}
 // CHECK-NOT:   memref.
 // CHECK:       "cluster.handover"() <{release}>

@@ -3,21 +3,21 @@
 // Constant settings leave the loop, and the repeat count is restored after it.
 // CHECK-LABEL: func.func @in_a_loop
 // CHECK:       <{mover = 0 : i64, register = 1 : i64}>
-// CHECK-NEXT:  snitch_stream.enable
+// CHECK-NEXT:  ssr.enable
 // CHECK-NEXT:  scf.for [[I:%\w+]]
-// CHECK-NEXT:  "snitch_stream.configure"([[I]]) <{mover = 0 : i64, register = 2 : i64}>
+// CHECK-NEXT:  "ssr.configure"([[I]]) <{mover = 0 : i64, register = 2 : i64}>
 // CHECK-NEXT:  register = 24
 // CHECK-NEXT:  }
 // CHECK-NEXT:  [[ZERO:%\w+]] = arith.constant 0
-// CHECK-NEXT:  "snitch_stream.configure"([[ZERO]]) <{mover = 0 : i64, register = 1 : i64}>
-// CHECK-NEXT:  snitch_stream.disable
+// CHECK-NEXT:  "ssr.configure"([[ZERO]]) <{mover = 0 : i64, register = 1 : i64}>
+// CHECK-NEXT:  ssr.disable
 func.func @in_a_loop(%n: index) {
   %seven = arith.constant 7 : index
   scf.for %i = %seven to %n step %seven {
-    "snitch_stream.configure"(%i) <{mover = 0, register = 2}> : (index) -> ()
-    "snitch_stream.configure"(%seven) <{mover = 0, register = 1}> : (index) -> ()
-    snitch_stream.enable
-    "snitch_stream.configure"(%n) <{mover = 0, register = 24}> : (index) -> ()
+    "ssr.configure"(%i) <{mover = 0, register = 2}> : (index) -> ()
+    "ssr.configure"(%seven) <{mover = 0, register = 1}> : (index) -> ()
+    ssr.enable
+    "ssr.configure"(%n) <{mover = 0, register = 24}> : (index) -> ()
   }
   func.return
 }
@@ -25,26 +25,26 @@ func.func @in_a_loop(%n: index) {
 // What only one side of a branch changes must be written again; the rest is not.
 // CHECK-LABEL: func.func @after_a_branch
 // CHECK:       scf.if
-// CHECK-NEXT:  "snitch_stream.configure"(%m)
+// CHECK-NEXT:  "ssr.configure"(%m)
 // CHECK-NEXT:  }
-// CHECK-NEXT:  "snitch_stream.configure"(%n) <{mover = 0 : i64, register = 2 : i64}>
-// CHECK-NEXT:  snitch_stream.disable
+// CHECK-NEXT:  "ssr.configure"(%n) <{mover = 0 : i64, register = 2 : i64}>
+// CHECK-NEXT:  ssr.disable
 func.func @after_a_branch(%n: index, %m: index, %c: i1) {
-  "snitch_stream.configure"(%n) <{mover = 0, register = 2}> : (index) -> ()
-  "snitch_stream.configure"(%n) <{mover = 0, register = 6}> : (index) -> ()
+  "ssr.configure"(%n) <{mover = 0, register = 2}> : (index) -> ()
+  "ssr.configure"(%n) <{mover = 0, register = 6}> : (index) -> ()
   scf.if %c {
-    "snitch_stream.configure"(%m) <{mover = 0, register = 2}> : (index) -> ()
+    "ssr.configure"(%m) <{mover = 0, register = 2}> : (index) -> ()
   }
-  "snitch_stream.configure"(%n) <{mover = 0, register = 2}> : (index) -> ()
-  "snitch_stream.configure"(%n) <{mover = 0, register = 6}> : (index) -> ()
+  "ssr.configure"(%n) <{mover = 0, register = 2}> : (index) -> ()
+  "ssr.configure"(%n) <{mover = 0, register = 6}> : (index) -> ()
   func.return
 }
 
 // The DMA hart has no streams to close. Movers that agree are written at once.
 // CHECK-LABEL: func.func @on_compute_harts
 // CHECK:       scf.if
-// CHECK-NEXT:  "snitch_stream.configure"(%n) <{mover = 31 : i64, register = 2 : i64}>
-// CHECK-NEXT:  snitch_stream.disable
+// CHECK-NEXT:  "ssr.configure"(%n) <{mover = 31 : i64, register = 2 : i64}>
+// CHECK-NEXT:  ssr.disable
 // CHECK-NEXT:  }
 // CHECK-NEXT:  func.return
 func.func @on_compute_harts(%n: index) {
@@ -52,20 +52,20 @@ func.func @on_compute_harts(%n: index) {
   %eight = arith.constant 8 : index
   %computes = arith.cmpi slt, %hart, %eight : index
   scf.if %computes {
-    "snitch_stream.configure"(%n) <{mover = 0, register = 2}> : (index) -> ()
-    "snitch_stream.configure"(%n) <{mover = 2, register = 2}> : (index) -> ()
+    "ssr.configure"(%n) <{mover = 0, register = 2}> : (index) -> ()
+    "ssr.configure"(%n) <{mover = 2, register = 2}> : (index) -> ()
   }
   func.return
 }
 
 // CHECK-LABEL: func.func @failed_check
 // CHECK:       } else {
-// CHECK-NEXT:  snitch_stream.disable
+// CHECK-NEXT:  ssr.disable
 // CHECK-NEXT:  }
 // CHECK-NEXT:  cluster.check
 func.func @failed_check(%n: index, %c: i1) {
-  "snitch_stream.configure"(%n) <{mover = 0, register = 24}> : (index) -> ()
+  "ssr.configure"(%n) <{mover = 0, register = 24}> : (index) -> ()
   "cluster.check"(%c) <{number = 1, message = "no"}> : (i1) -> ()
-  "snitch_stream.configure"(%n) <{mover = 0, register = 24}> : (index) -> ()
+  "ssr.configure"(%n) <{mover = 0, register = 24}> : (index) -> ()
   func.return
 }

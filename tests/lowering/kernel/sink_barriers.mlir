@@ -2,17 +2,17 @@
 
 // CHECK-LABEL: func.func @below_settings
 // CHECK-NEXT:  arith.addi
-// CHECK-NEXT:  snitch_stream.configure
+// CHECK-NEXT:  ssr.configure
 // CHECK-NEXT:  cluster.barrier
 // CHECK-NEXT:  cluster.mark "begin"
-// CHECK-NEXT:  snitch_stream.section
+// CHECK-NEXT:  ssr.section
 func.func @below_settings(%n: index) {
   cluster.barrier
   cluster.mark "begin"
   %twice = arith.addi %n, %n : index
-  "snitch_stream.configure"(%twice) <{mover = 0, register = 2}> : (index) -> ()
-  snitch_stream.section {
-    "snitch_stream.configure"(%n) <{mover = 0, register = 24}> : (index) -> ()
+  "ssr.configure"(%twice) <{mover = 0, register = 2}> : (index) -> ()
+  ssr.section {
+    "ssr.configure"(%n) <{mover = 0, register = 24}> : (index) -> ()
   }
   func.return
 }
@@ -20,16 +20,16 @@ func.func @below_settings(%n: index) {
 // Each side of a branch passes the barrier once.
 // CHECK-LABEL: func.func @into_a_branch
 // CHECK-NEXT:  scf.if
-// CHECK-NEXT:  snitch_stream.configure
+// CHECK-NEXT:  ssr.configure
 // CHECK-NEXT:  cluster.barrier
 // CHECK:       } else {
 // CHECK-NEXT:  cluster.barrier
 func.func @into_a_branch(%n: index, %c: i1) {
   cluster.barrier
   scf.if %c {
-    "snitch_stream.configure"(%n) <{mover = 0, register = 2}> : (index) -> ()
-    snitch_stream.section {
-      "snitch_stream.configure"(%n) <{mover = 0, register = 24}> : (index) -> ()
+    "ssr.configure"(%n) <{mover = 0, register = 2}> : (index) -> ()
+    ssr.section {
+      "ssr.configure"(%n) <{mover = 0, register = 24}> : (index) -> ()
     }
   }
   func.return
@@ -40,8 +40,8 @@ func.func @into_a_branch(%n: index, %c: i1) {
 func.func @not_past_a_load(%sizes: memref<?xindex>, %i: index) {
   cluster.barrier
   %n = memref.load %sizes[%i] : memref<?xindex>
-  snitch_stream.section {
-    "snitch_stream.configure"(%n) <{mover = 0, register = 24}> : (index) -> ()
+  ssr.section {
+    "ssr.configure"(%n) <{mover = 0, register = 24}> : (index) -> ()
   }
   func.return
 }

@@ -53,14 +53,14 @@ func.func @dot() {
   %c1 = arith.constant 1 : index
   %c9 = arith.constant 9 : index
   %zero = arith.constant 0.0 : f64
-  snitch_stream.enable
+  ssr.enable
   %sum = scf.for %i = %c0 to %c9 step %c1 iter_args(%s = %zero) -> f64 {
-    %x = "snitch_stream.pop"() <{mover = 0}> : () -> f64
+    %x = "ssr.pop"() <{mover = 0}> : () -> f64
     %t = fpu.instruction "fmadd.d"(%x, %x, %s) : (f64, f64, f64) -> f64
     scf.yield %t : f64
   } {frep}
   %twice = fpu.instruction "fadd.d"(%sum, %sum) : (f64, f64) -> f64
-  "snitch_stream.push"(%twice) <{mover = 2}> : (f64) -> ()
+  "ssr.push"(%twice) <{mover = 2}> : (f64) -> ()
   return
 }
 
@@ -76,12 +76,12 @@ func.func @dot() {
 
 // Two pops of one stream cannot share an instruction, and two units cannot share a write stream.
 func.func @order() {
-  %x = "snitch_stream.pop"() <{mover = 0}> : () -> f64
-  %y = "snitch_stream.pop"() <{mover = 0}> : () -> f64
-  %z = "snitch_stream.pop"() <{mover = 1}> : () -> f64
+  %x = "ssr.pop"() <{mover = 0}> : () -> f64
+  %y = "ssr.pop"() <{mover = 0}> : () -> f64
+  %z = "ssr.pop"() <{mover = 1}> : () -> f64
   %slow = fpu.instruction "fsub.d"(%x, %y) : (f64, f64) -> f64
-  "snitch_stream.push"(%slow) <{mover = 2}> : (f64) -> ()
-  "snitch_stream.push"(%z) <{mover = 2}> : (f64) -> ()
+  "ssr.push"(%slow) <{mover = 2}> : (f64) -> ()
+  "ssr.push"(%z) <{mover = 2}> : (f64) -> ()
   return
 }
 
@@ -100,12 +100,12 @@ func.func @units(%k: f64) {
   %c1 = arith.constant 1 : index
   %c9 = arith.constant 9 : index
   scf.for %i = %c0 to %c9 step %c1 {
-    %x = "snitch_stream.pop"() <{mover = 0}> : () -> f64
+    %x = "ssr.pop"() <{mover = 0}> : () -> f64
     %y = fpu.instruction "fmul.d"(%x, %k) : (f64, f64) -> f64
-    "snitch_stream.push"(%y) <{mover = 2}> : (f64) -> ()
+    "ssr.push"(%y) <{mover = 2}> : (f64) -> ()
   } {frep}
   scf.for %i = %c0 to %c9 step %c1 {
-    "snitch_stream.push"(%k) <{mover = 2}> : (f64) -> ()
+    "ssr.push"(%k) <{mover = 2}> : (f64) -> ()
   } {frep}
   return
 }
@@ -126,7 +126,7 @@ func.func @plain(%a: memref<?xf64>) {
   %c1 = arith.constant 1 : index
   %c9 = arith.constant 9 : index
   scf.for %i = %c0 to %c9 step %c1 {
-    %x = "snitch_stream.pop"() <{mover = 0}> : () -> f64
+    %x = "ssr.pop"() <{mover = 0}> : () -> f64
     memref.store %x, %a[%c0] : memref<?xf64>
   } {frep}
   return
@@ -136,24 +136,6 @@ func.func @plain(%a: memref<?xf64>) {
 // CHECK-LABEL: riscv_func.func @plain
 // CHECK-NOT:   frep.o
 // CHECK:       riscv.bge
-
-// -----
-
-// An FP load of storage that an integer store wrote waits for it. Other storage does not.
-func.func @reuse(%a: memref<?xi32>, %b: memref<?xf32>, %x: i32) -> (f32, f32) {
-  %c0 = arith.constant 0 : index
-  memref.store %x, %a[%c0] : memref<?xi32>
-  %apart = memref.load %b[%c0] : memref<?xf32>
-  %address = cluster.address_of %a : memref<?xi32>
-  %view = cluster.buffer_at %address : memref<?xf32>
-  %same = memref.load %view[%c0] : memref<?xf32>
-  return %apart, %same : f32, f32
-}
-
-// CHECK-LABEL: riscv_func.func @reuse
-// CHECK:       riscv.flw
-// CHECK-NEXT:  "fence"
-// CHECK-NEXT:  riscv.flw
 
 // -----
 

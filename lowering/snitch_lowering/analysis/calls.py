@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.errors import CompileError
 
 
@@ -15,11 +16,10 @@ def callees_first(module: ModuleOp) -> dict[func.FuncOp, dict[func.CallOp, func.
     }
     calls = {function: dict[func.CallOp, func.FuncOp]() for function in functions.values()}
     for function, callees in calls.items():
-        for op in function.walk():
-            if isinstance(op, func.CallOp):
-                if op.callee.string_value() not in functions:
-                    raise CompileError.at(op, f"the module does not define `{op.callee}`")
-                callees[op] = functions[op.callee.string_value()]
+        for call in find_ops(function, func.CallOp):
+            if call.callee.string_value() not in functions:
+                raise CompileError.at(call, f"the module does not define `{call.callee}`")
+            callees[call] = functions[call.callee.string_value()]
     order = TopologicalSorter({function: each.values() for function, each in calls.items()})
     try:
         return {function: calls[function] for function in order.static_order()}
