@@ -97,9 +97,7 @@ def test_the_ir_after_each_stage_can_be_read_by_opt(stage):
 
 def test_opt_takes_up_where_a_stage_left_off():
     succeed("compile", SOFTMAX, "--emit", "graph", "-o", "ir.mlir")
-    assert (
-        "memref_stream.nest" in succeed("opt", "ir.mlir", "-p", "memory-stage,flatten-stage").output
-    )
+    assert "nest.loops" in succeed("opt", "ir.mlir", "-p", "memory-stage,flatten-stage").output
     assert snitchc("opt", "ir.mlir", "-p", "no-such-pass").status == 2
     assert "absent.mlir" in snitchc("opt", "absent.mlir").errors
 

@@ -113,7 +113,7 @@ class Hart:
             case cluster.BarrierOp():
                 self.under_way = [touch for touch in self.under_way if touch.actor != me]
                 self.next_epoch()
-            case cluster.HandoverOp():
+            case cluster.RingBarrierOp():
                 if op.release is not None:
                     self.under_way = [t for t in self.under_way if t.writes or t in self.latest]
                 self.next_epoch()

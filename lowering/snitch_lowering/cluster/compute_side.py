@@ -14,9 +14,9 @@ from snitch_lowering.cluster.steps import Position, Steps
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import element_type
 from snitch_lowering.dialects.nest import Access, Hints, NestOp, Size
-from snitch_lowering.dispatch.reindex import NewLoop, nest_like, reindexed_payload
-from snitch_lowering.dispatch.scratch import buffer_in
-from snitch_lowering.dispatch.workload import Member, Operand, Use
+from snitch_lowering.rewrite.reindex import NewLoop, nest_like, reindexed_payload
+from snitch_lowering.rewrite.scratch import buffer_in
+from snitch_lowering.schedule.workload import Member, Operand, Use
 
 
 class Share(NamedTuple):
@@ -43,7 +43,7 @@ class Place:
 
 class ComputeSide:
     def __init__(self, steps: Steps, scratch: SSAValue, hart: Size, barriers: bool) -> None:
-        self.steps, self.program, self.plan = steps, steps.program, steps.plan
+        self.steps, self.code, self.plan = steps, steps.code, steps.plan
         self.scheme, self.workload = self.plan.scheme, self.plan.workload
         self.scratch, self.hart, self.barriers = scratch, hart, barriers
         self.tiles = {tile.form.operand: tile for tile in self.plan.tiles}
@@ -52,24 +52,24 @@ class ComputeSide:
 
     def emit(self) -> None:
         """Harts that get no share only keep the barriers company."""
-        program, count = self.program, self.scheme.hart_count
-        working = program.less(self.hart, count)
+        code, count = self.code, self.scheme.hart_count
+        working = code.less(self.hart, count)
         if isinstance(working, bool):
             self._work(self.hart)
             return
         work, idle = Block([scf.YieldOp()]), Block([scf.YieldOp()])
-        program.insert(scf.IfOp(working, [], Region(work), Region(idle)))
-        with program.at(InsertPoint.at_start(work)):
-            self._work(program.assume(self.hart, most=count - 1))
-        with program.at(InsertPoint.at_start(idle)):
+        code.insert(scf.IfOp(working, [], Region(work), Region(idle)))
+        with code.at(InsertPoint.at_start(work)):
+            self._work(code.assume(self.hart, most=count - 1))
+        with code.at(InsertPoint.at_start(idle)):
             steps = self.steps.count(self.plan.order) if self.barriers else 0
-            barriers = program.add(steps, steps, 2) if self.scheme.flowing else steps
-            with program.loop(0, barriers):
-                program.insert(cluster.BarrierOp())
+            barriers = code.add(steps, steps, 2) if self.scheme.flowing else steps
+            with code.loop(0, barriers):
+                code.insert(cluster.BarrierOp())
 
     def _work(self, hart: Size) -> None:
         for d, harts in reversed(list(enumerate(self.scheme.harts))):
-            self.coordinates[d], hart = self.program.rem(hart, harts), self.program.div(hart, harts)
+            self.coordinates[d], hart = self.code.rem(hart, harts), self.code.div(hart, harts)
         outer = [d for d in self.plan.order if d < self.workload.shared]
         inner = self.plan.order[len(outer) :]
         members = self.workload.members
@@ -83,51 +83,51 @@ class ComputeSide:
         self, outer: list[int], inner: list[int], before: list[Member], after: list[Member]
     ) -> None:
         """The inner loops' first step stands apart if other nests, such as a fill, go with it."""
-        program, steps, main = self.program, self.steps, self.workload.main
-        with program.loop(0, steps.count(outer)) as step:
+        code, steps, main = self.code, self.steps, self.workload.main
+        with code.loop(0, steps.count(outer)) as step:
             at = Place(steps.position(step, outer) | dict.fromkeys(inner, 0))
             if before or not inner:
                 self._step([*before, main], at)
             if inner:
-                with program.loop(int(bool(before)), steps.count(inner)) as part:
+                with code.loop(int(bool(before)), steps.count(inner)) as part:
                     self._step([main], Place(at.position | steps.position(part, inner)))
             for member in after:
-                program.insert(self._nest(member, at))
+                code.insert(self._nest(member, at))
 
     def _flow(self, inner: list[int], before: list[Member], after: list[Member]) -> None:
         """A block's sums stay in registers while its tiles go by. Epilogues wait until the end."""
-        program, scheme, rows = self.program, self.scheme, self.workload.sizes[0]
-        program.insert(cluster.BarrierOp())
+        code, scheme, rows = self.code, self.scheme, self.workload.sizes[0]
+        code.insert(cluster.BarrierOp())
         full, left = divmod(rows, self.plan.sizes[0])
-        with program.when(full > 0), program.loop(0, full) as block:
-            self._flow_block(block, scheme.granule(0), inner, before)
+        with code.when(full > 0), code.loop(0, full) as block:
+            self._flow_block(block, scheme.register_tile(0), inner, before)
         if left:
             self._flow_block(full, self.plan.last_share(0), inner, before)
-        program.insert(cluster.BarrierOp())
+        code.insert(cluster.BarrierOp())
         at = Place({}, {0: self._share_of(0, 0, scheme.even_share(0, rows))})
         for member in after:
-            program.insert(self._nest(member, at))
+            code.insert(self._nest(member, at))
 
     def _flow_block(self, block: Size, rows: int, inner: list[int], before: list[Member]) -> None:
-        program, steps, main = self.program, self.steps, self.workload.main
+        code, steps, main = self.code, self.steps, self.workload.main
         at = Place({0: block}, {0: self._share_of(0, steps.origin({0: block}, 0), rows)})
         for member in before:
-            program.insert(self._nest(member, at))
+            code.insert(self._nest(member, at))
         for use in main.uses[main.nest.input_count :]:
             self._locate(use.operand, at)
-        with program.loop(0, steps.count(inner)) as part:
+        with code.loop(0, steps.count(inner)) as part:
             at.position |= steps.position(part, inner)
             nest = self._nest(main, at)
-            program.insert(cluster.HandoverOp(release=False))
-            program.insert(nest)
-            program.insert(cluster.HandoverOp(release=True))
+            code.insert(cluster.RingBarrierOp(release=False))
+            code.insert(nest)
+            code.insert(cluster.RingBarrierOp(release=True))
 
     def _step(self, members: Sequence[Member], at: Place) -> None:
         nests = [self._nest(member, at) for member in members]
         if self.barriers:
-            self.program.insert(cluster.BarrierOp())
+            self.code.insert(cluster.BarrierOp())
         for nest in nests:
-            self.program.insert(nest)
+            self.code.insert(nest)
 
     def _share(self, loop: int, at: Place) -> Share:
         if loop not in at.shares:
@@ -135,37 +135,37 @@ class ComputeSide:
         return at.shares[loop]
 
     def _divide(self, position: Position, loop: int) -> Share:
-        program, scheme = self.program, self.scheme
+        code, scheme = self.code, self.scheme
         origin, extent = self.steps.origin(position, loop), self.steps.extent(position, loop)
         if scheme.harts[loop] == 1 and loop not in scheme.padded:
             return Share(origin, 0, extent)
         shared = extent if scheme.rebalances(loop) else self.plan.sizes[loop]
-        each = program.mul(program.ceil_div(shared, scheme.unit(loop)), scheme.granule(loop))
+        each = code.mul(code.ceil_div(shared, scheme.unit(loop)), scheme.register_tile(loop))
         share = self._share_of(loop, origin, each)
-        even = scheme.rebalances(loop) and program.rem(extent, scheme.unit(loop)) == 0
+        even = scheme.rebalances(loop) and code.rem(extent, scheme.unit(loop)) == 0
         if even or loop in scheme.padded or scheme.is_cyclic(loop):
             return share
-        left = program.sub(extent, share.start)
-        return share._replace(length=program.max(program.min(left, each), 0))
+        left = code.sub(extent, share.start)
+        return share._replace(length=code.max(code.min(left, each), 0))
 
     def _share_of(self, loop: int, origin: Size, each: Size) -> Share:
         apart = self.scheme.lanes_along(loop) if self.scheme.is_cyclic(loop) else each
-        return Share(origin, self.program.mul(self.coordinates[loop], apart), each)
+        return Share(origin, self.code.mul(self.coordinates[loop], apart), each)
 
     def _nest(self, member: Member, at: Place) -> NestOp:
-        program, scheme = self.program, self.scheme
+        code, scheme = self.code, self.scheme
         shares = [self._share(d, at) for d in member.loops]
         loops, digits = list[NewLoop](), list[int]()
         for source, d in enumerate(member.loops):
             split = scheme.digits(d)
             inside = 1 if len(split) == 1 else split[1].step * (split[1].length or 1)
             for number, digit in enumerate(split):
-                bound = digit.length or program.div(shares[source].length, inside)
+                bound = digit.length or code.div(shares[source].length, inside)
                 loops.append(NewLoop(source, bound, self.workload.parallel[d], digit.step))
                 digits.append(number)
         accesses = [self._access(use, loops, digits, at) for use in member.uses]
-        starts = [program.add(share.origin, share.start) for share in shares]
-        payload = reindexed_payload(member.nest.op, loops, starts, program.values)
+        starts = [code.add(share.origin, share.start) for share in shares]
+        payload = reindexed_payload(member.nest.op, loops, starts, code.values)
         return nest_like(member.nest.op, loops, accesses, payload, self._hints(member, loops))
 
     def _hints(self, member: Member, loops: Sequence[NewLoop]) -> Hints | None:
@@ -185,17 +185,17 @@ class ComputeSide:
     def _access(
         self, use: Use, loops: Sequence[NewLoop], digits: Sequence[int], at: Place
     ) -> Access:
-        program, operand, tile = self.program, use.operand, self.tiles.get(use.operand)
+        code, operand, tile = self.code, use.operand, self.tiles.get(use.operand)
         strides: list[Size] = []
         for loop, digit in zip(loops, digits, strict=True):
             if (d := use.loops[loop.source]) is None:
                 strides.append(0)
             elif tile is None:
-                strides.append(program.mul(program.size(operand.strides[d]), loop.step))
+                strides.append(code.mul(code.size(operand.strides[d]), loop.step))
             elif tile.layout.digit_strides:
                 strides.append(tile.layout.digit_strides[d, digit])
             else:
-                strides.append(program.mul(tile.layout.loop_strides[d], loop.step))
+                strides.append(code.mul(tile.layout.loop_strides[d], loop.step))
         return Access(*self._locate(operand, at), tuple(strides))
 
     def _locate(self, operand: Operand, at: Place) -> tuple[SSAValue, Size]:
@@ -208,22 +208,22 @@ class ComputeSide:
 
     def _start(self, loop: int, at: Place, whole: bool) -> Size:
         origin, start, _ = self._share(loop, at)
-        return self.program.add(origin, start) if whole else start
+        return self.code.add(origin, start) if whole else start
 
     def _in_place(self, operand: Operand, at: Place) -> tuple[SSAValue, Size]:
-        program = self.program
+        code = self.code
         starts = [self._start(d, at, whole=True) for d in operand.strides]
-        moved = program.dot(starts, map(program.size, operand.strides.values()))
-        return program.own(operand.buffer), program.add(program.size(operand.offset), moved)
+        moved = code.dot(starts, map(code.size, operand.strides.values()))
+        return code.own(operand.buffer), code.add(code.size(operand.offset), moved)
 
     def _in_tile(self, tile: Tile, at: Place) -> tuple[SSAValue, Size]:
-        program, layout, operand = self.program, tile.layout, tile.form.operand
+        code, layout, operand = self.code, tile.layout, tile.form.operand
         slot = self.steps.slot_offset(tile, at.position)
-        buffer = buffer_in(program, self.scratch, slot, element_type(operand.buffer))
+        buffer = buffer_in(code, self.scratch, slot, element_type(operand.buffer))
         if layout.digit_strides:
             starts = [self.coordinates[d] for d in operand.strides]
             strides = [layout.digit_strides[d, HART] for d in operand.strides]
         else:
             starts = [self._start(d, at, tile.whole) for d in operand.strides]
             strides = [layout.loop_strides[d] for d in operand.strides]
-        return buffer, program.add(layout.origin, program.dot(starts, strides))
+        return buffer, code.add(layout.origin, code.dot(starts, strides))

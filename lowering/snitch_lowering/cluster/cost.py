@@ -9,8 +9,8 @@ from snitch_lowering.cluster.layout import BEAT_WORDS
 from snitch_lowering.cluster.plan import Plan, Tile
 from snitch_lowering.cluster.scheme import Scheme
 from snitch_lowering.dialects.buffers import in_tcdm
-from snitch_lowering.dispatch.workload import Member, Workload
-from snitch_lowering.kernel.movers import LEAST_STEPS_TO_STORE
+from snitch_lowering.schedule.movers import LEAST_STEPS_TO_STORE
+from snitch_lowering.schedule.workload import Member, Workload
 
 _NEST_CYCLES = 30
 """Configuring and draining the streams of one nest."""
@@ -19,7 +19,7 @@ _HANDOVER_CYCLES = 4
 _LEAST_STEP_CYCLES = 150
 """A shorter step of a flow does not cover the cores' part in handing over its tile."""
 _RAGGED_CYCLES = 25
-"""What a nest loses when its bounds are not whole granules."""
+"""What a nest loses when its bounds are not whole register tiles."""
 _SPLIT_CYCLES = 40
 """Finding a hart's share, and waiting for the slowest hart."""
 _SYNC_CYCLES = 30
@@ -41,7 +41,7 @@ def _iteration_cycles(workload: Workload, member: Member, scheme: Scheme) -> flo
 
 
 def chains(workload: Workload, scheme: Scheme, loop: int, machine: Machine) -> int:
-    """Granules of `loop` that an elementwise nest runs side by side: a part takes as long."""
+    """Register tiles of `loop` that an elementwise nest runs side by side: a part takes as long."""
     elementwise = all(workload.main.nest.parallel) and loop in workload.main.loops[-1:]
     return machine.latency("fma") if elementwise else 1
 
@@ -66,7 +66,7 @@ def _collisions(
     if not workload.main.nest.is_contraction:
         return 0
     crowding = (scheme.hart_count - 1) / machine.tcdm_banks
-    if scheme.cyclic or scheme.woven_words:
+    if scheme.cyclic or scheme.prepacked_words:
         crowding *= 0.4
     if _has_slack(workload, scheme, sizes):
         return crowding * 1.6 / scheme.interleave**2
@@ -76,7 +76,7 @@ def _collisions(
 def _unknown_edge(workload: Workload, scheme: Scheme, loop: int) -> float:
     """What a hart does in vain at the end of a loop of dynamic size.
 
-    That is half a granule on average, but counts for more: such sizes are often small, as a batch.
+    That is half a register tile on average, but counts for more: a batch, say, is often small.
     """
     if isinstance(workload.bounds[loop], int):
         return 0
@@ -85,7 +85,7 @@ def _unknown_edge(workload: Workload, scheme: Scheme, loop: int) -> float:
 
 def least_cycles(workload: Workload, scheme: Scheme, machine: Machine) -> float:
     """What the harts need, however the tiles are cut."""
-    share = scheme.even_share if scheme.flowing and not scheme.woven_words else scheme.share
+    share = scheme.even_share if scheme.flowing and not scheme.prepacked_words else scheme.share
     shares = [
         share(d, n) + _unknown_edge(workload, scheme, d) for d, n in enumerate(workload.sizes)
     ]

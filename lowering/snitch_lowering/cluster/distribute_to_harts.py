@@ -1,4 +1,4 @@
-"""Turn a function into the programs of the DMA hart and of the compute harts."""
+"""Turn a function into the code of the DMA hart and of the compute harts."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ from snitch_lowering.cluster.layout import round_up
 from snitch_lowering.cluster.plan import Plan
 from snitch_lowering.cluster.planning import plan_dispatches
 from snitch_lowering.cluster.sequencing import Sequencer
-from snitch_lowering.cluster.steps import Program
+from snitch_lowering.cluster.steps import HartCode
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import WORD_BYTES, buffer_type
 from snitch_lowering.dialects.nest import NestOp
-from snitch_lowering.dispatch.scratch import available_bytes, buffer_in, scratch_argument
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.rewrite.scratch import available_bytes, buffer_in, scratch_argument
 from snitch_lowering.target import record, records, target_of
 
 
@@ -59,7 +59,7 @@ class Distributor:
         timed = dict.fromkeys(cluster.versions_of(dispatch) or dispatch for dispatch in plans)
         self.numbers = {op: number for number, op in enumerate(timed)}
         self.compute, self.dma = sequencer.compute, sequencer.dma
-        self.programs = [self.compute] if self.dma is None else [self.compute, self.dma]
+        self.codes = [self.compute] if self.dma is None else [self.compute, self.dma]
         self.posted_bytes = 0
         self._stretch: list[Operation] = []
         self._pending: set[SSAValue] = set()
@@ -82,8 +82,8 @@ class Distributor:
             elif self.dma is None or not (waits or _needs_one_hart(op)):
                 if self.dma is None and _needs_one_hart(op):
                     self.sequencer.settle()
-                for program in self.programs:
-                    program.insert(op.clone(program.values))
+                for code in self.codes:
+                    code.insert(op.clone(code.values))
             elif isinstance(op, arith.ConstantOp):
                 self.compute.insert(op.clone(self.compute.values))
             else:
@@ -92,41 +92,41 @@ class Distributor:
         self._flush()
         self.sequencer.settle()
 
-    def _kept(self, program: Program, values: Iterable[SSAValue]) -> list[SSAValue]:
-        return [value for value in values if program is self.compute or not _is_float(value.type)]
+    def _kept(self, code: HartCode, values: Iterable[SSAValue]) -> list[SSAValue]:
+        return [value for value in values if code is self.compute or not _is_float(value.type)]
 
-    def _copy(self, program: Program, op: Operation, regions: Sequence[Region] = ()) -> None:
-        results = self._kept(program, op.results)
+    def _copy(self, code: HartCode, op: Operation, regions: Sequence[Region] = ()) -> None:
+        results = self._kept(code, op.results)
         copy = op.create(
-            operands=[program.own(value) for value in self._kept(program, op.operands)],
+            operands=[code.own(value) for value in self._kept(code, op.operands)],
             result_types=[result.type for result in results],
             properties=op.properties,
             location=op.location,
             regions=regions,
         )
-        program.values.update(zip(results, program.insert(copy).results, strict=True))
+        code.values.update(zip(results, code.insert(copy).results, strict=True))
 
     def _replicate(self, op: Operation) -> None:
-        """Give each program the op, and fill its regions side by side."""
-        regions = {program: [Region() for _ in op.regions] for program in self.programs}
-        for program in self.programs:
-            self._copy(program, op, regions[program])
-        points = [program.point for program in self.programs]
+        """Give each code the op, and fill its regions side by side."""
+        regions = {code: [Region() for _ in op.regions] for code in self.codes}
+        for code in self.codes:
+            self._copy(code, op, regions[code])
+        points = [code.point for code in self.codes]
         for number, region in enumerate(op.regions):
             if not region.blocks:
                 continue
-            for program in self.programs:
-                arguments = self._kept(program, region.block.args)
+            for code in self.codes:
+                arguments = self._kept(code, region.block.args)
                 body = Block(arg_types=[argument.type for argument in arguments])
-                regions[program][number].add_block(body)
-                program.values.update(zip(arguments, body.args, strict=True))
-                program.point = InsertPoint.at_end(body)
+                regions[code][number].add_block(body)
+                code.values.update(zip(arguments, body.args, strict=True))
+                code.point = InsertPoint.at_end(body)
             *ops, terminator = region.block.ops
             self.block(ops)
-            for program in self.programs:
-                self._copy(program, terminator)
-        for program, point in zip(self.programs, points, strict=True):
-            program.point = point
+            for code in self.codes:
+                self._copy(code, terminator)
+        for code, point in zip(self.codes, points, strict=True):
+            code.point = point
 
     def _flush(self) -> None:
         """Emit the stretch of scalar code that has gathered."""
@@ -149,16 +149,16 @@ class Distributor:
                 cell = self._cell(compute, mailbox, place, sent.type)
                 compute.insert(memref.StoreOp.get(sent, cell, [compute.value(0)]))
         self.sequencer.barrier()
-        for program in self.programs:
+        for code in self.codes:
             for place, value in enumerate(posted):
-                if not self._kept(program, [value]):
+                if not self._kept(code, [value]):
                     continue
                 is_buffer = isinstance(value.type, MemRefType)
-                cell = self._cell(program, mailbox, place, INDEX if is_buffer else value.type)
-                got = program.emit(memref.LoadOp.get(cell, [program.value(0)]))
+                cell = self._cell(code, mailbox, place, INDEX if is_buffer else value.type)
+                got = code.emit(memref.LoadOp.get(cell, [code.value(0)]))
                 if is_buffer:
-                    got = program.emit(cluster.BufferAtOp(got, value.type))
-                program.values[value] = got
+                    got = code.emit(cluster.BufferAtOp(got, value.type))
+                code.values[value] = got
         self.sequencer.reading = bool(posted)
 
     def _mailbox(self, cells: int) -> memref.GlobalOp | None:
@@ -173,13 +173,13 @@ class Distributor:
         return mailbox
 
     def _cell(
-        self, program: Program, mailbox: memref.GlobalOp | None, place: int, type_: Attribute
+        self, code: HartCode, mailbox: memref.GlobalOp | None, place: int, type_: Attribute
     ) -> SSAValue:
         if mailbox is None:
             offset = self.sequencer.area.start + place * WORD_BYTES
-            return buffer_in(program, self.sequencer.scratch, offset, type_)
-        base = program.emit(memref.GetGlobalOp(mailbox.sym_name.data, mailbox.type))
-        return buffer_in(program, base, place * WORD_BYTES, type_)
+            return buffer_in(code, self.sequencer.scratch, offset, type_)
+        base = code.emit(memref.GetGlobalOp(mailbox.sym_name.data, mailbox.type))
+        return buffer_in(code, base, place * WORD_BYTES, type_)
 
 
 def _distribute(module: ModuleOp, function: func.FuncOp) -> None:
@@ -198,8 +198,8 @@ def _distribute(module: ModuleOp, function: func.FuncOp) -> None:
     computing, other = Block([scf.YieldOp()]), Block([scf.YieldOp()])
     test = branch.equal(hart, 0) if alone else branch.less(hart, target.dma_hart)
     choice = scf.IfOp(branch.flag(test), [], Region(computing), Region(other))
-    compute = Program(InsertPoint.at_start(computing))
-    dma = None if alone else Program(InsertPoint.at_start(other))
+    compute = HartCode(InsertPoint.at_start(computing))
+    dma = None if alone else HartCode(InsertPoint.at_start(other))
     own = 0 if alone else compute.assume(hart, most=target.dma_hart - 1)
     distributor = Distributor(module, Sequencer(compute, dma, own, scratch, area, images), plans)
     distributor.block(original)

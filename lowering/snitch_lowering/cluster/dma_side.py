@@ -13,7 +13,7 @@ class DmaSide:
 
     def __init__(self, transfers: Transfers) -> None:
         self.transfers = transfers
-        self.steps, self.program, self.plan = transfers.steps, transfers.program, transfers.plan
+        self.steps, self.code, self.plan = transfers.steps, transfers.code, transfers.plan
         tiles = sorted(self.plan.tiles, key=lambda tile: -tile.layout.size_bytes)
         self.loaded = [t for t in tiles if t.form.is_loaded and not self.plan.is_needed_last(t)]
         """The tiles that the first step needs."""
@@ -26,11 +26,11 @@ class DmaSide:
 
     def load_first(self, tiles: Collection[Tile]) -> None:
         for tile in tiles:
-            self._copy(tile, 0).start(self.program)
+            self._copy(tile, 0).start(self.code)
 
     def store_last(self) -> None:
         for tile in self.stored:
-            self._copy(tile, self.program.sub(self.total, 1)).backwards().start(self.program)
+            self._copy(tile, self.code.sub(self.total, 1)).backwards().start(self.code)
 
     def serve(self) -> None:
         """From after the first loads until the harts are in the last step."""
@@ -41,38 +41,38 @@ class DmaSide:
 
     def _at_changes(self, tiles: Iterable[Tile], step: Size) -> Iterable[Tile]:
         """Each tile in turn, building code that runs if its content is new in `step`."""
-        program = self.program
+        code = self.code
         for tile in tiles:
             period = self.steps.count(self.plan.order[tile.level + 1 :])
-            with program.when(program.equal(program.rem(step, period), 0)):
+            with code.when(code.equal(code.rem(step, period), 0)):
                 yield tile
 
     def _double_buffer(self) -> None:
         """Barrier s tells the harts that step s has arrived, and us that they have left s - 1."""
-        program = self.program
+        code = self.code
         changing = [tile for tile in self.loaded if tile.level >= 0]
         inputs = [tile for tile in changing if not tile.form.is_stored]
         updated = [tile for tile in changing if tile.form.is_stored]
-        with program.loop(0, self.total) as step:
-            following = program.add(step, 1)
-            more = program.less(following, self.total)
+        with code.loop(0, self.total) as step:
+            following = code.add(step, 1)
+            more = code.less(following, self.total)
             # The engine is idle from the wait to the next launch, so this is worked out ahead.
             ready = {tile: self._copy(tile, following) for tile in inputs[:1]}
             if self.plan.uses_dma:
-                program.insert(cluster.DmaWaitOp())
-            program.insert(cluster.BarrierOp())
-            with program.when(bool(inputs) and more):
+                code.insert(cluster.DmaWaitOp())
+            code.insert(cluster.BarrierOp())
+            with code.when(bool(inputs) and more):
                 for tile in self._at_changes(inputs, following):
-                    (ready.get(tile) or self._copy(tile, following)).start(program)
+                    (ready.get(tile) or self._copy(tile, following)).start(code)
             leaving = [tile for tile in self.stored if tile.level >= 0]
-            with program.when(bool(leaving) and program.less(0, step)):
+            with code.when(bool(leaving) and code.less(0, step)):
                 for tile in self._at_changes(leaving, step):
-                    previous = program.assume(program.sub(step, 1))
-                    self._copy(tile, previous).backwards().start(program)
-            with program.when(bool(updated) and more):
-                program.insert(cluster.DmaWaitOp())  # Their buffers were still being stored.
+                    previous = code.assume(code.sub(step, 1))
+                    self._copy(tile, previous).backwards().start(code)
+            with code.when(bool(updated) and more):
+                code.insert(cluster.DmaWaitOp())  # Their buffers were still being stored.
                 for tile in self._at_changes(updated, following):
-                    self._copy(tile, following).start(program)
+                    self._copy(tile, following).start(code)
 
     def _flow(self) -> None:
         """Stay two tiles ahead in a ring of three, so that the engine always has one queued.
@@ -80,25 +80,25 @@ class DmaSide:
         Each step has two barriers. The first says that its tile has arrived, and the second that
         the harts have read the tile before it, whose buffer the tile after the next one takes.
         """
-        program = self.program
+        code = self.code
         (ring,) = (tile for tile in self.loaded if tile.level >= 0)
-        program.insert(cluster.DmaWaitOp())
-        before = program.emit(cluster.DmaCompletedOp())
-        self._copy(ring, 1).start(program)
-        program.insert(cluster.BarrierOp())
+        code.insert(cluster.DmaWaitOp())
+        before = code.emit(cluster.DmaCompletedOp())
+        self._copy(ring, 1).start(code)
+        code.insert(cluster.BarrierOp())
 
         def hand_over() -> None:
-            program.insert(cluster.BarrierOp())
-            program.insert(cluster.BarrierOp())
+            code.insert(cluster.BarrierOp())
+            code.insert(cluster.BarrierOp())
 
-        steady = program.sub(self.total, 2)
-        with program.loop(0, steady) as step:
-            coming = self._copy(ring, program.add(step, 2))
-            program.insert(cluster.DmaWaitOp(program.value(program.add(before, step))))
+        steady = code.sub(self.total, 2)
+        with code.loop(0, steady) as step:
+            coming = self._copy(ring, code.add(step, 2))
+            code.insert(cluster.DmaWaitOp(code.value(code.add(before, step))))
             hand_over()
-            coming.start(program)
-        program.insert(cluster.DmaWaitOp(program.value(program.add(before, steady))))
+            coming.start(code)
+        code.insert(cluster.DmaWaitOp(code.value(code.add(before, steady))))
         hand_over()
         self.load_first([t for t in self.plan.tiles if t.form.is_loaded and t not in self.loaded])
-        program.insert(cluster.DmaWaitOp())
+        code.insert(cluster.DmaWaitOp())
         hand_over()

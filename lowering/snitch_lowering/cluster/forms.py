@@ -13,7 +13,7 @@ from snitch_lowering.cluster.scheme import Scheme
 from snitch_lowering.dialects.buffers import WORD_BYTES, element_type, in_tcdm
 from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.dispatch.workload import Operand, Workload
+from snitch_lowering.schedule.workload import Operand, Workload
 
 
 class Axis(NamedTuple):

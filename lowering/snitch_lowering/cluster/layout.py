@@ -31,13 +31,13 @@ class Dimension(NamedTuple):
 @dataclass
 class Layout:
     dimensions: list[Dimension]
-    """Outermost first: one for each axis or, if woven, for each digit."""
+    """Outermost first: one for each axis or, if prepacked, for each digit."""
     size_bytes: int
     origin: int = 0
     """Where the first iteration's element is; not at the start if a loop runs backwards."""
     loop_strides: dict[int, int] = field(default_factory=dict)
     digit_strides: dict[tuple[int, int], int] = field(default_factory=dict)
-    """In place of `loop_strides` for a woven tile, by loop and digit."""
+    """In place of `loop_strides` for a prepacked tile, by loop and digit."""
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -46,8 +46,8 @@ def round_up(value: int, multiple: int) -> int:
 
 def lay_out(form: Form, roles: Roles, scheme: Scheme, extents: Sequence[int]) -> Layout:
     """For a tile with room for `extents` iterations of each loop."""
-    if form.busy and scheme.woven_words:
-        return _woven(form, scheme, extents)
+    if form.busy and scheme.prepacked_words:
+        return _prepacked(form, scheme, extents)
     size = form.operand.element_bytes
     layout = Layout([], 0)
     pitch_bytes = WORD_BYTES if form.spread else size
@@ -82,7 +82,7 @@ def _pitch(form: Form, roles: Roles, scheme: Scheme, position: int, least_bytes:
     return WORD_BYTES * (words + (words % (2 * BEAT_WORDS) == 0))
 
 
-def _woven(form: Form, scheme: Scheme, extents: Sequence[int]) -> Layout:
+def _prepacked(form: Form, scheme: Scheme, extents: Sequence[int]) -> Layout:
     """Lanes, then harts and the fold to fill a group of words, then the order of the stream."""
     strides, size = form.operand.strides, form.operand.element_bytes
     shares = {d: scheme.share(d, extents[d]) for d in strides}
@@ -106,7 +106,7 @@ def _woven(form: Form, scheme: Scheme, extents: Sequence[int]) -> Layout:
     stride = WORD_BYTES // size
     for d in strides:
         place(d, HART)
-    group = scheme.woven_words * WORD_BYTES // size
+    group = scheme.prepacked_words * WORD_BYTES // size
     if scheme.folded is not None and scheme.fold > 1:
         stride = group // scheme.fold
         place(scheme.folded, 1)

@@ -31,7 +31,7 @@ class Placement:
         self.plan = plan
         self._slots: dict[Tile, Slots] = {}
         end, beat = area.stop, Machine.dma_beat_bytes
-        housed = (tile for tile in plan.tiles if tile not in plan.lodgers)
+        housed = (tile for tile in plan.tiles if tile not in plan.overlays)
         tiles = sorted(housed, key=lambda tile: tile.slots * tile.layout.size_bytes)
         for tile in tiles[:-1]:
             end -= tile.layout.size_bytes * tile.slots
@@ -41,10 +41,10 @@ class Placement:
             self._slots[tile] = Slots(area.start, stride // beat * beat, tile.slots)
 
     def slots(self, tile: Tile) -> Slots:
-        if tile not in self.plan.lodgers:
+        if tile not in self.plan.overlays:
             return self._slots[tile]
         (ring,) = (slots for host, slots in self._slots.items() if host.form.busy)
-        step, offset = self.plan.lodgers[tile]
+        step, offset = self.plan.overlays[tile]
         return Slots(ring.offset(step) + offset, 0, 1)
 
     def extent(self, tile: Tile, epoch: int) -> range:

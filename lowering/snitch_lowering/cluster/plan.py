@@ -53,10 +53,10 @@ class Plan:
         self.order = self._order(forms, layouts)
         """The loops with more than one tile, outermost first."""
         self.tiles = [self._tile(*pair, extents) for pair in zip(forms, layouts, strict=True)]
-        self.lodgers = self._lodgers() if scheme.flowing else {}
+        self.overlays = self._overlays() if scheme.flowing else {}
         """The epilogues' tiles that move into buffers of the ring once those have fallen free: for
         each, the step that was last in that buffer and the offset in it."""
-        housed = (tile for tile in self.tiles if tile not in self.lodgers)
+        housed = (tile for tile in self.tiles if tile not in self.overlays)
         self.tcdm_bytes = sum(tile.slots * tile.layout.size_bytes for tile in housed)
 
     def _order(self, forms: Sequence[Form], layouts: Sequence[Layout]) -> list[int]:
@@ -106,24 +106,24 @@ class Plan:
         early = members[: members.index(self.workload.main) + 1]
         return all(use.operand is not tile.form.operand for m in early for use in m.uses)
 
-    def _lodgers(self) -> dict[Tile, tuple[int, int]]:
+    def _overlays(self) -> dict[Tile, tuple[int, int]]:
         """Inputs arrive during the last two steps. The buffer between is for the next dispatch."""
         room_bytes = max(tile.layout.size_bytes for tile in self.tiles if tile.form.busy)
         taken = {self.steps - RING_SLOTS: 0, self.steps - 1: 0}
-        lodgers: dict[Tile, tuple[int, int]] = {}
+        overlays: dict[Tile, tuple[int, int]] = {}
         for tile in filter(self.is_needed_last, self.tiles):
             step = min(taken) if tile.form.is_loaded else max(taken)
             if taken[step] + tile.layout.size_bytes <= room_bytes:
-                lodgers[tile] = step, taken[step]
+                overlays[tile] = step, taken[step]
                 taken[step] += tile.layout.size_bytes
-        return lodgers
+        return overlays
 
     def last_share(self, loop: int) -> int:
         """The first hart's part of the short tile at the end of `loop`; 0 if there is none."""
         scheme, left = self.scheme, self.workload.sizes[loop] % self.sizes[loop]
         if left and not scheme.rebalances(loop):
             return scheme.share(loop, self.sizes[loop])
-        if left and scheme.flowing and loop == scheme.interleaved and not scheme.woven_words:
+        if left and scheme.flowing and loop == scheme.interleaved and not scheme.prepacked_words:
             fewest = self.machine.latency("fma") * scheme.lanes_along(loop)
             return max(fewest, scheme.even_share(loop, left))
         return scheme.share(loop, left)

@@ -10,8 +10,8 @@ from snitch_lowering.cluster.images import Images
 from snitch_lowering.cluster.plan import Plan
 from snitch_lowering.cluster.search import Planner, keeps_order
 from snitch_lowering.dialects.cluster import DispatchOp
-from snitch_lowering.dispatch.workload import Workload
 from snitch_lowering.errors import CompileError, source_position
+from snitch_lowering.schedule.workload import Workload
 from snitch_lowering.target import record, target_of
 
 

@@ -22,12 +22,12 @@ class Scheme:
     interleaved: int | None = None
     interleave: int = 1
     padded: frozenset[int] = frozenset()
-    """Loops along which all harts do whole granules, past the end if need be, so that no code is
-    needed for a ragged edge. What they compute there is never copied out."""
+    """Loops along which all harts do whole register tiles, past the end if need be, so that no
+    code is needed for a ragged edge. What they compute there is never copied out."""
     cyclic: bool = False
     """The harts take turns along the interleaved loop, a word each, rather than a run each. If the
     operand lies along that loop, each hart then has banks of its own."""
-    woven_words: int = 0
+    prepacked_words: int = 0
     """If not 0, the busiest operand is a constant, laid out in the order of its streams in groups
     of this many words, of which each hart reads its own."""
     folded: int | None = None
@@ -44,34 +44,34 @@ class Scheme:
     @property
     def has_fixed_layout(self) -> bool:
         """Whether tiles have to be whole units."""
-        return bool(self.cyclic or self.woven_words or self.flowing)
+        return bool(self.cyclic or self.prepacked_words or self.flowing)
 
     @property
     def word_stride(self) -> int | None:
         """Words from one read of the busy operand to the next, if the scheme settles that."""
         if self.cyclic and self.interleaved is not None:
             return self.harts[self.interleaved]
-        return self.woven_words or None
+        return self.prepacked_words or None
 
     def lanes_along(self, loop: int) -> int:
         return self.lanes if loop == self.packed else 1
 
-    def granule(self, loop: int) -> int:
+    def register_tile(self, loop: int) -> int:
         """A hart's share of `loop` is a multiple of this, except at a ragged edge."""
         words = self.interleave if loop == self.interleaved else 1
         return words * self.lanes_along(loop) * (self.fold if loop == self.folded else 1)
 
     def unit(self, loop: int) -> int:
-        """The smallest tile that gives every hart a granule."""
-        return self.granule(loop) * self.harts[loop]
+        """The smallest tile that gives every hart a register tile."""
+        return self.register_tile(loop) * self.harts[loop]
 
     def share(self, loop: int, extent: int) -> int:
         """The first hart's part of a tile that is `extent` long."""
-        whole = -(-extent // self.unit(loop)) * self.granule(loop)
+        whole = -(-extent // self.unit(loop)) * self.register_tile(loop)
         return whole if loop in self.padded else min(whole, extent)
 
     def even_share(self, loop: int, extent: int) -> int:
-        """Each hart's part in whole words, which need not be whole granules."""
+        """Each hart's part in whole words, which need not be whole register tiles."""
         lanes = self.lanes_along(loop)
         return -(-extent // (self.harts[loop] * lanes)) * lanes
 
@@ -80,8 +80,8 @@ class Scheme:
         return self.share(loop, extent) * self.harts[loop] if loop in self.padded else extent
 
     def rebalances(self, loop: int) -> bool:
-        """Whether a short last tile is shared out anew. A woven one has fixed places."""
-        return not self.woven_words or self.harts[loop] == 1
+        """Whether a short last tile is shared out anew. A prepacked one has fixed places."""
+        return not self.prepacked_words or self.harts[loop] == 1
 
     def is_cyclic(self, loop: int) -> bool:
         return self.cyclic and loop == self.interleaved
@@ -89,7 +89,7 @@ class Scheme:
     def digits(self, loop: int) -> list[Digit]:
         """Outermost first. A loop is split where one stride could not describe the layout."""
         lanes = self.lanes_along(loop)
-        digits = [Digit(1, lanes)] if lanes > 1 and (self.woven_words or self.cyclic) else []
+        digits = [Digit(1, lanes)] if lanes > 1 and (self.prepacked_words or self.cyclic) else []
         step = lanes if digits else 1
         if loop == self.folded and self.fold > 1:
             digits.insert(0, Digit(step, self.fold))

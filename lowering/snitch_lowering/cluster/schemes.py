@@ -10,9 +10,9 @@ from snitch_lowering.cluster.forms import Roles
 from snitch_lowering.cluster.layout import BEAT_WORDS
 from snitch_lowering.cluster.scheme import Scheme
 from snitch_lowering.dialects.buffers import in_tcdm
-from snitch_lowering.dispatch.workload import Workload
-from snitch_lowering.kernel.interleaving import FP_REGISTERS
-from snitch_lowering.kernel.packing import LEAST_WORDS_TO_REDUCE, LEAST_WORDS_TO_SUM
+from snitch_lowering.schedule.interleaving import FP_REGISTERS
+from snitch_lowering.schedule.packing import LEAST_WORDS_TO_REDUCE, LEAST_WORDS_TO_SUM
+from snitch_lowering.schedule.workload import Workload
 
 _MOST_SPLIT_LOOPS = 2
 
@@ -56,7 +56,7 @@ def _can_pad(roles: Roles) -> bool:
 
 
 def _paddings(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
-    """With whole granules only, and with ragged edges if there are any."""
+    """With whole register tiles only, and with ragged edges if there are any."""
     workload = roles.workload
     shared = range(workload.shared)
     ragged = frozenset(d for d in shared if facts(workload.bounds[d]).multiple % scheme.unit(d))
@@ -97,7 +97,7 @@ def _layouts(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
     words = facts(workload.bounds[folded]).multiple // scheme.lanes_along(folded)
     fold = max(1, BEAT_WORDS // readers)
     fold = fold if words % fold == 0 else 1
-    yield replace(scheme, woven_words=readers * fold, folded=folded, fold=fold)
+    yield replace(scheme, prepacked_words=readers * fold, folded=folded, fold=fold)
 
 
 def _can_flow(roles: Roles, scheme: Scheme) -> bool:

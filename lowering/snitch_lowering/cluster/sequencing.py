@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
+from snitch_lowering.analysis.aliasing import Effects, effects, roots
 from snitch_lowering.cluster.compute_side import ComputeSide
 from snitch_lowering.cluster.dma_side import DmaSide
 from snitch_lowering.cluster.images import Images
 from snitch_lowering.cluster.placement import Placement
 from snitch_lowering.cluster.plan import Plan, Tile
-from snitch_lowering.cluster.steps import Program, Steps
+from snitch_lowering.cluster.steps import HartCode, Steps
 from snitch_lowering.cluster.transfers import Transfers
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.dispatch.aliasing import Effects, effects, roots
 from snitch_lowering.target import record, target_of
 
 
@@ -28,12 +28,12 @@ class Running:
 
 
 class Sequencer:
-    """Without a DMA program there is just one hart, and nothing to wait for."""
+    """Without a DMA code there is just one hart, and nothing to wait for."""
 
     def __init__(
         self,
-        compute: Program,
-        dma: Program | None,
+        compute: HartCode,
+        dma: HartCode | None,
         hart: Size,
         scratch: SSAValue,
         area: range,
@@ -119,7 +119,7 @@ class Sequencer:
         ComputeSide(Steps(self.compute, placement), self.scratch, self.hart, barriers).emit()
         self._running = Running(number, effects(dispatch), placement, side)
         for tile in (
-            tile for tile in plan.tiles if tile not in plan.lodgers and number is not None
+            tile for tile in plan.tiles if tile not in plan.overlays and number is not None
         ):
             role = "output" if tile.form.operand.written else "input"
             name = f"{role} {plan.workload.operands.index(tile.form.operand)}"

@@ -84,64 +84,62 @@ class Copy:
 
 class Transfers:
     def __init__(self, steps: Steps, scratch: SSAValue, images: Images) -> None:
-        self.steps, self.program, self.plan = steps, steps.program, steps.plan
+        self.steps, self.code, self.plan = steps, steps.code, steps.plan
         self.scratch, self.images = scratch, images
 
     def _address(self, buffer: SSAValue, offset_bytes: Size) -> Size:
-        return self.program.add(self.program.emit(cluster.AddressOfOp(buffer)), offset_bytes)
+        return self.code.add(self.code.emit(cluster.AddressOfOp(buffer)), offset_bytes)
 
     def inward(self, tile: Tile, position: Position) -> Copy:
         """The copy that fills the tile's buffer for `position`; `backwards` writes it back."""
         to = self._address(self.scratch, self.steps.slot_offset(tile, position))
         if tile.form.constant is not None:
             return self._from_image(tile, position, to)
-        return self._from_buffer(tile, position, to).simplified(self.program)
+        return self._from_buffer(tile, position, to).simplified(self.code)
 
     def _from_buffer(self, tile: Tile, position: Position, to: Size) -> Copy:
-        program, steps, operand = self.program, self.steps, tile.form.operand
+        code, steps, operand = self.code, self.steps, tile.form.operand
         size = operand.element_bytes
-        first, skipped = program.size(operand.offset), list[Size]()
+        first, skipped = code.size(operand.offset), list[Size]()
         runs: list[Run] = []
         for axis, dimension in zip(tile.form.axes, tile.layout.dimensions, strict=True):
             count: Size = 1
-            stride = program.size(axis.stride)
+            stride = code.size(axis.stride)
             for d, step in axis.steps.items():
                 origin = 0 if tile.whole else steps.origin(position, d)
                 extent = steps.bounds[d] if tile.whole else steps.extent(position, d)
-                count = program.add(count, program.mul(extent, abs(step)), -abs(step))
+                count = code.add(count, code.mul(extent, abs(step)), -abs(step))
                 if step < 0:  # The last iteration has the lowest address.
-                    origin = program.add(origin, extent, -1)
-                    unused = program.sub(tile.extents[d], extent)
-                    skipped.append(program.mul(unused, -step * dimension.stride * size))
-                first = program.add(first, program.mul(origin, step, stride))
-            count = program.assume(program.max(count, 0), most=dimension.length)
-            runs.insert(0, Run(count, program.mul(stride, size), dimension.stride * size))
-        source = self._address(program.own(operand.buffer), program.mul(first, size))
-        return Copy(source, program.add(to, *skipped), size, runs)
+                    origin = code.add(origin, extent, -1)
+                    unused = code.sub(tile.extents[d], extent)
+                    skipped.append(code.mul(unused, -step * dimension.stride * size))
+                first = code.add(first, code.mul(origin, step, stride))
+            count = code.assume(code.max(count, 0), most=dimension.length)
+            runs.insert(0, Run(count, code.mul(stride, size), dimension.stride * size))
+        source = self._address(code.own(operand.buffer), code.mul(first, size))
+        return Copy(source, code.add(to, *skipped), size, runs)
 
     def _from_image(self, tile: Tile, position: Position, to: Size) -> Copy:
-        program, plan, layout = self.program, self.plan, tile.layout
+        code, plan, layout = self.code, self.plan, tile.layout
         image = self.images.of(plan, tile)
         number: Size = 0
         for d in image_loops(plan, tile):
-            number = program.add(program.mul(number, plan.counts[d]), position[d])
-        buffer = program.emit(memref.GetGlobalOp(image.sym_name.data, image.type))
-        source = self._address(buffer, program.mul(number, layout.size_bytes))
+            number = code.add(code.mul(number, plan.counts[d]), position[d])
+        buffer = code.emit(memref.GetGlobalOp(image.sym_name.data, image.type))
+        source = self._address(buffer, code.mul(number, layout.size_bytes))
         length: Size = layout.size_bytes
         folded = plan.scheme.folded
         if folded is not None and layout.digit_strides and len(tile.form.operand.strides) == 2:
             # The reduction is outermost, so a short last tile is a prefix of a full one.
-            words = program.div(self.steps.extent(position, folded), plan.scheme.granule(folded))
-            length = program.mul(
-                words, layout.dimensions[0].stride * tile.form.operand.element_bytes
-            )
+            words = code.div(self.steps.extent(position, folded), plan.scheme.register_tile(folded))
+            length = code.mul(words, layout.dimensions[0].stride * tile.form.operand.element_bytes)
         return self._in_short_bursts(source, to, length)
 
     def _in_short_bursts(self, source: Size, to: Size, length: Size) -> Copy:
         """An instruction fetch waits behind two bursts, so they are only as long as DRAM needs."""
-        beat, program = Machine.dma_beat_bytes, self.program
+        beat, code = Machine.dma_beat_bytes, self.code
         least = beat * max(_BURST_BEATS, self.plan.machine.dram_latency_cycles)
         rows = (n for n in range(least, 4 * least, beat) if facts(length).multiple % n == 0)
         if (row := next(rows, None)) is None:
             return Copy(source, to, length, [])
-        return Copy(source, to, row, [Run(program.div(length, row), row, row)])
+        return Copy(source, to, row, [Run(code.div(length, row), row, row)])

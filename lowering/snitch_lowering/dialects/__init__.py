@@ -7,12 +7,6 @@ from xdsl.ir import Dialect
 from snitch_lowering.dialects import cluster, fpu, nest, stream
 
 
-def _memref_stream() -> Dialect:
-    from xdsl.dialects.memref_stream import MemRefStream as upstream
-
-    return Dialect(upstream.name, [*upstream.operations, *nest.OPS], [*upstream.attributes])
-
-
 def _riscv_snitch() -> Dialect:
     from snitch_lowering.riscv.dialect import snitch_dialect
 
@@ -22,7 +16,7 @@ def _riscv_snitch() -> Dialect:
 DIALECTS: dict[str, Callable[[], Dialect]] = {
     "cluster": lambda: cluster.Cluster,
     "fpu": lambda: fpu.Fpu,
-    "memref_stream": _memref_stream,
+    "nest": lambda: nest.Nest,
     "riscv_snitch": _riscv_snitch,
     "ssr": lambda: stream.Ssr,
 }

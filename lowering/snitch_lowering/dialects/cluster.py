@@ -165,7 +165,7 @@ class BarrierOp(IRDLOperation):
 
 
 @irdl_op_definition
-class HandoverOp(IRDLOperation):
+class RingBarrierOp(IRDLOperation):
     """A barrier that lets the FPU run on, for passing tiles that the harts only read.
 
     With `release` it means that this hart's nests, except for the latest, have read their inputs.
@@ -173,7 +173,7 @@ class HandoverOp(IRDLOperation):
     wrote since its last barrier. The kernel stage makes it a barrier, with the fences it needs.
     """
 
-    name = "cluster.handover"
+    name = "cluster.ring_barrier"
 
     release = opt_prop_def(UnitAttr)
 
@@ -275,7 +275,7 @@ Cluster = Dialect(
         BufferAtOp,
         HartIdOp,
         BarrierOp,
-        HandoverOp,
+        RingBarrierOp,
         FenceOp,
         MarkOp,
         DmaStartOp,

@@ -1,4 +1,4 @@
-"""`memref_stream.nest`: a generic whose indexing maps have been folded into strides."""
+"""`nest.loops`: a generic whose indexing maps have been folded into strides."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.dialects.utils import AbstractYieldOperation
-from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Dialect, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -75,7 +75,7 @@ def _values(array: DenseArrayBase) -> list[int]:
 class NestYieldOp(AbstractYieldOperation[Attribute]):
     """Ends a payload with the new value of each output."""
 
-    name = "memref_stream.nest_yield"
+    name = "nest.yield"
 
     traits = traits_def(IsTerminator())
 
@@ -91,7 +91,7 @@ class NestOp(IRDLOperation):
     both have the same access.
     """
 
-    name = "memref_stream.nest"
+    name = "nest.loops"
 
     input_buffers = var_operand_def(MemRefType)
     output_buffers = var_operand_def(MemRefType)
@@ -217,4 +217,4 @@ class NestOp(IRDLOperation):
             raise VerifyException("expected the payload to yield an element of each output")
 
 
-OPS = (NestOp, NestYieldOp)
+Nest = Dialect("nest", [NestOp, NestYieldOp])

@@ -13,16 +13,16 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.aliasing import Effects, effects
 from snitch_lowering.analysis.sizes import nominal, polynomial
 from snitch_lowering.dialects.buffers import in_tcdm, static_bytes
 from snitch_lowering.dialects.cluster import VERSIONS_ATTRIBUTE, DispatchOp
 from snitch_lowering.dialects.nest import NestOp
-from snitch_lowering.dispatch.aliasing import Effects, effects
-from snitch_lowering.dispatch.reindex import kept_loops, reindex
-from snitch_lowering.dispatch.scratch import available_bytes
-from snitch_lowering.dispatch.summary import NestSummary
-from snitch_lowering.dispatch.workload import Workload
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.rewrite.reindex import kept_loops, reindex
+from snitch_lowering.rewrite.scratch import available_bytes
+from snitch_lowering.schedule.summary import NestSummary
+from snitch_lowering.schedule.workload import Workload
 from snitch_lowering.target import Target, target_of
 
 _DISPATCH_CYCLES = 300
@@ -123,11 +123,11 @@ class Former:
         if group.shared == 0:
             return True
         scatters = any(nest.payload_effects.writes for nest in nests)
-        entangled = workload.entangled()
+        aliased = workload.aliased()
         # Those are worked on in place, which is fast only if they stay in the TCDM.
-        near = all(self._stays_in_tcdm(operand.buffer) for operand in entangled)
-        gathers = entangled and any(nest.payload_effects.reads for nest in nests)
-        return near and not scatters and not gathers and workload.rows_are_apart(entangled)
+        near = all(self._stays_in_tcdm(operand.buffer) for operand in aliased)
+        gathers = aliased and any(nest.payload_effects.reads for nest in nests)
+        return near and not scatters and not gathers and workload.rows_are_apart(aliased)
 
     def _stays_in_tcdm(self, buffer: SSAValue) -> bool:
         small = 0 < 4 * static_bytes(buffer) <= self.tile_bytes

@@ -14,9 +14,9 @@ from snitch_lowering.analysis.lifetimes import assign_offsets, lifetimes
 from snitch_lowering.dialects.buffers import element_type, static_bytes
 from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import NestOp
-from snitch_lowering.dispatch.scratch import available_bytes, buffer_in, scratch_argument
-from snitch_lowering.dispatch.workload import Workload
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.rewrite.scratch import available_bytes, buffer_in, scratch_argument
+from snitch_lowering.schedule.workload import Workload
 from snitch_lowering.target import record, target_of
 
 _KEPT_FRACTION = 3

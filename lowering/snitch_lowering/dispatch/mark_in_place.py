@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from snitch_lowering.dialects.cluster import DispatchOp
-from snitch_lowering.dispatch.workload import Workload
+from snitch_lowering.schedule.workload import Workload
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,6 @@ class MarkInPlacePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for dispatch in (inner for inner in op.walk() if isinstance(inner, DispatchOp)):
             workload = Workload.of(dispatch)
-            entangled = workload.entangled()
-            buffers = (operand.buffer for operand in workload.operands if operand in entangled)
+            aliased = workload.aliased()
+            buffers = (operand.buffer for operand in workload.operands if operand in aliased)
             dispatch.operands = list(dict.fromkeys(buffers))

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 from snitch_lowering.analysis.sizes import polynomial
 from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import NestOp
-from snitch_lowering.dispatch.reindex import builder_before, kept_loops, reindex
+from snitch_lowering.rewrite.reindex import builder_before, kept_loops, reindex
 
 
 def _continues(nest: NestOp, outer: int, inner: int) -> bool:

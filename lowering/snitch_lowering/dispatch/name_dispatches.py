@@ -10,8 +10,8 @@ from xdsl.passes import ModulePass
 
 from snitch_lowering.dialects.cluster import DispatchOp, versions_of
 from snitch_lowering.dialects.nest import NestOp
-from snitch_lowering.dispatch.workload import Workload
 from snitch_lowering.errors import source_names
+from snitch_lowering.schedule.workload import Workload
 
 
 def _nodes(dispatch: DispatchOp) -> list[str]:

@@ -15,7 +15,7 @@ from snitch_lowering.analysis.reductions import neutral_element
 from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.buffers import WORD_BYTES, buffer_type
 from snitch_lowering.dialects.nest import Access, NestOp, NestYieldOp, Size
-from snitch_lowering.dispatch.reindex import (
+from snitch_lowering.rewrite.reindex import (
     NewLoop,
     builder_before,
     kept_loops,
@@ -23,7 +23,7 @@ from snitch_lowering.dispatch.reindex import (
     reindexed_accesses,
     reindexed_payload,
 )
-from snitch_lowering.dispatch.summary import NestSummary
+from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.target import target_of
 
 _LEAST_CYCLES = 2000
@@ -72,11 +72,11 @@ def _split(nest: NestOp, combiner: Operation, harts: int) -> None:
     kept = [loop for loop in loops if loop.parallel]
     cut = max((loop for loop in loops if not loop.parallel), key=lambda loop: nominal(loop.bound))
     # Whole words for each hart, so that packed operands stay aligned.
-    granule = WORD_BYTES // min(access.element_bytes for access in nest.accesses)
+    multiple = WORD_BYTES // min(access.element_bytes for access in nest.accesses)
     if nominal(cut.bound) < harts:
         return
-    granule = granule if nominal(cut.bound) >= 4 * harts * granule else 1
-    share = builder.mul(builder.div(cut.bound, harts * granule), granule)
+    multiple = multiple if nominal(cut.bound) >= 4 * harts * multiple else 1
+    share = builder.mul(builder.div(cut.bound, harts * multiple), multiple)
 
     sizes = [nominal(loop.bound) for loop in kept]
     dense = {loop.source: harts * prod(sizes[i + 1 :]) for i, loop in enumerate(kept)}
@@ -105,7 +105,7 @@ def _split(nest: NestOp, combiner: Operation, harts: int) -> None:
     add(gathered, [partials(gathered)], total, _payload(len(gathered), output.element, combiner, 2))
 
     starts: list[Size] = [builder.mul(share, harts) if loop is cut else 0 for loop in loops]
-    rest = builder.rem(cut.bound, harts * granule)
+    rest = builder.rem(cut.bound, harts * multiple)
     reindex(nest, [loop._replace(bound=rest) if loop is cut else loop for loop in loops], starts)
 
 

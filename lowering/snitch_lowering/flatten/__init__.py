@@ -1,4 +1,4 @@
-"""From memrefs to flat form: bare pointers, index arithmetic and `memref_stream.nest`."""
+"""From memrefs to flat form: bare pointers, index arithmetic and `nest.loops`."""
 
 from xdsl.passes import ModulePass
 

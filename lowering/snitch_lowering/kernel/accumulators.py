@@ -7,10 +7,10 @@ from xdsl.ir import SSAValue
 
 from snitch_lowering.dialects import fpu
 from snitch_lowering.expand import constant_float
-from snitch_lowering.kernel import lanes
-from snitch_lowering.kernel.program import reads_destination
-from snitch_lowering.kernel.schedule import Schedule
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.schedule import lanes
+from snitch_lowering.schedule.routine import reads_destination
+from snitch_lowering.schedule.schedule import Schedule
 
 Row = list[SSAValue]
 """A value for each chain."""
@@ -35,16 +35,16 @@ class Accumulator:
         start: SSAValue | None,
         old: Callable[[], Row],
     ) -> None:
-        program = schedule.program
+        routine = schedule.routine
         self.build, self.schedule, self.argument = build, schedule, argument
-        self.type = program.block.args[argument].type
-        self.reduction = program.payload.reductions.get(argument)
-        self.across = program.packing.across
+        self.type = routine.block.args[argument].type
+        self.reduction = routine.payload.reductions.get(argument)
+        self.across = routine.packing.across
         self.identity: SSAValue | None = None
         """The value that stands for an empty sum or product, if one is used."""
         self._start, self._fetch_old = start, old
         self._old: Row | None = None
-        step = program.results[argument]
+        step = routine.results[argument]
         multiplies = isinstance(step.owner, fpu.InstructionOp) and product_for(
             step.owner.mnemonic.data
         )

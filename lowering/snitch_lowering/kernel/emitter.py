@@ -1,4 +1,4 @@
-"""Writing out a schedule: loops, and the program's instructions interleaved op by op."""
+"""Writing out a schedule: loops, and the routine's instructions interleaved op by op."""
 
 from __future__ import annotations
 
@@ -10,22 +10,22 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from snitch_lowering.analysis.possible_values import possible_values
 from snitch_lowering.analysis.ranges import INDEX, facts
 from snitch_lowering.dialects import fpu, stream
 from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.kernel import lanes
 from snitch_lowering.kernel.accumulators import Accumulator, Row, product_for
-from snitch_lowering.kernel.control import Carried, counted_loop, switch
-from snitch_lowering.kernel.jobs import Role
-from snitch_lowering.kernel.nan_watch import apply_watches, watch_of
-from snitch_lowering.kernel.possible_values import possible_values
-from snitch_lowering.kernel.program import is_fp_work, issue_slots
-from snitch_lowering.kernel.schedule import Schedule
+from snitch_lowering.kernel.operand_access import OperandAccess
 from snitch_lowering.kernel.scopes import is_arithmetic
 from snitch_lowering.kernel.sweeps import Sweep
-from snitch_lowering.kernel.transfers import Transfers
+from snitch_lowering.rewrite.control import Carried, counted_loop, switch
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.schedule import lanes
+from snitch_lowering.schedule.jobs import Role
+from snitch_lowering.schedule.nan_watch import apply_watches, watch_of
+from snitch_lowering.schedule.routine import is_fp_work, issue_slots
+from snitch_lowering.schedule.schedule import Schedule
 
 Positions = Mapping[int, Size]
 """Where the first chain of each argument is."""
@@ -39,25 +39,25 @@ class Emitter:
 
     def __init__(self, build: IndexBuilder, schedule: Schedule, starts: Mapping[int, SSAValue]):
         self.build, self.schedule, self.starts = build, schedule, starts
-        self.program = schedule.program
-        self.transfers = Transfers(build, schedule)
+        self.routine = schedule.routine
+        self.operands = OperandAccess(build, schedule)
         self.values: dict[SSAValue, list[Row]] = {}
-        """The latest copies of each value of the program. A list of one stands for all."""
+        """The latest copies of each value of the routine. A list of one stands for all."""
         self.accumulators: list[Accumulator] = []
         self.used_frep = False
 
     def emit(self) -> None:
-        self.transfers.configure()
+        self.operands.configure()
         self._enter(0, self.schedule.space.offsets, [])
 
     def emit_swept(self, sweep: Sweep) -> None:
         """The nest is a single block of chains, of which only the steps are in the sweep's loop."""
-        build, nest = self.build, self.program.payload.nest
-        outputs = self.program.payload.outputs
+        build, nest = self.build, self.routine.payload.nest
+        outputs = self.routine.payload.outputs
         positions = {a: access.offset for a, access in zip(outputs, nest.outputs, strict=True)}
         with build.at(InsertPoint.before(sweep.loop)):
             begun = self._begin(positions)
-        self.transfers.configure()
+        self.operands.configure()
         left = sweep.carry(begun, partial(self._enter, 0, self.schedule.space.offsets))
         with build.at(InsertPoint.after(sweep.loop)):
             self._end(positions, left)
@@ -71,7 +71,7 @@ class Emitter:
         """Everything inside the loops before `level`."""
         schedule = self.schedule
         depth = schedule.levels[level].outside
-        self.transfers.launch(depth, positions)
+        self.operands.launch(depth, positions)
         self._run(depth, [positions])
         if depth != schedule.block_depth or not schedule.accumulators or schedule.swept:
             return self._loop(level, positions, carried)
@@ -89,7 +89,7 @@ class Emitter:
     def _end(self, positions: Positions, carried: Carried) -> None:
         held = zip(self.accumulators, self._rows(carried), strict=True)
         results = {accumulator.argument: accumulator.end(rows) for accumulator, rows in held}
-        for watch, output in self.program.payload.watches.items():
+        for watch, output in self.routine.payload.watches.items():
             results[output] = apply_watches(self.build, results[output], results.pop(watch))
         for output, row in results.items():
             self._deliver(output, positions, row)
@@ -120,10 +120,10 @@ class Emitter:
         if schedule.swept:
             # A plain step hides the gap between two FREPs, if it fits the sequencer's buffer
             # together with the end of one block and the start of the next.
-            rows = 5 if self.program.packing.across else 3
+            rows = 5 if self.routine.packing.across else 3
             starts_in_step = rows * schedule.body_slots < room
         first = schedule.copies if starts_in_step and least_trips >= schedule.copies else 0
-        pushed = [one for one in self.accumulators if self.transfers.streams(one.argument, True)]
+        pushed = [one for one in self.accumulators if self.operands.streams(one.argument, True)]
         return first, int(least_trips > first and any(one.ends_in_step for one in pushed))
 
     def _innermost(self, positions: Positions, carried: Carried) -> Carried:
@@ -184,19 +184,19 @@ class Emitter:
 
     def _fits_frep(self, loop: scf.ForOp) -> bool:
         """Positions are ignored: if one is used, then by an op that is no FP work."""
-        ops = [op for op in loop.body.block.ops if not _is_transfer_or_position(op)]
+        ops = [op for op in loop.body.block.ops if not _is_move_or_position(op)]
         fp_only = all(map(is_fp_work, ops)) and all(map(in_fp_register, loop.results))
         return fp_only and sum(map(issue_slots, ops)) <= self.schedule.machine.frep_depth
 
     def _step(self, copies: list[Positions], carried: Carried) -> Carried:
         """Iterations of the innermost loop, side by side."""
-        arguments, rows = self.program.block.args, self._rows(carried)
+        arguments, rows = self.routine.block.args, self._rows(carried)
         for accumulator, held in zip(self.accumulators, rows, strict=True):
             self.values[arguments[accumulator.argument]] = held
         self._run(self.schedule.innermost.depth, copies)
         results = {
             output: [self._row(value, copy) for copy in range(len(copies))]
-            for output, value in self.program.results.items()
+            for output, value in self.routine.results.items()
         }
         for output, new in results.items():
             if output not in self.schedule.accumulators:
@@ -216,11 +216,11 @@ class Emitter:
         return row[chain % len(row)]
 
     def _run(self, depth: int, copies: list[Positions]) -> None:
-        """The part of the program that belongs at `depth`. Operands arrive as late as they can."""
-        schedule, program = self.schedule, self.program
+        """The part of the routine that belongs at `depth`. Operands arrive as late as they can."""
+        schedule, routine = self.schedule, self.routine
         due: dict[SSAValue, int] = {
-            program.block.args[a]: a
-            for a in program.read
+            routine.block.args[a]: a
+            for a in routine.read
             if schedule.fetched[a].depth == depth and a not in schedule.accumulators
         }
         roles = dict.fromkeys(due, Role.MAIN)
@@ -228,7 +228,7 @@ class Emitter:
         def fetch(values: list[SSAValue]) -> None:
             for value in values:
                 a, role = due.pop(value), roles[value]
-                if role is Role.MAIN and self.transfers.streams(a, False, Role.SECOND_USER):
+                if role is Role.MAIN and self.operands.streams(a, False, Role.SECOND_USER):
                     due[value], roles[value] = a, Role.SECOND_USER
                 chains = range(schedule.chains if schedule.fetched[a].chained else 1)
                 self.values[value] = [
@@ -236,11 +236,11 @@ class Emitter:
                     for positions in copies
                 ]
 
-        if program.payload.opaque:
+        if routine.payload.opaque:
             fetch(list(due))
         for op, place in schedule.places.items():
             if place.depth == depth:
-                fetch([value for value in dict.fromkeys(program.sources[op]) if value in due])
+                fetch([value for value in dict.fromkeys(routine.sources[op]) if value in due])
                 chains = range(schedule.chains if place.chained else 1)
                 clones = [[self._clone(op, s, u) for u in chains] for s in range(len(copies))]
                 for index, result in enumerate(op.results):
@@ -248,7 +248,7 @@ class Emitter:
         fetch(list(due))
 
     def _clone(self, op: Operation, copy: int, chain: int) -> Operation:
-        used = {value: self._copy_of(value, copy, chain) for value in self.program.sources[op]}
+        used = {value: self._copy_of(value, copy, chain) for value in self.routine.sources[op]}
         if isinstance(op, fpu.InstructionOp) and (product := product_for(op.mnemonic.data)):
             *factors, addend = (used[value] for value in op.operands)
             if any(addend is one.identity for one in self.accumulators):
@@ -263,31 +263,31 @@ class Emitter:
         wanted: Attribute,
         role: Role = Role.MAIN,
     ) -> SSAValue:
-        if self.transfers.streams(argument, False):
-            return self.transfers.pop(argument, chain, wanted, role)
-        position = self.transfers.position(argument, positions, chain)
-        return self.transfers.load(argument, position, wanted)
+        if self.operands.streams(argument, False):
+            return self.operands.pop(argument, chain, wanted, role)
+        position = self.operands.position(argument, positions, chain)
+        return self.operands.load(argument, position, wanted)
 
     def _old(self, output: int, positions: Positions) -> Row:
-        program = self.program
-        block = program.payload.block if program.packing.across else program.block
+        routine = self.routine
+        block = routine.payload.block if routine.packing.across else routine.block
         wanted = block.args[output].type
         row = [self._fetch(output, positions, u, wanted) for u in range(self.schedule.chains)]
-        return [watch_of(self.build, v) for v in row] if output in program.payload.watches else row
+        return [watch_of(self.build, v) for v in row] if output in routine.payload.watches else row
 
     def _deliver(self, output: int, positions: Positions, row: Row) -> None:
-        if not self.transfers.streams(output, True):
+        if not self.operands.streams(output, True):
             for chain, value in enumerate(row):
-                position = self.transfers.position(output, positions, chain)
-                self.transfers.store(output, position, value)
+                position = self.operands.position(output, positions, chain)
+                self.operands.store(output, position, value)
             return
         if output in self.schedule.paired:
             pairs = zip(row[::2], row[1::2], strict=True)
             row = [lanes.instruction(self.build, "vfcpka.s.s", lanes.PAIR, *pair) for pair in pairs]
         for value in row:
-            self.transfers.push(output, value)
+            self.operands.push(output, value)
 
 
-def _is_transfer_or_position(op: Operation) -> bool:
-    transfers = isinstance(op, stream.PopOp | stream.PushOp | scf.YieldOp)
-    return transfers or (is_arithmetic(op) and op.result_types == (INDEX,))
+def _is_move_or_position(op: Operation) -> bool:
+    moves = isinstance(op, stream.PopOp | stream.PushOp | scf.YieldOp)
+    return moves or (is_arithmetic(op) and op.result_types == (INDEX,))

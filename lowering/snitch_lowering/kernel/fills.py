@@ -8,9 +8,9 @@ from xdsl.traits import Pure
 
 from snitch_lowering.analysis.sizes import polynomial
 from snitch_lowering.dialects.nest import NestOp
-from snitch_lowering.kernel.payload import Payload, has_effects
-from snitch_lowering.kernel.space import Loop, Space
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.schedule.payload import Payload, has_effects
+from snitch_lowering.schedule.space import Loop, Space
 
 
 def _filled_value(nest: NestOp) -> SSAValue | None:

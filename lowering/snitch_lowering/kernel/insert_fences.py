@@ -75,12 +75,12 @@ def _access_effect(op: memref.LoadOp | memref.StoreOp) -> Effect:
     return Effect(frozenset(waits_for), frozenset(starts))
 
 
-def _since_handover(op: Operation) -> list[Operation]:
-    """The ops between the latest handover in the block and `op`, and that, if there is one."""
+def _since_ring_barrier(op: Operation) -> list[Operation]:
+    """The ops between the latest ring barrier in the block and `op`, and that, if there is one."""
     between: list[Operation] = []
     while (previous := op.prev_op) is not None and type(previous) not in _NO_HANDOVER_BEFORE:
         between.append(op := previous)
-        if type(op) is cluster.HandoverOp:
+        if type(op) is cluster.RingBarrierOp:
             return between
     return []
 
@@ -89,7 +89,7 @@ def _launch_effect(op: stream.ConfigureOp) -> Effect:
     mover = op.mover.value.data
     if op.register.value.data < stream.LAUNCH_WRITE:
         # What is handed over, the harts only read.
-        stores = () if _since_handover(op) else (TCDM_STORE, CALLER_STORE)
+        stores = () if _since_ring_barrier(op) else (TCDM_STORE, CALLER_STORE)
         return Effect(frozenset((*stores, *WRITES)), frozenset([POPS[mover]]))
     # A mover keeps its own jobs in order, once results of unequal latency cannot race to it.
     others = (write for write in WRITES if write.mover != mover)
@@ -106,7 +106,7 @@ def _own_effect(op: Operation) -> Effect:
     match op:
         case memref.LoadOp() | memref.StoreOp():
             return _access_effect(op)
-        case cluster.HandoverOp() if op.release is not None:
+        case cluster.RingBarrierOp() if op.release is not None:
             return Effect(frozenset((TCDM_LOAD, *POPS)))
         case cluster.MarkOp():
             return Effect(OWN_WORK if op.symbol.data.startswith(cluster.END_MARK) else NOTHING)
@@ -163,7 +163,7 @@ class _Fencer:
                 pending = _wait(before, pending, waits_for - starts) | starts
                 for region in op.regions:
                     self.run(region.block, pending)
-            elif type(op) is cluster.HandoverOp and op.release is not None:
+            elif type(op) is cluster.RingBarrierOp and op.release is not None:
                 pending = _release(op, pending, waits_for)
             elif type(op) is stream.DisableOp:
                 # No hart that goes on from here is known to have movers to ask.
@@ -214,15 +214,15 @@ def _wait(point: InsertPoint, pending: Pending, wanted: Pending) -> Pending:
     return pending.difference(writes)
 
 
-def _release(handover: Operation, pending: Pending, waits_for: Pending) -> Pending:
+def _release(barrier: Operation, pending: Pending, waits_for: Pending) -> Pending:
     """Wait until all but the latest nest have read their inputs, and let the FPU run on.
 
     A mover takes no setting while a job waits in it, so once it has taken one, only its latest job
     can be unfinished. The core knows that when it has sent more than the offload channel holds.
     """
-    launches = [op for op in _since_handover(handover) if isinstance(op, stream.ConfigureOp)]
+    launches = [op for op in _since_ring_barrier(barrier) if isinstance(op, stream.ConfigureOp)]
     latest = NOTHING.union(*(_own_effect(op).starts for op in launches))
-    point = InsertPoint.before(handover)
+    point = InsertPoint.before(barrier)
     pending = _wait(point, pending, waits_for - latest)
     if pending & waits_for:
         build = IndexBuilder(point)
@@ -248,5 +248,5 @@ class InsertFencesPass(ModulePass):
                 fencer.run(block, frozenset([CALLER_STORE])),
                 OWN_WORK,
             )
-        for handover in find_ops(op, cluster.HandoverOp):
-            Rewriter.replace_op(handover, cluster.BarrierOp())
+        for barrier in find_ops(op, cluster.RingBarrierOp):
+            Rewriter.replace_op(barrier, cluster.BarrierOp())

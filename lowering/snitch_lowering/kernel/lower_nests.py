@@ -12,26 +12,26 @@ from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.possible_values import possible_values
 from snitch_lowering.analysis.ranges import INDEX_MAX, facts
 from snitch_lowering.dialects import stream
 from snitch_lowering.dialects.buffers import in_tcdm, size_bytes
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.errors import source_position
-from snitch_lowering.kernel.control import either, switch
-from snitch_lowering.kernel.dependences import accumulated
 from snitch_lowering.kernel.emitter import Emitter
 from snitch_lowering.kernel.fills import fills_before, start_value
-from snitch_lowering.kernel.interleaving import Interleaver
-from snitch_lowering.kernel.nan_watch import watch_of, with_watches
-from snitch_lowering.kernel.packing import PackedLoop, Packing, choose_packing
-from snitch_lowering.kernel.payload import Payload
-from snitch_lowering.kernel.possible_values import possible_values
-from snitch_lowering.kernel.program import Program
-from snitch_lowering.kernel.schedule import Schedule
 from snitch_lowering.kernel.scopes import is_preparation
-from snitch_lowering.kernel.space import Loop, Space
 from snitch_lowering.kernel.sweeps import Sweep
+from snitch_lowering.rewrite.control import either, switch
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.schedule.dependences import accumulated
+from snitch_lowering.schedule.interleaving import Interleaver
+from snitch_lowering.schedule.nan_watch import watch_of, with_watches
+from snitch_lowering.schedule.packing import PackedLoop, Packing, choose_packing
+from snitch_lowering.schedule.payload import Payload
+from snitch_lowering.schedule.routine import Routine
+from snitch_lowering.schedule.schedule import Schedule
+from snitch_lowering.schedule.space import Loop, Space
 from snitch_lowering.target import record, target_of
 
 MOST_VERSIONS = 3
@@ -153,8 +153,8 @@ class NestLowering:
         build, machine = self.build, self.target.machine
         accumulates = bool(starts or self.payload.watches) or packing.across
         space = space.without_unit_loops(accumulates)
-        program = Program(build, self.payload, packing, self.target)
-        interleaver = Interleaver(program, space, machine)
+        routine = Routine(build, self.payload, packing, self.target)
+        interleaver = Interleaver(routine, space, machine)
         index = interleaver.choose_loop(space)
 
         def emit(part: Space, chains: Loop, sweep: Sweep | None = None) -> None:
@@ -164,7 +164,7 @@ class NestLowering:
                     known_starts = self._fuse(fills_before(build, self.payload, sweep.loop))
             schedule = Schedule(
                 build,
-                program,
+                routine,
                 part,
                 chains,
                 interleaver.width,
@@ -194,7 +194,7 @@ class NestLowering:
         else:
             bound, order = space.loops[index].bound, sorted(values, reverse=True)
             switch(build, bound, order, lambda n: emit_segments(space.with_bound(index, n)))
-        program.release()
+        routine.release()
 
     def _can_sweep(self, space: Space, one_block: bool) -> bool:
         """The accumulators must all fit the registers, and no branch may be around their steps."""

@@ -19,8 +19,8 @@ from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import cluster, stream
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.kernel.control import either
 from snitch_lowering.kernel.scopes import is_arithmetic, is_setting, stream_scopes, uses_streams
+from snitch_lowering.rewrite.control import either
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 Register = tuple[int, int]

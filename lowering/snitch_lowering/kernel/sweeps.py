@@ -11,8 +11,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import NestOp
-from snitch_lowering.kernel.control import Carried
 from snitch_lowering.kernel.scopes import is_arithmetic
+from snitch_lowering.rewrite.control import Carried
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Sweep:
             return None
         others = [op for op in loop.body.block.ops if op is not nest and not is_arithmetic(op)]
         others = [op for op in others if not isinstance(op, scf.YieldOp)]
-        if not others or not all(isinstance(op, cluster.HandoverOp) for op in others):
+        if not others or not all(isinstance(op, cluster.RingBarrierOp) for op in others):
             return None
         sizes = [size for a in nest.outputs for size in (a.buffer, a.offset, *a.strides)]
         moves = any(isinstance(s, SSAValue) and loop.is_ancestor(s.owner) for s in sizes)

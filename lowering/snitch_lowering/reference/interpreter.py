@@ -166,7 +166,7 @@ _TERMINATORS = frozenset(
     (
         "func.return",
         "linalg.yield",
-        "memref_stream.nest_yield",
+        "nest.yield",
         "scf.condition",
         "scf.yield",
         "tensor.yield",
@@ -186,7 +186,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "linalg.index": lambda self, op: self.loop_indices[op.parent][number(op, "dim")],
     "memref.get_global": Interpreter.load_global,
     "memref.store": Interpreter.store,
-    "memref_stream.nest": loop_nests.nest,
+    "nest.loops": loop_nests.nest,
     "ml_program.global_load": Interpreter.load_global,
     "ml_program.global_store": Interpreter.store_global,
     "scf.for": Interpreter.scf_for,

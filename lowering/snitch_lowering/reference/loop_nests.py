@@ -1,4 +1,4 @@
-"""`linalg.generic` and `memref_stream.nest`: a payload over a box of iterations.
+"""`linalg.generic` and `nest.loops`: a payload over a box of iterations.
 
 The payload runs once for a whole block of iterations, on arrays with one axis for each loop. Loops
 whose order matters are stepped one by one.

@@ -4,7 +4,7 @@
 // CHECK-NOT:   cluster.check
 // CHECK:       } else {
 // CHECK-NEXT:  memref.store
-// CHECK:       nest_yield
+// CHECK:       nest.yield
 // CHECK:       memref.load
 // CHECK:       cluster.check{{.*}}"not set"
 func.func @main(%x: memref<100xi1>) {

@@ -3,11 +3,11 @@
 // A fill, a product and its epilogue share the two parallel loops. The next product reads whole
 // rows, and takes its own fill along, however early that came.
 // CHECK:         label = "dispatch_0_product_32x24x16", shared_loops = 2
-// CHECK:         nest_yield %zero
+// CHECK:         nest.yield %zero
 // CHECK:         arith.mulf
 // CHECK:         math.exp
 // CHECK:         label = "dispatch_1_product_32x24x24", shared_loops = 2
-// CHECK:         nest_yield %zero
+// CHECK:         nest.yield %zero
 // CHECK:         arith.mulf
 // CHECK-NOT:     cluster.dispatch
 func.func @layers(%a: memref<32x16xf64>, %b: memref<16x24xf64>, %c: memref<32x24xf64>, %d: memref<24x24xf64>, %e: memref<32x24xf64>) {

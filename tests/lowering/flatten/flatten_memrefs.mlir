@@ -2,7 +2,7 @@
 
 // Static views fold into strides, the unit loop goes, and the reduction is not parallel.
 // CHECK-LABEL: func.func @matvec(%x: memref<8xf64>, %w: memref<128xf64>, %y: memref<4xf64>)
-// CHECK-NEXT:  "memref_stream.nest"(%x, %w, %y)
+// CHECK-NEXT:  "nest.loops"(%x, %w, %y)
 // CHECK-SAME:  static_sizes = array<i64: 4, 8, 0, 0, 1, 18, 32, 1, 0, 1, 0>
 // CHECK-SAME:  parallel_loops = array<i64: 1, 0>
 func.func @matvec(%x: memref<1x8xf64>, %w: memref<8x16xf64>, %y: memref<1x4xf64>) {
@@ -24,7 +24,7 @@ func.func @matvec(%x: memref<1x8xf64>, %w: memref<8x16xf64>, %y: memref<1x4xf64>
 // CHECK-LABEL: func.func @dynamic(%a: memref<?xf32>, %{{.*}}: index, %{{.*}}: index, %b: memref<?xf32>, %{{.*}}: index)
 // CHECK:       "cluster.check"
 // CHECK-SAME:  sizes differ along loop d0
-// CHECK:       "memref_stream.nest"(%a, %b,
+// CHECK:       "nest.loops"(%a, %b,
 func.func @dynamic(%a: memref<?xf32, strided<[?], offset: ?>>, %b: memref<?xf32>) {
   "memref.copy"(%a, %b) : (memref<?xf32, strided<[?], offset: ?>>, memref<?xf32>) -> ()
   return
@@ -49,10 +49,10 @@ func.func @window(%a: memref<4x3xf32>, %b: memref<6xf32>) {
 
 // A shift within one buffer keeps the order of a plain loop; disjoint columns need not.
 // CHECK-LABEL: func.func @overlap
-// CHECK:       "memref_stream.nest"() <{{.*}}parallel_loops = array<i64: 0>
+// CHECK:       "nest.loops"() <{{.*}}parallel_loops = array<i64: 0>
 // CHECK:       memref.load %a
 // CHECK:       memref.store
-// CHECK:       "memref_stream.nest"(%a, %a) <{{.*}}parallel_loops = array<i64: 1>
+// CHECK:       "nest.loops"(%a, %a) <{{.*}}parallel_loops = array<i64: 1>
 func.func @overlap(%a: memref<9xf32>) {
   %low = memref.subview %a[0] [8] [1] : memref<9xf32> to memref<8xf32, strided<[1]>>
   %high = memref.subview %a[1] [8] [1] : memref<9xf32> to memref<8xf32, strided<[1], offset: 1>>
@@ -68,7 +68,7 @@ func.func @overlap(%a: memref<9xf32>) {
 // Only the index that is not known to be in range is clamped. The result is built in place.
 // CHECK:       func.func @gather(%table: memref<40xf32>, %rows: memref<3xindex>, %[[OUT:.*]]: memref<12xf32>)
 // CHECK-NOT:   memref.alloc
-// CHECK:       "memref_stream.nest"(%rows, %[[OUT]])
+// CHECK:       "nest.loops"(%rows, %[[OUT]])
 // CHECK:       arith.minui
 // CHECK-NOT:   arith.minui
 // CHECK:       memref.load %table
@@ -125,7 +125,7 @@ func.func @copy(%a: memref<?x3xf32>) -> memref<?x3xf32> {
 
 // A loop is cut where a quotient steps, so that nothing is loaded in the payload.
 // CHECK-LABEL: func.func @upsample
-// CHECK-NEXT:  "memref_stream.nest"(%a, %b)
+// CHECK-NEXT:  "nest.loops"(%a, %b)
 // CHECK-SAME:  static_sizes = array<i64: 4, 2, 2, 3, 0, 3, 0, 0, 1, 0, 12, 6, 3, 1>
 // CHECK-SAME:  parallel_loops = array<i64: 1, 1, 1, 1>
 func.func @upsample(%a: memref<4x3xf32>, %b: memref<8x6xf32>) {

@@ -76,12 +76,12 @@ func.func @scalar_code(%p: index, %dram: memref<?xf64>, %tcdm: memref<?xf64, "tc
 // CHECK-NEXT:  ssr.fpu_fence
 // CHECK-NEXT:  cluster.barrier
 func.func @handovers(%p: index) {
-  "cluster.handover"() : () -> ()
+  "cluster.ring_barrier"() : () -> ()
   "ssr.configure"(%p) <{mover = 0, register = 24}> : (index) -> ()
-  "cluster.handover"() <{release}> : () -> ()
-  "cluster.handover"() : () -> ()
+  "cluster.ring_barrier"() <{release}> : () -> ()
+  "cluster.ring_barrier"() : () -> ()
   "ssr.configure"(%p) <{mover = 1, register = 24}> : (index) -> ()
-  "cluster.handover"() <{release}> : () -> ()
+  "cluster.ring_barrier"() <{release}> : () -> ()
   func.return
 }
 

@@ -13,15 +13,15 @@
 // CHECK:       func.return
 func.func @matvec(%x: memref<?xf64, "tcdm">, %w: memref<?xf64, "tcdm">, %y: memref<?xf64, "tcdm">) {
   %zero = arith.constant 0.0 : f64
-  "memref_stream.nest"(%y) <{static_sizes = array<i64: 4, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0>}> ({
+  "nest.loops"(%y) <{static_sizes = array<i64: 4, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0>}> ({
   ^bb0(%n: index, %old: f64):
-    "memref_stream.nest_yield"(%zero) : (f64) -> ()
+    "nest.yield"(%zero) : (f64) -> ()
   }) : (memref<?xf64, "tcdm">) -> ()
-  "memref_stream.nest"(%x, %w, %y) <{static_sizes = array<i64: 4, 20, 0, 0, 1, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 2, 1, 0>}> ({
+  "nest.loops"(%x, %w, %y) <{static_sizes = array<i64: 4, 20, 0, 0, 1, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 2, 1, 0>}> ({
   ^bb0(%n: index, %k: index, %a: f64, %b: f64, %old: f64):
     %p = arith.mulf %a, %b : f64
     %s = arith.addf %old, %p : f64
-    "memref_stream.nest_yield"(%s) : (f64) -> ()
+    "nest.yield"(%s) : (f64) -> ()
   }) : (memref<?xf64, "tcdm">, memref<?xf64, "tcdm">, memref<?xf64, "tcdm">) -> ()
   func.return
 }
@@ -36,14 +36,14 @@ func.func @matvec(%x: memref<?xf64, "tcdm">, %w: memref<?xf64, "tcdm">, %y: memr
 // CHECK:       func.return
 func.func @wider_fill(%w: memref<?xf64>, %y: memref<?xf64>) {
   %zero = arith.constant 0.0 : f64
-  "memref_stream.nest"(%y) <{static_sizes = array<i64: 5, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0>}> ({
+  "nest.loops"(%y) <{static_sizes = array<i64: 5, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0>}> ({
   ^bb0(%n: index, %old: f64):
-    "memref_stream.nest_yield"(%zero) : (f64) -> ()
+    "nest.yield"(%zero) : (f64) -> ()
   }) : (memref<?xf64>) -> ()
-  "memref_stream.nest"(%w, %y) <{static_sizes = array<i64: 4, 20, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 1, 1, 0>}> ({
+  "nest.loops"(%w, %y) <{static_sizes = array<i64: 4, 20, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 1, 1, 0>}> ({
   ^bb0(%n: index, %k: index, %a: f64, %old: f64):
     %s = arith.addf %old, %a : f64
-    "memref_stream.nest_yield"(%s) : (f64) -> ()
+    "nest.yield"(%s) : (f64) -> ()
   }) : (memref<?xf64>, memref<?xf64>) -> ()
   func.return
 }
@@ -53,31 +53,31 @@ func.func @wider_fill(%w: memref<?xf64>, %y: memref<?xf64>) {
 // CHECK-LABEL: func.func @swept
 // CHECK-NOT:   memref.
 // CHECK:       scf.for {{.*}} iter_args
-// CHECK:       "cluster.handover"()
+// CHECK:       "cluster.ring_barrier"()
 // CHECK:       "ssr.pop"() <{mover = 0 : i64}>
 // CHECK:       "ssr.pop"() <{mover = 2 : i64}>
 // CHECK-NEXT:  "ssr.pop"() <{mover = 1 : i64}>
 // CHECK:       } {frep}
 // CHECK-NOT:   memref.
-// CHECK:       "cluster.handover"() <{release}>
+// CHECK:       "cluster.ring_barrier"() <{release}>
 // CHECK-NEXT:  scf.yield
 // CHECK:       memref.store
 func.func @swept(%x: memref<?xf64, "tcdm">, %w: memref<?xf64, "tcdm">, %y: memref<?xf64, "tcdm">, %n: index) {
   %zero = arith.constant 0.0 : f64
   %one = arith.constant 1 : index
-  "memref_stream.nest"(%y) <{static_sizes = array<i64: 4, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0>}> ({
+  "nest.loops"(%y) <{static_sizes = array<i64: 4, 0, 1>, parallel_loops = array<i64: 1>, operandSegmentSizes = array<i32: 0, 1, 0>}> ({
   ^bb0(%row: index, %old: f64):
-    "memref_stream.nest_yield"(%zero) : (f64) -> ()
+    "nest.yield"(%zero) : (f64) -> ()
   }) : (memref<?xf64, "tcdm">) -> ()
   scf.for %tile = %one to %n step %one {
-    "cluster.handover"() : () -> ()
-    "memref_stream.nest"(%x, %w, %y) <{static_sizes = array<i64: 4, 20, 0, 0, 1, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 2, 1, 0>}> ({
+    "cluster.ring_barrier"() : () -> ()
+    "nest.loops"(%x, %w, %y) <{static_sizes = array<i64: 4, 20, 0, 0, 1, 0, 20, 1, 0, 1, 0>, parallel_loops = array<i64: 1, 0>, operandSegmentSizes = array<i32: 2, 1, 0>}> ({
     ^bb0(%row: index, %k: index, %a: f64, %b: f64, %old: f64):
       %p = arith.mulf %a, %b : f64
       %s = arith.addf %old, %p : f64
-      "memref_stream.nest_yield"(%s) : (f64) -> ()
+      "nest.yield"(%s) : (f64) -> ()
     }) : (memref<?xf64, "tcdm">, memref<?xf64, "tcdm">, memref<?xf64, "tcdm">) -> ()
-    "cluster.handover"() <{release}> : () -> ()
+    "cluster.ring_barrier"() <{release}> : () -> ()
   }
   func.return
 }

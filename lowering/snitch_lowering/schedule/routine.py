@@ -17,11 +17,11 @@ from snitch_lowering.dialects.buffers import WORD_BYTES
 from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.dialects.nest import NestYieldOp
 from snitch_lowering.expand import expand_payload
-from snitch_lowering.kernel.lanes import PAIR, broadcast, word_type
-from snitch_lowering.kernel.packing import Packing
-from snitch_lowering.kernel.payload import Payload, live_ops, reached_arguments, sources
-from snitch_lowering.kernel.pressure import registers_held
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.schedule.lanes import PAIR, broadcast, word_type
+from snitch_lowering.schedule.packing import Packing
+from snitch_lowering.schedule.payload import Payload, live_ops, reached_arguments, sources
+from snitch_lowering.schedule.pressure import registers_held
 from snitch_lowering.target import Target
 
 _COMMUTATIVE = ("vfadd", "vfmul", "vfmac", "vfmre", "vfmin", "vfmax")
@@ -94,7 +94,7 @@ def _verbatim_move(payload: Payload, lanes: int) -> Block:
     return block
 
 
-class Program:
+class Routine:
     """Expands a payload. What all its iterations share is inserted at the builder's point."""
 
     def __init__(self, build: IndexBuilder, payload: Payload, packing: Packing, target: Target):

@@ -1,4 +1,4 @@
-"""How many registers one chain of a program holds."""
+"""How many registers one chain of a routine holds."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence

@@ -8,14 +8,14 @@ from xdsl.ir import SSAValue
 
 from snitch_lowering.dialects.buffers import in_tcdm, size_bytes
 from snitch_lowering.dialects.fpu import InstructionOp
-from snitch_lowering.kernel.dependences import revisited
-from snitch_lowering.kernel.interleaving import NO_CHAINS
-from snitch_lowering.kernel.jobs import Job, Role, plan_job
-from snitch_lowering.kernel.packing import word_aligned
-from snitch_lowering.kernel.placement import Place, Placement
-from snitch_lowering.kernel.program import reads_destination
-from snitch_lowering.kernel.space import Loop, nominal_trips
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.schedule.dependences import revisited
+from snitch_lowering.schedule.hoisting import Hoisting, Place
+from snitch_lowering.schedule.interleaving import NO_CHAINS
+from snitch_lowering.schedule.jobs import Job, Role, plan_job
+from snitch_lowering.schedule.packing import word_aligned
+from snitch_lowering.schedule.routine import reads_destination
+from snitch_lowering.schedule.space import Loop, nominal_trips
 from snitch_lowering.target import Target
 
 LEAST_STREAMED_WORDS = 4
@@ -26,7 +26,7 @@ LEAST_STEPS_TO_STORE = 40
 """From here on, a store for each result costs less than the bank conflicts of its reduction."""
 
 
-class Transfer(NamedTuple):
+class Move(NamedTuple):
     argument: int
     writes: bool
     role: Role = Role.MAIN
@@ -47,15 +47,15 @@ class _Candidate(NamedTuple):
 
 
 class Movers:
-    def __init__(self, build: IndexBuilder, placement: Placement, target: Target) -> None:
-        self.build, self.placement, self.target = build, placement, target
-        self.program, self.payload = placement.program, placement.program.payload
+    def __init__(self, build: IndexBuilder, hoisting: Hoisting, target: Target) -> None:
+        self.build, self.hoisting, self.target = build, hoisting, target
+        self.routine, self.payload = hoisting.routine, hoisting.routine.payload
         self.not_streamed: str | None = None
         """Why an operand of the innermost loop is loaded or stored."""
 
-    def assign(self, transfers: Iterable[Transfer]) -> dict[Transfer, Stream]:
-        count, depth = self.target.machine.streams, self.placement.innermost.depth
-        candidates = [found for found in map(self._candidate, transfers) if found is not None]
+    def assign(self, moves: Iterable[Move]) -> dict[Move, Stream]:
+        count, depth = self.target.machine.streams, self.hoisting.innermost.depth
+        candidates = [found for found in map(self._candidate, moves) if found is not None]
         candidates.sort(key=lambda candidate: (-candidate.saved, not candidate.job.writes))
         if any(candidate.place.depth == depth for candidate in candidates[count:]):
             self.not_streamed = "there are more operands than streams"
@@ -64,27 +64,27 @@ class Movers:
         reads = [candidate for candidate in reversed(chosen) if not candidate.job.writes]
         writes = [candidate for candidate in chosen if candidate.job.writes]
         return {
-            Transfer(job.argument, job.writes, job.role): Stream(mover, job, place)
+            Move(job.argument, job.writes, job.role): Stream(mover, job, place)
             for mover, (_, job, place) in (
                 *enumerate(reads),
                 *enumerate(writes, count - len(writes)),
             )
         }
 
-    def _obstacle(self, transfer: Transfer) -> str | None:
-        placement, payload, packing = self.placement, self.payload, self.program.packing
-        a, space = transfer.argument, placement.space
+    def _obstacle(self, move: Move) -> str | None:
+        hoisting, payload, packing = self.hoisting, self.payload, self.routine.packing
+        a, space = move.argument, hoisting.space
         if payload.opaque:
             return "the payload has effects of its own"
         if not in_tcdm(payload.buffers[a]):
             return "an operand is not in the TCDM"
         if a in payload.unordered or (a in payload.read and a in revisited(payload, space)):
             return "a step may read what an earlier one wrote"
-        if a in payload.outputs and a in self.program.read and not self._waits_for_old_value(a):
+        if a in payload.outputs and a in self.routine.read and not self._waits_for_old_value(a):
             return "an element could be written before it is read"
-        chained = space.with_loops((*space.loops, placement.chain_loop))
+        chained = space.with_loops((*space.loops, hoisting.chain_loop))
         spread = a in packing.lane_zero and word_aligned(chained, a, packing.lanes)
-        paired = transfer.writes and a in placement.paired
+        paired = move.writes and a in hoisting.paired
         if a in packing.whole or spread or paired or payload.streams_alone(a):
             return None
         return "an operand does not fill words"
@@ -92,45 +92,45 @@ class Movers:
     def _waits_for_old_value(self, output: int) -> bool:
         """Only a dependence orders a stream's write after its read, and the back end may fold away
         one that runs through integer code."""
-        following: set[SSAValue] = {self.program.block.args[output]}
-        for op in self.program.ops:
+        following: set[SSAValue] = {self.routine.block.args[output]}
+        for op in self.routine.ops:
             if op.dialect_name() == "fpu" and not following.isdisjoint(op.operands):
                 following.update(op.results)
-        return self.program.results[output] in following
+        return self.routine.results[output] in following
 
-    def _stream_place(self, transfer: Transfer) -> Place:
+    def _stream_place(self, move: Move) -> Place:
         """A word is popped by its only user, where it costs no instruction."""
-        placement, a = self.placement, transfer.argument
-        if a in placement.accumulators:
-            return Place(placement.block_depth, True)
-        users = self.program.users[self.program.block.args[a]]
-        if transfer.writes or len(users) != 1:
-            return placement.fetched[a]
-        return placement.innermost if isinstance(users[0], int) else placement.places[users[0]]
+        hoisting, a = self.hoisting, move.argument
+        if a in hoisting.accumulators:
+            return Place(hoisting.block_depth, True)
+        users = self.routine.users[self.routine.block.args[a]]
+        if move.writes or len(users) != 1:
+            return hoisting.fetched[a]
+        return hoisting.innermost if isinstance(users[0], int) else hoisting.places[users[0]]
 
-    def _candidate(self, transfer: Transfer) -> _Candidate | None:
-        placement, a, place = self.placement, transfer.argument, self._stream_place(transfer)
-        own = place if a in placement.accumulators else placement.fetched[a]
-        if (obstacle := self._obstacle(transfer)) is not None:
-            if own.depth == placement.innermost.depth:
+    def _candidate(self, move: Move) -> _Candidate | None:
+        hoisting, a, place = self.hoisting, move.argument, self._stream_place(move)
+        own = place if a in hoisting.accumulators else hoisting.fetched[a]
+        if (obstacle := self._obstacle(move)) is not None:
+            if own.depth == hoisting.innermost.depth:
                 self.not_streamed = obstacle
             return None
-        rare = nominal_trips(placement.space.loops[own.depth : place.depth]) >= RARE_LOAD_TRIPS
-        if rare or placement.runs(own) < LEAST_STREAMED_WORDS:
+        rare = nominal_trips(hoisting.space.loops[own.depth : place.depth]) >= RARE_LOAD_TRIPS
+        if rare or hoisting.runs(own) < LEAST_STREAMED_WORDS:
             return None
-        chains = placement.chain_loop if place.chained else NO_CHAINS
-        if transfer.writes and a in placement.paired:
+        chains = hoisting.chain_loop if place.chained else NO_CHAINS
+        if move.writes and a in hoisting.paired:
             chains = chains.blocks(self.build, 2)
-        if (job := self._job(transfer, place, chains)) is None:
+        if (job := self._job(move, place, chains)) is None:
             self.not_streamed = "a loop is longer than a stream can count"
             return None
-        return _Candidate(placement.runs(own), job, place)
+        return _Candidate(hoisting.runs(own), job, place)
 
-    def _job(self, transfer: Transfer, place: Place, chains: Loop) -> Job | None:
-        a, loops = transfer.argument, self.placement.space.loops[: place.depth]
+    def _job(self, move: Move, place: Place, chains: Loop) -> Job | None:
+        a, loops = move.argument, self.hoisting.space.loops[: place.depth]
         element_bytes = size_bytes(self.payload.element(a))
         machine = self.target.machine
-        return plan_job(self.build, machine, a, transfer.writes, element_bytes, loops, chains)
+        return plan_job(self.build, machine, a, move.writes, element_bytes, loops, chains)
 
     def _with_stripes(self, chosen: list[_Candidate]) -> list[_Candidate]:
         """Share the stream that must deliver a word in every cycle between two movers.
@@ -138,57 +138,56 @@ class Movers:
         Alone it can never make up for a cycle that it loses to another hart or to the DMA. At half
         the rate, each mover's FIFO rides out such conflicts.
         """
-        placement, target = self.placement, self.target
+        hoisting, target = self.hoisting, self.target
         busy = [
             candidate
             for candidate in chosen
             if not candidate.job.writes
-            and candidate.job.argument not in placement.accumulators
-            and placement.fetched[candidate.job.argument] == placement.innermost
+            and candidate.job.argument not in hoisting.accumulators
+            and hoisting.fetched[candidate.job.argument] == hoisting.innermost
         ]
         alone = target.compute_harts == 1 and target.resident
-        if alone or len(busy) != 1 or placement.chains < 2 or self.program.slots > 1:
+        if alone or len(busy) != 1 or hoisting.chains < 2 or self.routine.slots > 1:
             return chosen
         others = [candidate for candidate in chosen if candidate is not busy[0]]
         if len(chosen) == target.machine.streams and self._stores_are_cheap():
-            others = [other for other in others if other.job.argument not in placement.accumulators]
+            others = [other for other in others if other.job.argument not in hoisting.accumulators]
         if len(others) + 2 > target.machine.streams:
             return chosen
         saved, whole, place = busy[0]
-        pairs = placement.chain_loop.blocks(self.build, 2)
+        pairs = hoisting.chain_loop.blocks(self.build, 2)
         halves: list[_Candidate] = []
         for first, role in enumerate((Role.MAIN, Role.ODD_CHAINS)):
-            chains = replace(pairs, bound=(placement.chains + 1 - first) // 2)
-            if (half := self._job(Transfer(whole.argument, False), place, chains)) is None:
+            chains = replace(pairs, bound=(hoisting.chains + 1 - first) // 2)
+            if (half := self._job(Move(whole.argument, False), place, chains)) is None:
                 return chosen
             halves.append(_Candidate(saved, replace(half, role=role), place))
         return [*halves, *others]
 
     def _with_second_users(self, chosen: list[_Candidate]) -> list[_Candidate]:
         """A spare mover fetches a word again for its second user, which saves moving it."""
-        placement, program = self.placement, self.program
+        hoisting, routine = self.hoisting, self.routine
         spare = self.target.machine.streams - len(chosen)
-        if len(self.payload.outputs) > 1 and placement.accumulators != list(self.payload.outputs):
+        if len(self.payload.outputs) > 1 and hoisting.accumulators != list(self.payload.outputs):
             return chosen  # One result could overwrite the word before it is fetched for another.
         again: list[_Candidate] = []
         for saved, job, place in chosen:
-            users = program.users[program.block.args[job.argument]]
+            users = routine.users[routine.block.args[job.argument]]
             direct = all(
-                isinstance(user, InstructionOp) and placement.places[user] == place
-                for user in users
+                isinstance(user, InstructionOp) and hoisting.places[user] == place for user in users
             )
             if (
                 len(users) == 2
                 and direct
                 and not job.writes
-                and job.argument not in placement.accumulators
+                and job.argument not in hoisting.accumulators
             ):
                 again.append(_Candidate(saved, replace(job, role=Role.SECOND_USER), place))
         return [*chosen, *again[:spare]]
 
     def _stores_are_cheap(self) -> bool:
         """A result that its last step cannot push takes a move, for which a store can stand in."""
-        moved = not self.program.packing.across and all(
-            map(reads_destination, self.program.results.values())
+        moved = not self.routine.packing.across and all(
+            map(reads_destination, self.routine.results.values())
         )
-        return moved or nominal_trips(self.placement.space.ordered) >= LEAST_STEPS_TO_STORE
+        return moved or nominal_trips(self.hoisting.space.ordered) >= LEAST_STEPS_TO_STORE

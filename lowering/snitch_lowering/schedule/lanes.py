@@ -7,8 +7,8 @@ from xdsl.ir import Attribute, SSAValue
 
 from snitch_lowering.dialects import fpu
 from snitch_lowering.expand import vector_type
-from snitch_lowering.kernel.payload import Reduction
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.schedule.payload import Reduction
 
 LANES: dict[Attribute, int] = {f32: 2, f16: 4}
 """The types that have packed instructions, and how many of each fill a word."""

@@ -2,8 +2,8 @@ from xdsl.dialects import test
 from xdsl.ir import Block
 from xdsl.rewriter import InsertPoint
 
+from snitch_lowering.analysis.possible_values import possible_values
 from snitch_lowering.analysis.ranges import INDEX
-from snitch_lowering.kernel.possible_values import possible_values
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 

@@ -9,21 +9,21 @@ from xdsl.ir import Attribute, SSAValue
 from snitch_lowering.dialects import cluster, fpu, stream
 from snitch_lowering.dialects.buffers import buffer_type, size_bytes
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.kernel.jobs import Role
-from snitch_lowering.kernel.movers import Transfer
-from snitch_lowering.kernel.schedule import Schedule
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.schedule.jobs import Role
+from snitch_lowering.schedule.movers import Move
+from snitch_lowering.schedule.schedule import Schedule
 
 
-class Transfers:
+class OperandAccess:
     """A position is an index into the operand's buffer."""
 
     def __init__(self, build: IndexBuilder, schedule: Schedule) -> None:
         self.build = build
-        self.jobs = {transfer: (s.mover, s.job) for transfer, s in schedule.streams.items()}
+        self.jobs = {move: (s.mover, s.job) for move, s in schedule.streams.items()}
         self.chain_loop = schedule.chain_loop
-        self.payload = schedule.program.payload
-        self.whole = schedule.program.packing.whole
+        self.payload = schedule.routine.payload
+        self.whole = schedule.routine.packing.whole
 
     def position(self, argument: int, positions: Mapping[int, Size], chain: int) -> Size:
         step = self.build.mul(chain, self.chain_loop.stride(argument))
@@ -67,16 +67,16 @@ class Transfers:
         return value if value.type == wanted else self.build.emit(fpu.RetypeOp(value, wanted))
 
     def streams(self, argument: int, writes: bool, role: Role = Role.MAIN) -> bool:
-        return Transfer(argument, writes, role) in self.jobs
+        return Move(argument, writes, role) in self.jobs
 
     def pop(self, argument: int, chain: int, wanted: Attribute, role: Role) -> SSAValue:
         if chain % 2 and self.streams(argument, False, Role.ODD_CHAINS):
             role = Role.ODD_CHAINS
-        mover, _ = self.jobs[Transfer(argument, False, role)]
+        mover, _ = self.jobs[Move(argument, False, role)]
         return self.build.emit(stream.PopOp(mover, wanted))
 
     def push(self, argument: int, value: SSAValue) -> None:
-        self.build.insert(stream.PushOp(self.jobs[Transfer(argument, True)][0], value))
+        self.build.insert(stream.PushOp(self.jobs[Move(argument, True)][0], value))
 
     def load(self, argument: int, position: Size, wanted: Attribute) -> SSAValue:
         if argument not in self.payload.buffers:

@@ -10,13 +10,13 @@ from math import prod
 from xdsl.ir import SSAValue
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.aliasing import Effects, roots
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import NOMINAL_SIZE, Polynomial, nominal, polynomial
 from snitch_lowering.dialects.buffers import element_type, size_bytes
 from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import NestOp, Size
-from snitch_lowering.dispatch.aliasing import Effects, roots
-from snitch_lowering.dispatch.summary import NestSummary
+from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.target import target_of
 
 _SHARED_ROW_BYTES = 2048
@@ -196,7 +196,7 @@ class Workload:
         (a_low, a_high), (b_low, b_high) = self.element_range(a), self.element_range(b)
         return a_low <= b_high and b_low <= a_high
 
-    def entangled(self) -> set[Operand]:
+    def aliased(self) -> set[Operand]:
         """Operands whose elements the dispatch also reaches some other way, and writes."""
         users = {operand: set[int]() for operand in self.operands}
         gathers = Effects()

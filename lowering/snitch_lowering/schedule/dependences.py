@@ -1,7 +1,7 @@
 """What one step of a nest leaves for a later one, and so which orders of the steps are allowed."""
 
-from snitch_lowering.kernel.payload import Payload
-from snitch_lowering.kernel.space import Space
+from snitch_lowering.schedule.payload import Payload
+from snitch_lowering.schedule.space import Space
 
 
 def accumulated(payload: Payload, space: Space) -> list[int]:

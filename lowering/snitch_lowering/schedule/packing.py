@@ -17,11 +17,11 @@ from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.buffers import WORD_BYTES, in_tcdm, size_bytes
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.expand import packed_lanes, why_not_packed
-from snitch_lowering.kernel.dependences import can_reorder
-from snitch_lowering.kernel.lanes import LANES
-from snitch_lowering.kernel.payload import Payload
-from snitch_lowering.kernel.space import Space, nominal_trips
 from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
+from snitch_lowering.schedule.dependences import can_reorder
+from snitch_lowering.schedule.lanes import LANES
+from snitch_lowering.schedule.payload import Payload
+from snitch_lowering.schedule.space import Space, nominal_trips
 
 LEAST_WORDS_TO_SUM, LEAST_WORDS_TO_REDUCE = 2, 5
 """In a shorter reduction, combining the lanes costs more than packing saves. Only a sum in f32 has

@@ -6,14 +6,14 @@ from math import prod
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import Float64Type, f16
 
+from snitch_lowering.analysis.aliasing import Effects, effects
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.buffers import WORD_BYTES, size_bytes
 from snitch_lowering.dialects.nest import Access, NestOp
-from snitch_lowering.dispatch.aliasing import Effects, effects
 from snitch_lowering.expand import can_pack, estimated_cycles, packed_lanes
-from snitch_lowering.kernel.packing import widened_operands
-from snitch_lowering.kernel.payload import Payload
+from snitch_lowering.schedule.packing import widened_operands
+from snitch_lowering.schedule.payload import Payload
 from snitch_lowering.target import Target
 
 SCALAR_ELEMENTS = 16

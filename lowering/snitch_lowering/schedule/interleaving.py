@@ -16,10 +16,10 @@ from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.kernel.dependences import accumulated, can_reorder
-from snitch_lowering.kernel.program import Program, issue_slots
-from snitch_lowering.kernel.space import Loop, Space, nominal_trips
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.schedule.dependences import accumulated, can_reorder
+from snitch_lowering.schedule.routine import Routine, issue_slots
+from snitch_lowering.schedule.space import Loop, Space, nominal_trips
 
 FP_REGISTERS = 29
 """Those that are not streams."""
@@ -41,34 +41,34 @@ NO_CHAINS = Loop(1, {})
 
 @dataclass(frozen=True)
 class Width:
-    """How many copies of a program can be side by side."""
+    """How many copies of a routine can be side by side."""
 
     enough: int
     """Hide the latency."""
     most: int
     """Fit the registers, or nearly."""
     roomy: int
-    """Fit the registers together with the program's constants."""
+    """Fit the registers together with the routine's constants."""
 
     @staticmethod
-    def of(program: Program, space: Space, machine: Machine) -> Width:
-        if program.payload.opaque or program.has_loops:
+    def of(routine: Routine, space: Space, machine: Machine) -> Width:
+        if routine.payload.opaque or routine.has_loops:
             return Width(1, 1, 1)
-        varying = frozenset((*space.loops[-1].strides, *program.payload.outputs))
-        fp, integer = (max(1, count) for count in program.registers(varying))
+        varying = frozenset((*space.loops[-1].strides, *routine.payload.outputs))
+        fp, integer = (max(1, count) for count in routine.registers(varying))
         # The peak is brief, and a few spills there cost less than a stall at every instruction.
         spilling = min(machine.latency("fma") - 1, PEAK_FP_VALUES // fp)
-        most = min(max(FP_REGISTERS // fp, spilling), MOST_BODY_SLOTS // (program.slots + 1))
-        if any(not in_fp_register(value) for value in program.users):
+        most = min(max(FP_REGISTERS // fp, spilling), MOST_BODY_SLOTS // (routine.slots + 1))
+        if any(not in_fp_register(value) for value in routine.users):
             most = min(most, INTEGER_REGISTERS // integer)
         most = max(1, most)
         enough = min(most, machine.latency("fma"))
-        return Width(enough, most, max(enough, min(most, (FP_REGISTERS - program.constants) // fp)))
+        return Width(enough, most, max(enough, min(most, (FP_REGISTERS - routine.constants) // fp)))
 
 
-def _most_chains(program: Program, width: Width, machine: Machine) -> int:
+def _most_chains(routine: Routine, width: Width, machine: Machine) -> int:
     # One block's last step and the next one's first must fit the sequencer's buffer together.
-    between_loops = 2 * max(1, program.slots) + 1.5 * program.packing.across
+    between_loops = 2 * max(1, routine.slots) + 1.5 * routine.packing.across
     fit = int((machine.frep_depth - 1) / between_loops)
     return min(width.roomy, max(width.enough, min(fit, 3 * width.enough)))
 
@@ -91,13 +91,13 @@ def _blocks(bound: int, least: int, most: int, wanted: int) -> list[tuple[int, i
 
 
 class Interleaver:
-    """Decides on the chains of one program."""
+    """Decides on the chains of one routine."""
 
-    def __init__(self, program: Program, space: Space, machine: Machine) -> None:
-        self.program = program
+    def __init__(self, routine: Routine, space: Space, machine: Machine) -> None:
+        self.routine = routine
         self.machine = machine
-        self.width = Width.of(program, space, machine)
-        self.most = _most_chains(program, self.width, machine)
+        self.width = Width.of(routine, space, machine)
+        self.most = _most_chains(routine, self.width, machine)
         if not space.ordered:
             # Every chain also holds the values that stay the same along its row.
             self.most = min(self.most, self.width.enough + 1)
@@ -118,14 +118,14 @@ class Interleaver:
         """Whether the work done once a row, which has nothing to overlap with, costs too much."""
         if len(space.loops) < 2:
             return False
-        program, (rows, row) = self.program, space.loops[-2:]
+        routine, (rows, row) = self.routine, space.loops[-2:]
         once = rows.strides.keys() - row.strides.keys()
-        reached = ((op, program.reached[op.results[0]]) for op in program.ops)
+        reached = ((op, routine.reached[op.results[0]]) for op in routine.ops)
         slots = sum(
             issue_slots(op) for op, used in reached if used & once and used.isdisjoint(row.strides)
         )
         stalls = (slots + 2) * (self.machine.latency("fma") - 1)
-        return slots > 0 and 8 * stalls > nominal(row.bound) * (program.slots - slots)
+        return slots > 0 and 8 * stalls > nominal(row.bound) * (routine.slots - slots)
 
     def _runs(self, loop: Loop, bound: int) -> list[tuple[int, int]]:
         wanted = min(loop.interleave, self.width.most, self.machine.stream_max_repeat)
@@ -133,16 +133,16 @@ class Interleaver:
 
     def _cost(self, space: Space, index: int | None) -> float:
         """Cycles beyond the payload's own, roughly."""
-        payload, latency = self.program.payload, self.machine.latency("fma")
+        payload, latency = self.routine.payload, self.machine.latency("fma")
         loop = NO_CHAINS if index is None else space.loops[index]
         steps, bound = nominal_trips(space.ordered), nominal(loop.bound)
         others = nominal_trips(space.parallel) / bound
         cycles = 0.0
         for iterations, chains in self._runs(loop, bound):
             each = 0.0
-            for a in self.program.read:
+            for a in self.routine.read:
                 if a in payload.buffers and a in space.loops[-1].strides:
-                    streams = in_tcdm(payload.buffers[a]) and a in self.program.packing.whole
+                    streams = in_tcdm(payload.buffers[a]) and a in self.routine.packing.whole
                     streams |= in_tcdm(payload.buffers[a]) and payload.streams_alone(a)
                     shared = 1 if a in loop.strides else chains
                     each += steps * (CONFLICT_CYCLES if streams else 1) / shared
@@ -150,7 +150,7 @@ class Interleaver:
                 stalls = steps * (latency / chains - 1)
                 splits = can_reorder(payload, space)
                 each += min(stalls, 3 * latency / chains) if splits else stalls
-            if self.program.packing.across:
+            if self.routine.packing.across:
                 paired = all(loop.stride(a) == 1 for a in accumulated(payload, space))
                 each += 0.5 * (not paired or chains % 2)
             cycles += SEGMENT_CYCLES + others * iterations * (each + 1 / chains)

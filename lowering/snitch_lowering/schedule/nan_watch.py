@@ -14,11 +14,11 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.dialects.nest import NestOp, NestYieldOp
 from snitch_lowering.expand import constant_float
-from snitch_lowering.kernel.dependences import accumulated
-from snitch_lowering.kernel.lanes import constant
-from snitch_lowering.kernel.payload import Payload
-from snitch_lowering.kernel.space import Space, nominal_trips
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.schedule.dependences import accumulated
+from snitch_lowering.schedule.lanes import constant
+from snitch_lowering.schedule.payload import Payload
+from snitch_lowering.schedule.space import Space, nominal_trips
 from snitch_lowering.target import target_of
 
 _DROPPING_NAN = {arith.MaximumfOp: arith.MaxnumfOp, arith.MinimumfOp: arith.MinnumfOp}

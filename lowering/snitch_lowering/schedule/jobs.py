@@ -10,8 +10,8 @@ from snitch_isa.machine import Machine
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.dialects import stream
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.kernel.space import Loop
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.schedule.space import Loop
 
 
 class Role(Enum):
