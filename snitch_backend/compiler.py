@@ -46,12 +46,16 @@ def read_source(source: Source, entry: str | None, target: Target) -> ModuleOp:
 def build(
     source: Source, entry: str | None, target: Target, observer: Observer | None = None
 ) -> Program:
-    module = read_source(source, entry, target)
+    return build_core(read_source(source, entry, target), observer)
+
+
+@public_errors()
+def build_core(module: ModuleOp, observer: Observer | None = None) -> Program:
     core = module.clone()
     lower(module, observer=observer)
     with in_stage("link"):
         assembly, manifest = lay_out(module, executable=True)
-        image = link(assembly, target.machine.dram_base, ENTRY)
+        image = link(assembly, manifest.machine.dram_base, ENTRY)
     return Program(image, manifest, core)
 
 

@@ -22,7 +22,7 @@ from snitch_lowering.link.manifest import Manifest, Slot, slots
 ReadMemory = Callable[[int, int], bytes]
 
 
-def _row_major(shape: Sequence[int], fixed: Sequence[int | None]) -> tuple[int, ...]:
+def row_major(shape: Sequence[int], fixed: Sequence[int | None]) -> tuple[int, ...]:
     strides: list[int] = []
     following = 1
     for size, stride in zip(reversed(shape), reversed(fixed), strict=True):
@@ -35,14 +35,14 @@ def _strides(parameter: Parameter, array: np.ndarray) -> tuple[int, ...]:
     """Dynamic strides are the array's own if they can be, and else any that keep elements apart."""
     shape, fixed = array.shape, parameter.strides
     if fixed is None or None not in fixed:
-        return _row_major(shape, fixed or [None] * len(shape))
+        return row_major(shape, fixed or [None] * len(shape))
     pairs = list(zip(fixed, array.strides, strict=True))
     own = tuple(abs(given) // array.itemsize if s is None else s for s, given in pairs)
-    for strides in own, _row_major(shape, fixed):
+    for strides in own, row_major(shape, fixed):
         if distinct([step for step in zip(shape, strides, strict=True) if step[0] > 1]):
             return strides
     reach = 1 + sum(abs(s or 0) * max(n - 1, 0) for s, n in zip(fixed, shape, strict=True))
-    outer = _row_major(
+    outer = row_major(
         [n if s is None else 1 for s, n in zip(fixed, shape, strict=True)], [None] * len(shape)
     )
     return tuple(reach * step if s is None else s for s, step in zip(fixed, outer, strict=True))
@@ -98,7 +98,7 @@ class Buffer:
 
 
 def _contiguous(parameter: Parameter, shape: Sequence[int], address: int = 0) -> Buffer:
-    strides = _row_major(shape, [None] * len(shape))
+    strides = row_major(shape, [None] * len(shape))
     return Buffer(parameter, tuple(shape), strides, address=address)
 
 

@@ -1,6 +1,6 @@
 """A compiled function that can be called, saved and loaded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,16 @@ from snitch_backend.errors import InputError
 from snitch_backend.execution import Execution, Watch
 from snitch_backend.files import MOST_ELF_BYTES, StrPath, read_bytes, write_file
 from snitch_backend.measurements import Run
+from snitch_backend.operands import ReadMemory
+from snitch_backend.shared_memory import SharedMemory, groups_of, overlapping_pairs
 from snitch_backend.translation import public_errors
 from snitch_isa.elf_reader import read_elf
 from snitch_isa.elf_writer import write_executable
-from snitch_isa.image import Image
+from snitch_isa.image import Image, Symbol
 from snitch_lowering.flatten.memref_ops import global_symbol
 from snitch_lowering.link import startup
 from snitch_lowering.link.manifest import SECTION, Manifest
+from snitch_lowering.read.shared_arguments import ORDERED_ARGUMENTS, share_arguments
 from snitch_sim.emulator import DEFAULT_MAX_CYCLES
 
 
@@ -30,6 +33,8 @@ class Program:
         self._manifest = manifest
         self._core = core
         """The function as it was read, for the reference evaluator."""
+        self._variants: dict[object, Program] = {}
+        """The function compiled again, by the way in which its arguments overlap."""
 
     @property
     def name(self) -> str:
@@ -70,13 +75,15 @@ class Program:
         """
         values = in_order(arguments, named, self._manifest.signature)
         run = self.run(*values)
-        # Only what changed: another argument may be a view of the same memory.
         arrays = [
             (position, array, after.view(array.dtype.newbyteorder("=")).astype(array.dtype))
             for position, after in run.memrefs.items()
             if isinstance(array := values[position], np.ndarray)
         ]
-        for position, array, after in [c for c in arrays if c[1].tobytes() != c[2].tobytes()]:
+        # Read-only arrays come last: one may be a view of memory that is written through another.
+        for position, array, after in sorted(arrays, key=lambda each: not each[1].flags.writeable):
+            if array.tobytes() == after.tobytes():
+                continue
             if not array.flags.writeable:
                 raise InputError(f"the call writes in{position}, which is read-only; pass a copy")
             array[...] = after
@@ -101,7 +108,53 @@ class Program:
         """
         if not isinstance(max_cycles, int | np.integer) or max_cycles < 1:
             raise InputError(f"max_cycles must be a positive integer, not {max_cycles!r}")
-        return self._finish(self._start(arguments, Watch(max_cycles, progress)))
+        signature, watch = self._manifest.signature, Watch(max_cycles, progress)
+        arrays = conform_all(arguments, signature)
+        if not (pairs := overlapping_pairs(arguments, signature.arguments)):
+            return self._finish(self._start(tuple(arrays), watch))
+        memories = [
+            SharedMemory({p: np.asarray(arguments[p]) for p in group}, signature.arguments)
+            for group in groups_of(pairs)
+        ]
+        notes = self._manifest.recorded(ORDERED_ARGUMENTS)
+        if ordered := [pair for note in notes for pair in pairs if pair in note["pairs"]]:
+            run = self._run_variant(arrays, memories, ordered[0], watch)
+        else:
+            # An ELF that has no such note gets one buffer for one array, and may be right with it.
+            apart = [array.view() for array in arrays] if notes else arrays
+            run = self._finish(self._start(tuple(apart), watch))
+            for memory in memories:
+                memory.merge(run.memrefs)
+        for memory in memories:
+            run.memrefs.update(memory.contents())
+        return run
+
+    def _run_variant(
+        self, arrays: list[np.ndarray], memories: list[SharedMemory], pair: list[int], watch: Watch
+    ) -> Run:
+        from snitch_backend.compiler import build_core  # It imports this module.
+
+        if self._core is None:
+            raise InputError(
+                f"in{pair[0]} and in{pair[1]} share memory, and one is used after the other is "
+                "written, which a loaded ELF cannot do; pass a copy, or call what `compile` gives"
+            )
+        layouts = tuple((memory.placements(), memory.bytes.size) for memory in memories)
+        if layouts not in self._variants:
+            module = self._core.clone()
+            for layout in layouts:
+                share_arguments(module, *layout)
+            self._variants[layouts] = build_core(module)
+        variant = self._variants[layouts]
+        for memory in memories:
+            for number, position in enumerate(memory.views):
+                arrays[position] = memory.bytes[: 0 if number else None]
+        variant._take_globals(self._image.symbols, self._image.read)
+        run = variant._finish(variant._start(tuple(arrays), watch))
+        self._take_globals(variant._image.symbols, variant._image.read)
+        for memory in memories:
+            memory.bytes[:] = run.memrefs[min(memory.views)]
+        return run
 
     def reset(self) -> None:
         """Give the globals their initial values again."""
@@ -119,12 +172,16 @@ class Program:
     @public_errors()
     def _finish(self, execution: Execution) -> Run:
         run = execution.run()
+        self._take_globals(self._image.symbols, execution.emulator.read)
+        return run
+
+    def _take_globals(self, symbols: Mapping[str, Symbol], read: ReadMemory) -> None:
         for name, symbol in self._image.symbols.items():
             segment = self._image.segment_at(symbol.address)
-            if name.startswith(global_symbol("")) and symbol.size and segment and segment.writable:
-                state = execution.emulator.read(symbol.address, symbol.size)
+            is_global = name.startswith(global_symbol("")) and name in symbols
+            if is_global and symbol.size and segment and segment.writable:
+                state = read(symbols[name].address, symbol.size)
                 self._image = self._image.with_bytes(symbol.address, state)
-        return run
 
 
 @public_errors()

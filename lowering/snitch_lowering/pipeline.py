@@ -14,6 +14,7 @@ from snitch_lowering.analysis.arrays import to_array
 from snitch_lowering.analysis.signature import RecordSignaturePass
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read import make_context
+from snitch_lowering.read.shared_arguments import RecordOrderedArgumentsPass
 from snitch_lowering.stages import STAGES
 
 Observer = Callable[[str, ModuleOp], None]
@@ -23,7 +24,7 @@ Observer = Callable[[str, ModuleOp], None]
 def passes_of(stage: str) -> tuple[ModulePass, ...]:
     """The reader has applied its own passes, which need the name of the entry."""
     if stage == "read":
-        return (RecordSignaturePass(),)
+        return RecordSignaturePass(), RecordOrderedArgumentsPass()
     return import_module(f"snitch_lowering.{stage}").PASSES
 
 

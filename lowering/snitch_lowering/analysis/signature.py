@@ -145,7 +145,7 @@ def _parameter(function: Operation, type: Attribute, is_result: bool, unsigned: 
 def signature_of(module: ModuleOp) -> Signature:
     """The recorded signature or, before it is recorded, that of the function as it stands."""
     if recorded := records(module, "signature"):
-        return Signature.from_json(recorded[0])
+        return Signature.from_json(recorded[-1])
     function = entry_function(module)
     arguments, results = function.function_type.inputs, function.function_type.outputs
     unsigned = unsigned_arguments(function), unsigned_results(function)

@@ -92,6 +92,7 @@ extern "C" {{
 /* All {manifest.machine.harts} harts must call this, with the same arguments. Its results are in \
 memory once all have
  * returned. `scratch` is TCDM of the size and alignment above.{resident}
+ * An array that it writes must not overlap another argument.
  * The status is 0 for success, and N if check N failed. */
 int32_t {name}(
     {parameters}){label};

@@ -16,6 +16,7 @@ SECTION = ".snitch.manifest"
 FORMAT_VERSION = 1
 _STABLE_KEYS: dict[str, dict[str, type]] = {
     "dispatch": {"number": int, "name": str},
+    "ordered_arguments": {"pairs": list},
     "temporary_bytes": {"bytes": int},
 }
 

@@ -19,16 +19,16 @@ from snitch_lowering.read.combiners import combine, kind_of
 from snitch_lowering.read.source_op import as_map, attribute, require
 
 
-def _view(
+def strided_view(
     b: Builder,
-    op: Operation,
+    to: Attribute,
     base: SSAValue,
     offset: Size,
     sizes: Sequence[Size],
     strides: Sequence[Size],
-) -> Values:
-    """A view of the op's result type. What that type says is static wins over the values."""
-    result = cast(MemRefType[Attribute], op.results[0].type)
+) -> SSAValue:
+    """What the type `to` says is static wins over the values."""
+    result = cast(MemRefType[Attribute], to)
 
     def as_typed(values: Sequence[Size], typed: Sequence[int | None]) -> list[Size]:
         pairs = zip(values, typed, strict=True)
@@ -41,7 +41,7 @@ def _view(
         as_typed(strides, result.get_strides() or ()),
         result,
     )
-    return [b.emit(view)]
+    return b.emit(view)
 
 
 def _transpose(b: Builder, op: Operation) -> Values:
@@ -49,7 +49,7 @@ def _transpose(b: Builder, op: Operation) -> Values:
     require(sorted(order) == list(range(rank_of(op.operands[0]))), "a permutation")
     parts = b.insert(memref.ExtractStridedMetaDataOp(op.operands[0]))
     sizes, strides = ([values[axis] for axis in order] for values in (parts.sizes, parts.strides))
-    return _view(b, op, parts.base_buffer, parts.offset, sizes, strides)
+    return [strided_view(b, op.results[0].type, parts.base_buffer, parts.offset, sizes, strides)]
 
 
 def _reshape(b: Builder, op: Operation) -> Values:
@@ -59,7 +59,7 @@ def _reshape(b: Builder, op: Operation) -> Values:
         for axis, size in enumerate(shape_of(op.results[0]))
     ]
     strides = [b.mul(*sizes[axis + 1 :]) for axis in range(len(sizes))]
-    return _view(b, op, source, 0, sizes, strides)
+    return [strided_view(b, op.results[0].type, source, 0, sizes, strides)]
 
 
 def _alloca(b: Builder, op: Operation) -> Values:
