@@ -7,7 +7,7 @@ TILINGS ?= 300
 SEED ?= 0
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint fuzz bench docs emulator clean
+.PHONY: demo test lint fuzz stages bench docs emulator clean
 
 demo: emulator build/corpus/cases.json
 	$(BIN)/snitchc run build/corpus/full/nsnet2_f64/model.mlir \
@@ -26,6 +26,10 @@ fuzz: $(VENV)/.dev emulator
 	$(BIN)/python -m tests.fuzz --count $(KERNELS) --seed $(SEED)
 	$(BIN)/python -m tests.fuzz --count $(GRAPHS) --seed $(SEED) --graphs
 	$(BIN)/python -m tests.fuzz.tilings $(SEED) $(TILINGS)
+
+# The IR of every stage must compile to the ELF that its model gives.
+stages: $(VENV)/.dev
+	$(BIN)/python -m tests.support.resuming tests/corpus
 
 bench: $(VENV)/.dev emulator
 	$(BIN)/pytest bench

@@ -12,8 +12,10 @@ from snitch_backend.arrays import describe, is_float, reinterpreted
 from snitch_backend.data_files import Call
 from snitch_backend.errors import MismatchError
 from snitch_backend.measurements import Run
+from snitch_backend.operands import Operands
 from snitch_backend.translation import public_errors
 from snitch_lowering.reference import CheckFailed, Evaluator
+from snitch_lowering.target import stage_of
 
 _DEFAULTS = {
     "float64": (1e-9, 1e-11),
@@ -79,6 +81,7 @@ class Checker:
 
     def __init__(self, core: ModuleOp | None, calls: Sequence[Call], tolerance: Tolerance) -> None:
         self._core = core
+        self._is_flat = core is not None and stage_of(core) in ("flatten", "dispatch")
         self._calls = calls
         self._tolerance = tolerance
 
@@ -87,14 +90,18 @@ class Checker:
         assert self._core is not None
         return Evaluator(self._core)
 
-    def check(self, number: int, run: Run) -> str:
-        """Gives what the run was compared with."""
+    def check(self, number: int, run: Run, operands: Operands | None = None) -> str:
+        """Gives what the run was compared with. IR in flat form needs the call's `operands`."""
         call = self._calls[number]
         want, judge = call.answers, "the data file's answers"
         # The reference sees every call before the last that needs it, since globals persist.
         if not all(later.answers for later in self._calls[number:]):
             with reference_errors():
-                evaluated = reference_outputs(self._evaluator, call.arguments, run.memrefs)
+                if operands is not None and self._is_flat:
+                    memory = operands.evaluated(self._evaluator)
+                    evaluated = outputs(operands.results(memory), operands.memrefs(memory))
+                else:
+                    evaluated = reference_outputs(self._evaluator, call.arguments, run.memrefs)
             want, judge = (want, judge) if want else (evaluated, "the reference evaluator")
         try:
             require_equal(outputs(run.results, run.memrefs), want, self._tolerance)

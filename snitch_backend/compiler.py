@@ -1,57 +1,121 @@
 """From a model to a program."""
 
 import warnings
-from dataclasses import asdict, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
+from snitch_backend.errors import InputError
 from snitch_backend.files import StrPath
 from snitch_backend.options import Tiles, make_target
 from snitch_backend.program import Program
 from snitch_backend.sources import Model, Source, source_of
 from snitch_backend.translation import public_errors
 from snitch_isa.linker import link
-from snitch_lowering.analysis.signature import Parameter, signature_of
+from snitch_lowering.analysis.signature import record_signature, signature_of
 from snitch_lowering.link.layout import lay_out
 from snitch_lowering.link.startup import ENTRY
-from snitch_lowering.pipeline import Observer, in_stage, lower
-from snitch_lowering.read import read
-from snitch_lowering.target import Target, record, records, set_target
+from snitch_lowering.pipeline import STAGES, Observer, in_stage, lower, stages_after
+from snitch_lowering.read import parse, select_entry
+from snitch_lowering.read.diagnostics import MALFORMED
+from snitch_lowering.target import (
+    STAGE_ATTRIBUTE,
+    Target,
+    records,
+    set_target,
+    stage_of,
+    target_of,
+)
+
+_EVALUABLE = STAGES[: STAGES.index("cluster")]
+"""After these stages the program is spread over harts, which only the emulator can run."""
 
 
-def _named(parameters: tuple[Parameter, ...], names: tuple[str, ...]) -> tuple[Parameter, ...]:
-    if len(names) != len(parameters):
-        return parameters
-    return tuple(replace(p, name=name) for p, name in zip(parameters, names, strict=True))
+def require_evaluable(name: str, stage: str) -> None:
+    if stage not in _EVALUABLE:
+        raise InputError(
+            f"{name}: the IR after the {stage} stage is spread over harts, which the reference "
+            "evaluator cannot follow; give --data with out0, ... in it, or check the model or "
+            f"the IR of a stage up to `{_EVALUABLE[-1]}`"
+        )
+
+
+def _require_agreement(source: Source, module: ModuleOp, entry: str | None, wanted: Target) -> None:
+    """The IR of a stage was made for one function and one target, which no option can change."""
+    own, stage = target_of(module), stage_of(module)
+    differing = [
+        name for name in sorted(wanted.given) if getattr(own, name) != getattr(wanted, name)
+    ]
+    if "harts" in differing and own.compute_harts == wanted.harts:
+        differing.remove("harts")
+    if entry not in (None, signature_of(module).name):
+        differing.append("entry")
+    for name in differing:
+        value = signature_of(module).name if name == "entry" else getattr(own, name)
+        value = own.compute_harts if name == "harts" else value
+        made = f"another {name} file" if name in ("machine", "tiles") else f"{name} = {value}"
+        flag = "--" + name.replace("_", "-")
+        raise InputError(
+            f"{source.name}: the IR after the {stage} stage was compiled with {made}, which "
+            f"{flag} contradicts; leave {flag} out, or give it when compiling the model itself"
+        )
+    if wanted.trace:
+        if "dispatch" not in stages_after(module):
+            raise InputError(
+                f"{source.name}: dispatches cannot be traced from the IR after the {stage} stage; "
+                "give the model, or the IR of a stage before `dispatch`"
+            )
+        set_target(module, replace(own, trace=True))
 
 
 def read_source(source: Source, entry: str | None, target: Target) -> ModuleOp:
-    """The entry function in core form, with its target and its signature."""
+    """A model's entry function in core form, or the IR after a stage as it stands."""
     with in_stage("read"):
-        module = read(source.text, source.name, entry)
-        signature = signature_of(module)
-    signature = replace(
-        signature,
-        arguments=_named(signature.arguments, source.argument_names),
-        results=_named(signature.results, source.result_names),
-    )
+        module = parse(source.text, source.name)
+        if stage_of(module) is not None:
+            _require_agreement(source, module, entry, target)
+            return module
+        select_entry(module, entry)
+    set_target(module, target)
+    lower(module, "read")
+    record_signature(module, source.argument_names, source.result_names)
     for note in records(module, "warning"):
         warnings.warn(f"{note['file']}:{note['line']}: {note['message']}", stacklevel=2)
-    set_target(module, target)
-    record(module, "signature", **asdict(signature))
     return module
+
+
+@contextmanager
+def blaming_stage_ir(source: Source) -> Iterator[None]:
+    """A stage takes for granted what the one before it leaves, which edited IR may not be."""
+    try:
+        yield
+    except MALFORMED as error:
+        if not is_stage_ir(source):
+            raise
+        where = " ".join(getattr(error, "__notes__", ()))
+        raise InputError(
+            f"{source.name}: the compiler cannot go on from this IR ({error!r} {where}); it needs "
+            f"what the stage in `{STAGE_ATTRIBUTE}` leaves, so undo edits or emit it again"
+        ) from error
+
+
+def is_stage_ir(source: Source) -> bool:
+    return f'{STAGE_ATTRIBUTE} = "' in source.text
 
 
 @public_errors()
 def build(
     source: Source, entry: str | None, target: Target, observer: Observer | None = None
 ) -> Program:
-    return build_core(read_source(source, entry, target), observer)
+    with blaming_stage_ir(source):
+        return build_core(read_source(source, entry, target), observer)
 
 
 @public_errors()
 def build_core(module: ModuleOp, observer: Observer | None = None) -> Program:
-    core = module.clone()
+    core = module.clone() if stage_of(module) in _EVALUABLE else None
     lower(module, observer=observer)
     with in_stage("link"):
         assembly, manifest = lay_out(module, executable=True)
@@ -73,6 +137,8 @@ def compile(
 ) -> Program:
     """Compile a file, MLIR text or an xDSL module, which is left as it is.
 
+    The IR that `snitchc compile --emit STAGE` prints goes on from that stage, with its own options.
+
     Args:
         model: A `str` is taken as text if it has a line break or a brace, and else as a path.
         entry: The function to compile. By default the only public one, else `main`.
@@ -84,7 +150,7 @@ def compile(
         arena_bytes: DRAM for buffers whose size is known only at run time. By default 64 MiB.
 
     Raises:
-        InputError: A file cannot be read, or an option is out of range.
+        InputError: A file cannot be read, or an option is out of range or contradicts the IR.
         CompileError: The model is invalid or unsupported.
     """
     target = make_target(

@@ -8,16 +8,18 @@ from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
+from xdsl.dialects.builtin import i8
 
 from snitch_backend.arrays import device_dtype, dtype_of
 from snitch_backend.errors import InputError
 from snitch_isa.image import Image, Segment, Symbol
+from snitch_lowering.analysis.resident import resident_offsets
 from snitch_lowering.analysis.signature import Parameter
 from snitch_lowering.flatten.overlap import distinct
-from snitch_lowering.flatten.resident import resident_offsets
 from snitch_lowering.link import startup
 from snitch_lowering.link.data import ALIGNMENT_BYTES
 from snitch_lowering.link.manifest import Manifest, Slot, slots
+from snitch_lowering.reference import Evaluator
 
 ReadMemory = Callable[[int, int], bytes]
 
@@ -195,12 +197,28 @@ class Operands:
                     slot.position
                 ]
                 if buffer.lead_bytes:
-                    raise InputError("dispatches cannot be checked if a stride is negative")
+                    raise InputError("flat form cannot be checked if a stride is negative")
                 memory = memoryview(bytearray(buffer.size_bytes))
                 if slot.role == "pointer":
                     buffer.view(memory)[...] = self._arrays[slot.position]
                 arrays.append(np.frombuffer(memory, device_dtype(buffer.parameter)))
         return arrays
+
+    def evaluated(self, evaluator: Evaluator) -> ReadMemory:
+        """Run flat form in the reference evaluator, and give the memory that it leaves."""
+        evaluator.call(*(arrays := self.flat_arguments()))
+        by_role = {"pointer": self._arguments, "result": self._results}
+        memory = {
+            by_role[slot.role][slot.position].address: array
+            for slot, array in zip(slots(self._manifest.signature), arrays, strict=False)
+            if slot.role in by_role
+        }
+
+        def read(address: int, size: int) -> bytes:
+            found = memory[address] if address in memory else evaluator.buffer_at(address, i8)
+            return found.tobytes()[:size]
+
+        return read
 
     def loaded_into(self, image: Image) -> Image:
         """The image with the inputs in place, the start-up code's tables filled, and symbols."""

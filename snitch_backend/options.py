@@ -44,6 +44,8 @@ def make_target(
     room = described.dram_bytes // 2
     if arena_bytes is not None and not (type(arena_bytes) is int and 0 < arena_bytes <= room):
         raise InputError(f"the arena must have 1 to {room:,} B, half of the DRAM")
+    flags = {"resident": resident or None, "fast_math": fast_math or None, "harts": harts}
+    flags |= {"machine": machine, "tiles": tiles, "arena_bytes": arena_bytes}
     return Target(
         machine=described,
         harts=harts,
@@ -52,4 +54,5 @@ def make_target(
         trace=trace,
         arena_bytes=arena_bytes or min(Target.arena_bytes, room),
         tiles=_tiles(tiles),
+        given=frozenset(name for name, value in flags.items() if value is not None),
     )

@@ -22,6 +22,7 @@ from snitch_lowering.flatten.memref_ops import global_symbol
 from snitch_lowering.link import startup
 from snitch_lowering.link.manifest import SECTION, Manifest
 from snitch_lowering.read.shared_arguments import ORDERED_ARGUMENTS, share_arguments
+from snitch_lowering.target import stage_of
 from snitch_sim.emulator import DEFAULT_MAX_CYCLES
 
 
@@ -134,10 +135,11 @@ class Program:
     ) -> Run:
         from snitch_backend.compiler import build_core  # It imports this module.
 
-        if self._core is None:
+        if self._core is None or stage_of(self._core) != "read":
             raise InputError(
                 f"in{pair[0]} and in{pair[1]} share memory, and one is used after the other is "
-                "written, which a loaded ELF cannot do; pass a copy, or call what `compile` gives"
+                "written, which a loaded ELF or a stage's IR cannot do; pass a copy, or call what "
+                "`compile` gives for the model"
             )
         layouts = tuple((memory.placements(), memory.bytes.size) for memory in memories)
         if layouts not in self._variants:

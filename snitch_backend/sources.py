@@ -12,7 +12,7 @@ from snitch_backend.importers.iree_opt import require_extra
 from snitch_backend.importers.mlir import BYTECODE_MAGIC, import_bytecode, import_dialects
 from snitch_isa.elf_reader import ELF_MAGIC
 from snitch_lowering.errors import CompileError
-from snitch_lowering.pipeline import module_text
+from snitch_lowering.printing import module_text
 from snitch_lowering.read import limits, read_text
 
 Model = StrPath | ModuleOp

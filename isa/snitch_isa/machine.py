@@ -152,12 +152,12 @@ class Machine:
         except (ValueError, RecursionError) as error:
             raise MachineError(f"{name}: not valid TOML: {error}") from None
         try:
-            return cls._from_table(table)
+            return cls.from_table(table)
         except MachineError as error:
             raise MachineError(f"{name}: {error}") from None
 
     @classmethod
-    def _from_table(cls, table: dict[str, Any]) -> "Machine":
+    def from_table(cls, table: dict[str, Any]) -> "Machine":
         version = table.pop("format_version", FORMAT_VERSION)
         if type(version) is not int or version != FORMAT_VERSION:
             raise MachineError(

@@ -1,36 +1,70 @@
-"""The stages from core form to RISC-V, in order."""
+"""The one table of stages and passes, which `compile`, `run` and `opt` all follow."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from io import StringIO
-from math import isnan
+from dataclasses import dataclass
 
-from xdsl.dialects.builtin import AnyFloat, FloatAttr, FloatData, ModuleOp
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
-from xdsl.printer import Printer
 
-from snitch_lowering.analysis.arrays import to_array
+from snitch_lowering import cluster, dispatch, flatten, graph, kernel, memory, read, riscv
 from snitch_lowering.analysis.signature import RecordSignaturePass
 from snitch_lowering.errors import CompileError
-from snitch_lowering.read import make_context
 from snitch_lowering.read.shared_arguments import RecordOrderedArgumentsPass
-from snitch_lowering.stages import STAGES
+from snitch_lowering.target import STAGE_ATTRIBUTE, set_target, stage_of, target_of
+
+PIPELINE: dict[str, tuple[ModulePass, ...]] = {
+    "read": (*read.PASSES, RecordSignaturePass(), RecordOrderedArgumentsPass()),
+    "graph": graph.PASSES,
+    "memory": memory.PASSES,
+    "flatten": flatten.PASSES,
+    "dispatch": dispatch.PASSES,
+    "cluster": cluster.PASSES,
+    "kernel": kernel.PASSES,
+    "riscv": riscv.PASSES,
+}
+STAGES = tuple(PIPELINE)
 
 Observer = Callable[[str, ModuleOp], None]
 """Is given the name of a stage, and the module as that stage left it."""
 
 
+def stages_after(module: ModuleOp) -> tuple[str, ...]:
+    if (done := stage_of(module)) is not None and done not in STAGES:
+        raise CompileError.at(module, f"there is no stage `{done}`; they are {', '.join(STAGES)}")
+    return STAGES if done is None else STAGES[STAGES.index(done) + 1 :]
+
+
+@dataclass(frozen=True)
+class EnterStagePass(ModulePass):
+    """Mark the module with the stage, by which `compile` knows where to go on from its text."""
+
+    name = "enter-stage"
+
+    stage: str
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.stage not in stages_after(op):
+            cause = (
+                f"the IR has been through the {stage_of(op)} stage, and {self.stage} is no later"
+            )
+            raise CompileError.at(op, f"{cause} one; the stages are {', '.join(STAGES)}")
+        op.attributes[STAGE_ATTRIBUTE] = StringAttr(self.stage)
+        set_target(op, target_of(op))
+
+
 def passes_of(stage: str) -> tuple[ModulePass, ...]:
-    """The reader has applied its own passes, which need the name of the entry."""
-    if stage == "read":
-        return RecordSignaturePass(), RecordOrderedArgumentsPass()
-    return import_module(f"snitch_lowering.{stage}").PASSES
+    return (EnterStagePass(stage), *PIPELINE[stage])
 
 
 @contextmanager
 def in_stage(stage: str) -> Iterator[None]:
-    """Name the stage on whatever is raised in it."""
+    """Name the stage on whatever is raised in it, and keep the garbage collector out of its way."""
+    # Most objects live to the end, so at its default rate the collector only scans them again.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(500_000)
     try:
         yield
     except CompileError as error:
@@ -39,29 +73,26 @@ def in_stage(stage: str) -> Iterator[None]:
     except Exception as error:
         error.add_note(f"in the {stage} stage")
         raise
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def lower(module: ModuleOp, through: str = STAGES[-1], observer: Observer | None = None) -> None:
-    """Take a module in core form, with its target set, through the stages up to the named one."""
-    context = make_context()
-    for stage in STAGES[: STAGES.index(through) + 1]:
+    """Take a module through the stages that it lacks, up to the named one.
+
+    The observer first sees the module as it is given, if it has been through a stage.
+    """
+    context, wanted = read.make_context(), STAGES[: STAGES.index(through) + 1]
+    remaining = [stage for stage in stages_after(module) if stage in wanted]
+    if (done := stage_of(module)) is not None:
+        if done not in wanted:
+            cause = f"the input is the IR after the {done} stage, which comes after {through}"
+            raise CompileError(f"{cause}; start from the model")
+        if observer is not None:
+            observer(done, module)
+    for stage in remaining:
         with in_stage(stage):
             for step in passes_of(stage):
                 step.apply(context, module)
             if observer is not None:
                 observer(stage, module)
-
-
-class _Printer(Printer):
-    def print_float(self, value: float, type: AnyFloat) -> None:
-        """xDSL's own drops the payload of a NaN."""
-        if not isnan(value):
-            return super().print_float(value, type)
-        bits = to_array(FloatAttr.new([FloatData(value), type])).tobytes()
-        self.print_string(f"0x{bits[::-1].hex()}")
-
-
-def module_text(module: ModuleOp) -> str:
-    text = StringIO()
-    _Printer(text).print_op(module)
-    return text.getvalue() + "\n"

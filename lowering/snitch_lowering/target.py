@@ -1,19 +1,34 @@
-"""What to compile for, and what the passes note on the way.
+"""What travels in a module's attributes, so that the IR after any stage is complete by itself.
 
-Both travel in the module's attributes, so the IR after any stage is complete by itself.
+That is the target, the entry's signature, the last stage, and what the passes note for reports.
 """
 
 import json
 from dataclasses import asdict, dataclass, field
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple, cast
 
-from xdsl.dialects.builtin import ArrayAttr, StringAttr
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FloatAttr,
+    FunctionType,
+    IntegerAttr,
+    StringAttr,
+    UnitAttr,
+    f64,
+    i1,
+)
+from xdsl.ir import Attribute, Data, Dialect, Operation, ParametrizedAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
 
+from snitch_isa.errors import MachineError
 from snitch_isa.machine import Machine
 
 TARGET_ATTRIBUTE = "snitch.target"
+SIGNATURE_ATTRIBUTE = "snitch.signature"
+STAGE_ATTRIBUTE = "snitch.stage"
 RECORDS_ATTRIBUTE = "snitch.records"
 
 
@@ -29,8 +44,10 @@ class Target:
     """Every operand of a dispatch is in DRAM, and complete, at the dispatch's marks."""
     arena_bytes: int = 64 << 20
     """DRAM for buffers whose size is known only at run time."""
-    tiles: dict[str, list[int]] = field(default_factory=dict)
+    tiles: dict[str, list[int]] = field(default_factory=dict, hash=False)
     """Tile sizes that override the cost model's, by the name of the dispatch."""
+    given: frozenset[str] = field(default=frozenset(), compare=False)
+    """The fields that the user set. A stage's IR has its own target, which must agree in them."""
 
     @property
     def compute_harts(self) -> int:
@@ -41,42 +58,154 @@ class Target:
         return self.machine.compute_harts
 
 
+def _print_plain(printer: Printer, value: Any) -> None:
+    """Python's numbers, strings, lists and dictionaries in MLIR's syntax. None is `unit`."""
+
+    def entry(item: tuple[str, Any]) -> None:
+        printer.print_identifier_or_string_literal(item[0])
+        printer.print_string(" = ")
+        _print_plain(printer, item[1])
+
+    match value:
+        case dict():
+            with printer.in_braces():
+                printer.print_list(value.items(), entry)
+        case list():
+            with printer.in_square_brackets():
+                printer.print_list(value, lambda item: _print_plain(printer, item))
+        case str():
+            printer.print_string_literal(value)
+        case float():
+            printer.print_attribute(FloatAttr(value, f64))
+        case _:
+            printer.print_string("unit" if value is None else str(value).lower())
+
+
+def _plain(attribute: Attribute) -> Any:
+    match attribute:
+        case DictionaryAttr():
+            return {key: _plain(value) for key, value in attribute.data.items()}
+        case ArrayAttr():
+            return list(map(_plain, attribute.data))
+        case IntegerAttr() | FloatAttr():
+            return bool(attribute.value.data) if attribute.type == i1 else attribute.value.data
+        case _:
+            return None if attribute == UnitAttr() else cast(StringAttr, attribute).data
+
+
+def _differences(fields: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _differences(value, defaults[key]) if isinstance(value, dict) else value
+        for key, value in fields.items()
+        if value != defaults.get(key) and key != "given"
+    }
+
+
+@irdl_attr_definition
+class TargetAttr(Data[Target]):
+    """`#snitchc.target<{harts = 4, machine = {tcdm_bytes = 65536}}>`. The rest has its default."""
+
+    name = "snitchc.target"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Target:
+        position = parser.pos
+        with parser.in_angle_brackets():
+            fields = _plain(parser.parse_attribute())
+        try:
+            target = Target(**fields | {"machine": Machine.from_table(fields.get("machine", {}))})
+        except (MachineError, TypeError) as error:
+            parser.raise_error(f"the target is wrong: {error}", position)
+        sizes = [target.arena_bytes, *(n for each in target.tiles.values() for n in each)]
+        harts = range(1, target.machine.compute_harts + 1)
+        if target.compute_harts not in harts or not all(type(n) is int and n >= 0 for n in sizes):
+            parser.raise_error("the target's harts, arena or tiles are out of range", position)
+        return target
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            _print_plain(printer, _differences(asdict(self.data), asdict(Target())))
+
+
+@irdl_attr_definition
+class SignatureAttr(ParametrizedAttribute):
+    """The entry as its caller sees it, before tensors become pointers. Names may be missing."""
+
+    name = "snitchc.signature"
+
+    function: StringAttr
+    type: FunctionType
+    argument_names: ArrayAttr[StringAttr]
+    result_names: ArrayAttr[StringAttr]
+
+
+class _Log(NamedTuple):
+    """The first `length` of `entries`. A longer log shares the list, so adding copies nothing."""
+
+    entries: list[dict[str, Any]]
+    length: int
+
+
+@irdl_attr_definition
+class RecordsAttr(Data[_Log]):
+    name = "snitchc.records"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> _Log:
+        entries = parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_attribute)
+        notes = list(map(_plain, entries))
+        if not all(isinstance(note, dict) and "topic" in note for note in notes):
+            parser.raise_error("expected records that each have a topic")
+        return _Log(notes, len(notes))
+
+    def print_parameter(self, printer: Printer) -> None:
+        def line(entry: dict[str, Any]) -> None:
+            printer.print_string("\n")
+            _print_plain(printer, entry)
+
+        with printer.in_angle_brackets(), printer.indented(2):
+            printer.print_list(self.data.entries[: self.data.length], line, ",")
+
+
+Snitchc = Dialect("snitchc", [], [RecordsAttr, SignatureAttr, TargetAttr])
+
+
 def set_target(module: Operation, target: Target) -> None:
-    fields = asdict(target) | {"machine": target.machine.to_toml()}
-    module.attributes[TARGET_ATTRIBUTE] = StringAttr(json.dumps(fields))
-
-
-@lru_cache(maxsize=16)
-def _decode_target(text: str) -> Target:
-    fields = json.loads(text)
-    return Target(**fields | {"machine": Machine.from_toml(fields.get("machine", ""))})
+    module.attributes[TARGET_ATTRIBUTE] = TargetAttr(target)
 
 
 def target_of(op: Operation) -> Target:
-    """The target of the module around `op`. Keys that the attribute omits have their defaults."""
+    """The target of the module around `op`, or the default one."""
     module = op.get_toplevel_object()
     found = module.attributes.get(TARGET_ATTRIBUTE) if isinstance(module, Operation) else None
-    return _decode_target(found.data) if isinstance(found, StringAttr) else Target()
+    return found.data if isinstance(found, TargetAttr) else Target()
 
 
-def _recorded(module: Operation) -> tuple[StringAttr, ...]:
+def stage_of(module: Operation) -> str | None:
+    """The last stage that the module went through. None for a model as a front end wrote it."""
+    found = module.attributes.get(STAGE_ATTRIBUTE)
+    return found.data if isinstance(found, StringAttr) else None
+
+
+def _log(module: Operation) -> _Log:
     found = module.attributes.get(RECORDS_ATTRIBUTE)
-    entries = found.data if isinstance(found, ArrayAttr) else ()
-    return tuple(entry for entry in entries if isinstance(entry, StringAttr))
+    return found.data if isinstance(found, RecordsAttr) else _Log([], 0)
 
 
 def record(op: Operation, topic: str, **facts: Any) -> None:
     """Note JSON-able facts for reports: `record(op, "frep", applied=False, reason="...")`.
 
-    `op` is the module or any op in it.
+    `op` is the module or any op in it. No pass may decide anything by a record.
     """
-    module = op.get_toplevel_object()
-    assert isinstance(module, Operation)
-    entry = StringAttr(json.dumps({"topic": topic, **facts}))
-    module.attributes[RECORDS_ATTRIBUTE] = ArrayAttr((*_recorded(module), entry))
+    module = cast(Operation, op.get_toplevel_object())
+    entries, length = _log(module)
+    if len(entries) > length:  # A clone of the module has added its own.
+        entries = entries[:length]
+    entries.append(json.loads(json.dumps({"topic": topic, **facts})))
+    module.attributes[RECORDS_ATTRIBUTE] = RecordsAttr(_Log(entries, length + 1))
 
 
 def records(module: Operation, topic: str | None = None) -> list[dict[str, Any]]:
     """What was recorded, in order: all of it, or one topic."""
-    start = "{" if topic is None else json.dumps({"topic": topic})[:-1]
-    return [json.loads(entry.data) for entry in _recorded(module) if entry.data.startswith(start)]
+    entries, length = _log(module)
+    return [entry for entry in entries[:length] if topic in (None, entry["topic"])]

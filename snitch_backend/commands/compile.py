@@ -5,9 +5,11 @@ import os
 import re
 import sys
 
+from xdsl.dialects.builtin import ModuleOp
+
 from snitch_backend.commands.arguments import add_compiler_flags, check_outputs, target_flags
 from snitch_backend.commands.console import Progress, UsageError, print_json
-from snitch_backend.compiler import read_source
+from snitch_backend.compiler import blaming_stage_ir, read_source
 from snitch_backend.files import write_file
 from snitch_backend.options import make_target
 from snitch_backend.sources import source_of_file
@@ -18,15 +20,15 @@ from snitch_isa.printer import print_program
 from snitch_lowering.link.header import c_header
 from snitch_lowering.link.layout import lay_out
 from snitch_lowering.link.startup import ENTRY
-from snitch_lowering.pipeline import in_stage, lower, module_text
-from snitch_lowering.stages import STAGES
+from snitch_lowering.pipeline import STAGES, in_stage, lower
+from snitch_lowering.printing import module_text
 
 _BINARY = ("elf", "object")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an MLIR or ONNX file")
+    add("model", metavar="MODEL", help="an MLIR or ONNX file, or the IR after a stage")
     add("-o", "--output", metavar="FILE", help="text goes to standard output without it")
     add(
         "--emit",
@@ -62,22 +64,27 @@ def _output_paths(args: argparse.Namespace) -> list[str]:
     return paths
 
 
+def _linked(args: argparse.Namespace, module: ModuleOp) -> list[bytes | str]:
+    program, manifest = lay_out(module, args.emit == "elf", args.symbol)
+    if args.emit == "elf":
+        return [write_executable(link(program, manifest.machine.dram_base, ENTRY))]
+    if args.emit == "object":
+        return [write_object(program), c_header(manifest)]
+    return [print_program(program, stock=args.stock_assembler)]
+
+
 def _contents(args: argparse.Namespace, progress: Progress) -> list[bytes | str]:
     target = make_target(**target_flags(args))
     source = source_of_file(args.model)
     if args.emit == "imported":
         return [source.text]
-    module = read_source(source, args.entry, target)
-    lower(module, args.emit if args.emit in STAGES else STAGES[-1], progress.stage)
-    if args.emit in STAGES:
-        return [module_text(module)]
-    with in_stage("link"):
-        program, manifest = lay_out(module, args.emit == "elf", args.symbol)
-        if args.emit == "elf":
-            return [write_executable(link(program, target.machine.dram_base, ENTRY))]
-        if args.emit == "object":
-            return [write_object(program), c_header(manifest)]
-        return [print_program(program, stock=args.stock_assembler)]
+    with blaming_stage_ir(source):
+        module = read_source(source, args.entry, target)
+        lower(module, args.emit if args.emit in STAGES else STAGES[-1], progress.stage)
+        if args.emit in STAGES:
+            return [module_text(module)]
+        with in_stage("link"):
+            return _linked(args, module)
 
 
 def run(args: argparse.Namespace) -> int:

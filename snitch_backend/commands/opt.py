@@ -17,8 +17,10 @@ import snitch_lowering
 from snitch_backend.commands.console import UsageError
 from snitch_backend.errors import InputError
 from snitch_backend.files import write_file
+from snitch_lowering.pipeline import STAGES, passes_of
+from snitch_lowering.printing import module_text
 from snitch_lowering.read import make_context, parse
-from snitch_lowering.stages import STAGES
+from snitch_lowering.target import stage_of
 
 
 def _descendants(base: type[ModulePass]) -> Iterator[type[ModulePass]]:
@@ -28,7 +30,7 @@ def _descendants(base: type[ModulePass]) -> Iterator[type[ModulePass]]:
 
 
 class Opt(xDSLOptMain):
-    """In `-p`, `graph-stage` stands for all the passes of that stage."""
+    """In `-p`, `graph-stage` stands for the passes that `compile` runs in that stage."""
 
     def register_all_dialects(self) -> None:
         self.ctx = make_context()
@@ -47,10 +49,19 @@ class Opt(xDSLOptMain):
             stage = word.removesuffix("-stage")
             if stage == word or stage not in STAGES:
                 return word
-            return ",".join(step.name for step in import_module(f"snitch_lowering.{stage}").PASSES)
+            return ",".join(str(step.spec()) for step in passes_of(stage))
 
         self.args.passes = ",".join(map(expanded, self.args.passes.split(",")))
         super().setup_pipeline()
+
+    def output_resulting_program(self, prog: ModuleOp) -> str:
+        """The IR of a stage keeps its locations, as with `compile --emit`."""
+        args = self.args
+        styled = args.print_op_generic or args.print_no_properties or args.syntax_highlight
+        if stage_of(prog) is None or args.target != "mlir" or styled:
+            args.print_debuginfo |= stage_of(prog) is not None
+            return super().output_resulting_program(prog)
+        return module_text(prog)
 
     def parse_chunk(
         self, chunk: IO[bytes], file_extension: str, start_offset: int = 0

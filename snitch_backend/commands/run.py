@@ -17,7 +17,7 @@ from snitch_backend.commands.arguments import (
 from snitch_backend.commands.console import Progress, UsageError, print_json
 from snitch_backend.commands.run_report import describe_call, describe_step, step_facts
 from snitch_backend.comparison import Checker, Tolerance, outputs
-from snitch_backend.compiler import build
+from snitch_backend.compiler import build, is_stage_ir, require_evaluable
 from snitch_backend.data_files import Call, parse_inputs, read_call, save_arrays
 from snitch_backend.errors import InputError, MismatchError
 from snitch_backend.execution import Execution, Watch
@@ -129,15 +129,19 @@ class _Session:
     def _compile(self) -> Program:
         def observe(stage: str, module: ModuleOp) -> None:
             progress.stage(stage, module)
-            if stage == "read":  # Refuse wrong inputs before the long stages.
+            if not self.calls:  # Refuse wrong inputs before the long stages.
                 self.calls = _calls(self.args, signature_of(module))
+                if self.args.check and not all(call.answers for call in self.calls):
+                    require_evaluable(self.args.model, stage)
             if self.tracer is not None:
                 self.tracer.observe(stage, module)
 
         target = make_target(**target_flags(self.args), trace=self.tracer is not None)
-        self.source = source_of_file(self.args.model)
+        source = source_of_file(self.args.model)
+        # The lines that a stage's IR cites are those of the model, not its own.
+        self.source = None if is_stage_ir(source) else source
         with Progress() as progress:
-            return build(self.source, self.args.entry, target, observe)
+            return build(source, self.args.entry, target, observe)
 
     def call(self, number: int) -> tuple[Run, dict[str, Any]]:
         args, program, arguments = self.args, self.program, self.calls[number].arguments
@@ -173,12 +177,12 @@ class _Session:
 
     def _check(self, number: int, execution: Execution, run: Run) -> str:
         if self.tracer is None:
-            return self.checker.check(number, run)
+            return self.checker.check(number, run, execution.operands)
         arguments = execution.operands.flat_arguments()
         if (fault := self.tracer.first_difference(arguments, self.tolerance)) is not None:
             raise MismatchError(fault)
         try:
-            return self.checker.check(number, run)
+            return self.checker.check(number, run, execution.operands)
         except MismatchError as error:
             raise MismatchError(
                 f"{error}; yet each dispatch computes what its IR says, so look at the scalar "

@@ -11,7 +11,6 @@ import pytest
 from snitch_isa.elf_reader import read_elf
 from snitch_isa.elf_writer import write_executable
 from snitch_lowering.link.manifest import SECTION
-from snitch_lowering.stages import STAGES
 from tests.support.command import fail, snitchc, succeed
 
 ROOT = Path(__file__).parents[2]
@@ -87,12 +86,6 @@ def test_an_elf_of_format_1_still_runs():
     assert len(report["calls"]) == 2 and report["dispatches"][0]["cycles"] > 0
     inputs = ("--input", "1x3xf32=0", "--input", "4xf64=0", "--input", "f32=-1")
     assert "the scale must be positive" in fail("run", elf, *inputs)
-
-
-@pytest.mark.parametrize("stage", STAGES)
-def test_the_ir_after_each_stage_can_be_read_by_opt(stage):
-    succeed("compile", DOT, "--emit", stage, "-o", "ir.mlir")
-    assert "@dot" in succeed("opt", "ir.mlir").output
 
 
 def test_opt_takes_up_where_a_stage_left_off():

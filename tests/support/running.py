@@ -6,7 +6,8 @@ from snitch_backend.compiler import build, read_source
 from snitch_backend.data_files import Call
 from snitch_backend.options import make_target
 from snitch_backend.sources import source_of
-from snitch_lowering.pipeline import lower, module_text
+from snitch_lowering.pipeline import lower
+from snitch_lowering.printing import module_text
 from snitch_lowering.read import parse
 
 

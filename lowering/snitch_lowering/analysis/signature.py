@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import repeat
 from math import prod
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    ArrayAttr,
     DenseArrayBase,
+    FunctionType,
+    IntegerType,
     MemRefType,
     ModuleOp,
+    Signedness,
+    StringAttr,
     TensorType,
 )
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.arrays import element_of
 from snitch_lowering.analysis.layouts import layout_of
 from snitch_lowering.analysis.ranges import INDEX_MAX
 from snitch_lowering.errors import CompileError
-from snitch_lowering.target import record, records
+from snitch_lowering.target import SIGNATURE_ATTRIBUTE, SignatureAttr
 
 UNSIGNED_ARGUMENTS = "snitch.unsigned_arguments"
 UNSIGNED_RESULTS = "snitch.unsigned_results"
@@ -125,43 +133,70 @@ def _positions(function: func.FuncOp, key: str) -> set[int]:
     return set(map(int, found.get_values())) if isinstance(found, DenseArrayBase) else set()
 
 
-def _parameter(function: Operation, type: Attribute, is_result: bool, unsigned: bool) -> Parameter:
-    if isinstance(type, TensorType | MemRefType):
-        shaped = cast(TensorType[Attribute] | MemRefType, type)
-        shape = tuple(None if size == DYNAMIC_INDEX else size for size in shaped.get_shape())
-        layout = layout_of(shaped) if isinstance(shaped, MemRefType) and not is_result else None
-        strides = None if layout is None else layout.strides
-        kind = "memref" if isinstance(shaped, MemRefType) else "tensor"
-        parameter = Parameter(kind, str(shaped.element_type), shape, strides, unsigned=unsigned)
-    else:
-        parameter = Parameter("scalar", str(type), unsigned=unsigned)
-    if (size := parameter.static_bytes or 0) > INDEX_MAX:
-        raise CompileError.at(
-            function, f"{type} takes {size:,} B, which overflows the device's 32-bit sizes"
-        )
-    return parameter
+def _parameter(type: Attribute, name: str | None, is_result: bool) -> Parameter:
+    element = str(element_of(type))
+    scalar = Parameter("scalar", element.removeprefix("u"), name=name, unsigned=element[0] == "u")
+    if not isinstance(type, TensorType | MemRefType):
+        return scalar
+    shape = tuple(None if size == DYNAMIC_INDEX else size for size in type.get_shape())
+    layout = layout_of(type) if isinstance(type, MemRefType) and not is_result else None
+    kind = "memref" if isinstance(type, MemRefType) else "tensor"
+    return replace(scalar, kind=kind, shape=shape, strides=layout and layout.strides)
+
+
+def _declared(types: Iterable[Attribute], unsigned: set[int]) -> Iterator[Attribute]:
+    """The types with the signedness that the file gave them."""
+    for position, type in enumerate(types):
+        if position in unsigned and isinstance(element := element_of(type), IntegerType):
+            declared = IntegerType(element.bitwidth, Signedness.UNSIGNED)
+            if isinstance(type, TensorType | MemRefType):
+                declared = type.new([declared if p is element else p for p in type.parameters])
+            type = declared
+        yield type
+
+
+def signature_attribute(module: ModuleOp) -> SignatureAttr:
+    """The recorded signature or, before it is recorded, that of the function as it stands."""
+    if isinstance(found := module.attributes.get(SIGNATURE_ATTRIBUTE), SignatureAttr):
+        return found
+    function = entry_function(module)
+    inputs = list(_declared(function.function_type.inputs, unsigned_arguments(function)))
+    outputs = list(_declared(function.function_type.outputs, unsigned_results(function)))
+    for number, type in enumerate(inputs + outputs):
+        if (size := _parameter(type, None, number >= len(inputs)).static_bytes or 0) > INDEX_MAX:
+            cause = f"{type} takes {size:,} B, which overflows the device's 32-bit sizes"
+            raise CompileError.at(function, cause)
+    type = FunctionType.from_lists(inputs, outputs)
+    return SignatureAttr(function.sym_name, type, ArrayAttr(()), ArrayAttr(()))
 
 
 def signature_of(module: ModuleOp) -> Signature:
-    """The recorded signature or, before it is recorded, that of the function as it stands."""
-    if recorded := records(module, "signature"):
-        return Signature.from_json(recorded[-1])
-    function = entry_function(module)
-    arguments, results = function.function_type.inputs, function.function_type.outputs
-    unsigned = unsigned_arguments(function), unsigned_results(function)
+    def parameters(
+        types: ArrayAttr[Attribute], names: ArrayAttr[StringAttr], is_result: bool
+    ) -> tuple[Parameter, ...]:
+        given = [name.data for name in names] if len(names) == len(types) else repeat(None)
+        return tuple(map(_parameter, types, given, repeat(is_result)))
+
+    found = signature_attribute(module)
     return Signature(
-        function.sym_name.data,
-        tuple(_parameter(function, t, False, n in unsigned[0]) for n, t in enumerate(arguments)),
-        tuple(_parameter(function, t, True, n in unsigned[1]) for n, t in enumerate(results)),
+        found.function.data,
+        parameters(found.type.inputs, found.argument_names, is_result=False),
+        parameters(found.type.outputs, found.result_names, is_result=True),
     )
+
+
+def record_signature(
+    module: ModuleOp, arguments: Iterable[str] = (), results: Iterable[str] = ()
+) -> None:
+    """Note the signature while tensors can still be told from memrefs, with these names."""
+    names = (ArrayAttr(map(StringAttr, each)) for each in (arguments, results))
+    found = signature_attribute(module)
+    module.attributes[SIGNATURE_ATTRIBUTE] = SignatureAttr(found.function, found.type, *names)
 
 
 @dataclass(frozen=True)
 class RecordSignaturePass(ModulePass):
-    """Note the signature while tensors can still be told from memrefs."""
-
     name = "record-signature"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if not records(op, "signature"):
-            record(op, "signature", **asdict(signature_of(op)))
+        op.attributes[SIGNATURE_ATTRIBUTE] = signature_attribute(op)

@@ -12,16 +12,16 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.ranges import INDEX, known
+from snitch_lowering.analysis.resident import resident_bytes
 from snitch_lowering.analysis.signature import RecordSignaturePass, entry_function, signature_of
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import NestOp, Size
 from snitch_lowering.flatten import calling_convention, control_flow
 from snitch_lowering.flatten.memref_ops import flatten_global, flatten_memref_op
 from snitch_lowering.flatten.nests import flatten_generic
-from snitch_lowering.flatten.resident import resident_bytes
 from snitch_lowering.flatten.state import State
 from snitch_lowering.flatten.views import View, contiguous, is_memref, memref_type
-from snitch_lowering.target import record, target_of
+from snitch_lowering.target import target_of
 
 
 class _Walker:
@@ -110,8 +110,7 @@ class FlattenMemrefsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         RecordSignaturePass().apply(ctx, op)
         function, signature, resident = entry_function(op), signature_of(op), target_of(op).resident
-        if resident:
-            record(op, "resident", bytes=resident_bytes(function, signature))
+        resident_bytes(op)  # Refuses operands that do not fit.
         for member in op.ops:
             if isinstance(member, memref.GlobalOp):
                 flatten_global(member)

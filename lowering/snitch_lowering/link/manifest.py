@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.resident import resident_bytes
 from snitch_lowering.analysis.signature import Signature, signature_of
 from snitch_lowering.target import records, target_of
 
@@ -93,9 +94,9 @@ class Manifest:
             harts=target.compute_harts,
             scratch_bytes=largest("scratch", "bytes"),
             stack_bytes=largest("registers", "stack_bytes"),
-            resident_bytes=largest("resident", "bytes") if target.resident else None,
+            resident_bytes=resident_bytes(module) if target.resident else None,
             checks=tuple(m for n in notes if n["topic"] == "checks" for m in n["messages"]),
-            records=tuple(n for n in notes if n["topic"] not in ("signature", "checks", "warning")),
+            records=tuple(n for n in notes if n["topic"] not in ("checks", "warning")),
         )
 
     def to_bytes(self) -> bytes:

@@ -7,22 +7,25 @@ others the function is compiled again, with those arguments as views of one buff
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 from xdsl.context import Context
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, i8
+from xdsl.dialects.builtin import DYNAMIC_INDEX, FunctionType, MemRefType, ModuleOp, i8
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from snitch_lowering.analysis.arrays import dtype_of, element_of
-from snitch_lowering.analysis.signature import Parameter, entry_function, signature_of
+from snitch_lowering.analysis.signature import (
+    entry_function,
+    signature_attribute,
+)
 from snitch_lowering.read.builder import Builder, rank_of
 from snitch_lowering.read.lower_memref_ops import strided_view
 from snitch_lowering.read.source_op import indexing_maps
-from snitch_lowering.target import record
+from snitch_lowering.target import SIGNATURE_ATTRIBUTE, SignatureAttr, record
 
 ORDERED_ARGUMENTS = "ordered_arguments"
 
@@ -115,16 +118,15 @@ def share_arguments(module: ModuleOp, placements: Sequence[Placement], size_byte
 
     The others stay in the signature, without any element.
     """
-    function, signature = entry_function(module), signature_of(module)
-    entry, parameters = function.body.block, list(signature.arguments)
+    function, signature = entry_function(module), signature_attribute(module)
+    entry, parameters = function.body.block, list(signature.type.inputs)
     for op in [op for op in function.walk() if isinstance(op, GenericOp)]:
         _copy_inputs_first(op, entry, {place.position: place for place in placements})
     b = Builder(cast(Operation, entry.first_op))
     views: dict[object, SSAValue] = {}
     for place in placements:
         old, size = entry.args[place.position], 0 if views else size_bytes
-        entry.insert_arg(MemRefType(i8, [size]), place.position)
-        parameters[place.position] = Parameter("memref", "i8", (size,))
+        parameters[place.position] = entry.insert_arg(MemRefType(i8, [size]), place.position).type
         of = cast(MemRefType[Attribute], old.type)
         if (key := (place[1:], of)) not in views:
             offset = of.get_offset() or 0
@@ -136,4 +138,6 @@ def share_arguments(module: ModuleOp, placements: Sequence[Placement], size_byte
         old.replace_all_uses_with(views[key])
         entry.erase_arg(old)
     function.update_function_type()
-    record(module, "signature", **asdict(replace(signature, arguments=tuple(parameters))))
+    type = FunctionType.from_lists(parameters, signature.type.outputs.data)
+    names = signature.argument_names, signature.result_names
+    module.attributes[SIGNATURE_ATTRIBUTE] = SignatureAttr(signature.function, type, *names)

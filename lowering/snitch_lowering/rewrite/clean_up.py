@@ -20,16 +20,13 @@ from snitch_lowering.analysis.operations import (
     tensor_functions,
 )
 
-_MOST_HASHED_BYTES = 1024
-
 
 def _attribute_key(attribute: Attribute) -> Hashable:
     if isinstance(attribute, FloatAttr):
         # By its bits, since 0.0 equals -0.0.
         return struct.pack("d", attribute.value.data)
     if isinstance(attribute, DenseIntOrFPElementsAttr):
-        data = attribute.data.data
-        return data if len(data) <= _MOST_HASHED_BYTES else id(data)
+        return attribute.data.data
     return attribute
 
 

@@ -4,19 +4,19 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, i8
 from xdsl.ir import Attribute, SSAValue
 
+from snitch_lowering.analysis.resident import resident_bytes
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import buffer_type, in_tcdm
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.rewrite.index_builder import IndexBuilder
-from snitch_lowering.target import records, target_of
+from snitch_lowering.target import target_of
 
 SCRATCH_ATTRIBUTE = "snitch.scratch"
 
 
 def available_bytes(module: ModuleOp) -> int:
     """What the stacks and any resident arguments leave."""
-    taken = sum(entry["bytes"] for entry in records(module, "resident"))
-    return max(0, target_of(module).machine.scratch_bytes - taken)
+    return target_of(module).machine.scratch_bytes - resident_bytes(module)
 
 
 def scratch_argument(function: func.FuncOp) -> SSAValue:

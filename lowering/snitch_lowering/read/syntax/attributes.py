@@ -34,7 +34,6 @@ from snitch_lowering.read.source_op import integer_array
 from snitch_lowering.read.syntax.affine import SemiAffineParser
 from snitch_lowering.read.syntax.lexer import Lexer
 from snitch_lowering.read.syntax.literals import decode_hex, decode_list, find_resources, unquoted
-from snitch_lowering.read.syntax.locations import outermost
 from snitch_lowering.read.syntax.split_files import SPLIT
 
 T = TypeVar("T")
@@ -179,7 +178,7 @@ class AttributeParser(Parser):
         return unquoted(token.span)
 
     def parse_optional_location(self) -> LocationAttr | None:
-        """Keep only its names, in `cited`. Messages give the line in this file, not in another."""
+        """Keep only its tokens, in `cited`. Messages give the line in this file, not in another."""
         if not self.accept("loc"):
             return None
         self.need("(")
@@ -190,8 +189,13 @@ class AttributeParser(Parser):
                 self.raise_error("expected ')'")
             tokens.append(self._consume_token())
             depth += {"(": 1, ")": -1}.get(tokens[-1].text, 0)
-        self.cited = outermost(tokens)
+        self.cited = tokens
         return UnknownLoc()
+
+    def location_at(self, tokens: list[MLIRToken]) -> LocationAttr:
+        """Read in full a location that `parse_optional_location` passed over."""
+        self._resume_from(tokens[0].span.start)
+        return self._parse_location()
 
     def _parse_alias_def(self) -> None:
         alias, self.cited = self._current_token.text, []

@@ -35,7 +35,7 @@ def outermost(tokens: list[MLIRToken]) -> list[MLIRToken]:
 
 def _names(cited: list[MLIRToken], aliases: dict[str, list[str]]) -> list[str]:
     names: list[str] = []
-    for token in cited:
+    for token in outermost(cited):
         if token.kind is MLIRTokenKind.HASH_IDENT:
             names += aliases.get(token.text, ())
         else:

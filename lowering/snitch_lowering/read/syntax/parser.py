@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     IntAttr,
     ModuleOp,
     StringAttr,
+    UnknownLoc,
     UnregisteredOp,
 )
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
@@ -25,7 +26,7 @@ from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read import limits
 from snitch_lowering.read.context import make_context
-from snitch_lowering.read.diagnostics import MALFORMED, brief, describe, unsupported_op
+from snitch_lowering.read.diagnostics import MALFORMED, blaming, brief, describe, unsupported_op
 from snitch_lowering.read.source_op import SEGMENTS, as_integers, source_op_class
 from snitch_lowering.read.syntax import control, formats, globals, scalar, structured
 from snitch_lowering.read.syntax.attributes import AttributeParser
@@ -33,6 +34,7 @@ from snitch_lowering.read.syntax.known_attributes import unknown_attribute
 from snitch_lowering.read.syntax.locations import attach_names
 from snitch_lowering.read.syntax.parts import Parts
 from snitch_lowering.read.syntax.split_files import rename_repeated_symbols
+from snitch_lowering.target import stage_of
 
 AttributeT = TypeVar("AttributeT", bound=Attribute)
 
@@ -246,8 +248,20 @@ def _syntax_error(error: ParseError, text: str, filename: str) -> CompileError:
     return CompileError(cause, filename, text.count("\n", 0, min(start, len(text.rstrip()))) + 1)
 
 
+def _restore_stage(module: ModuleOp, parser: ModuleParser) -> None:
+    """Verify a stage's IR by the lines of its text, then give each op its place in the model."""
+    for op in module.walk(region_first=True):
+        with blaming(op):
+            op.verify(verify_nested_ops=False)
+        op.location = UnknownLoc()
+    definitions = parser.location_aliases.items()
+    aliases = {alias: parser.location_at(tokens) for alias, tokens in definitions if tokens}
+    for op, tokens in parser.named_ops:
+        op.location = aliases.get(tokens[0].text) or parser.location_at(tokens)
+
+
 def parse(text: str, filename: str = "<text>") -> ModuleOp:
-    """Parse MLIR, or the IR after any of our stages. Each op's location is its line in `text`."""
+    """Parse MLIR, where each op's location is its line in `text`, or the IR after a stage."""
     if len(text) > limits.FILE_BYTES:
         cause = f"the file is over {limits.FILE_BYTES} bytes, which is the limit"
         raise CompileError(f"{cause}; use a smaller model", filename)
@@ -258,7 +272,10 @@ def parse(text: str, filename: str = "<text>") -> ModuleOp:
         parser = ModuleParser(context, text, filename)
         try:
             module = parser.parse_module()
-            attach_names(parser.named_ops, parser.location_aliases)
+            if stage_of(module) is None:
+                attach_names(parser.named_ops, parser.location_aliases)
+            else:
+                _restore_stage(module, parser)
             return module
         except RecursionError:
             parser.raise_error("a type or an attribute is nested too deeply; flatten it")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from snitch_lowering.pipeline import module_text
+from snitch_lowering.printing import module_text
 from snitch_lowering.read import read
 from tests.support.reading import check, evaluated, refusal
 

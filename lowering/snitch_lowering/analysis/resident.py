@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import ModuleOp
 
-from snitch_lowering.analysis.signature import Parameter, Signature
+from snitch_lowering.analysis.signature import Parameter, signature_of
 from snitch_lowering.dialects.buffers import WORD_BYTES
 from snitch_lowering.errors import CompileError
 from snitch_lowering.target import target_of
@@ -32,9 +32,11 @@ def _room_bytes(parameter: Parameter) -> int | None:
     return lead_bytes + -lead_bytes % WORD_BYTES + span[1] * parameter.element_bytes
 
 
-def resident_bytes(function: Operation, signature: Signature) -> int:
-    """Operands of dynamic size get half of the TCDM between them."""
-    usable = target_of(function).machine.scratch_bytes
+def resident_bytes(module: ModuleOp) -> int:
+    """0 without `--resident`. Operands of dynamic size get half of the TCDM between them."""
+    if not (target := target_of(module)).resident:
+        return 0
+    usable, signature = target.machine.scratch_bytes, signature_of(module)
     sizes = [_room_bytes(p) for p in signature.arguments if p.kind != "scalar"]
     sizes += (p.static_bytes for p in signature.results if p.kind != "scalar" and p.span)
     needed = resident_offsets([size or 0 for size in sizes])[-1]
@@ -42,7 +44,7 @@ def resident_bytes(function: Operation, signature: Signature) -> int:
         needed += (usable - needed) // (2 * BANK_ROW_BYTES) * BANK_ROW_BYTES * (needed < usable)
     if needed > usable:
         raise CompileError.at(
-            function,
+            module.ops.last or module,
             f"the operands take {needed:,} B but the TCDM has {usable:,} B; leave out --resident",
         )
     return needed

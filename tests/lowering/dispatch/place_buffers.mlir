@@ -1,7 +1,7 @@
 // RUN: snitchc opt %s -p place-buffers --split-input-file | filecheck %s
 
 // The third buffer takes the place of the first, and the second starts on the next 64 bytes.
-// CHECK:       temporary_bytes\22, \22bytes\22: 168
+// CHECK:       temporary_bytes", bytes = 168
 // CHECK:       memref<168xi8>
 // CHECK:       %[[BASE:.*]] = cluster.address_of
 // CHECK:       %a = cluster.buffer_at %[[BASE]]
