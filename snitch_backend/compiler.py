@@ -131,6 +131,8 @@ def compile(
     harts: int | None = None,
     resident: bool = False,
     fast_math: bool = False,
+    bounds_checks: bool = False,
+    no_asserts: bool = False,
     machine: StrPath | None = None,
     tiles: Tiles | StrPath | None = None,
     arena_bytes: int | None = None,
@@ -145,6 +147,8 @@ def compile(
         harts: Compute harts to use. By default all of them.
         resident: Compile a micro-kernel, whose operands start and end in the TCDM.
         fast_math: Assume that there is no NaN, infinity or signed zero.
+        bounds_checks: Stop at a write, or a read whose value is used, that is out of bounds.
+        no_asserts: Drop the model's own `cf.assert`s.
         machine: The path of a TOML machine description.
         tiles: Tile sizes by the name of a dispatch, or the path of a TOML file that holds them.
         arena_bytes: DRAM for buffers whose size is known only at run time. By default 64 MiB.
@@ -157,6 +161,8 @@ def compile(
         harts=harts,
         resident=resident,
         fast_math=fast_math,
+        bounds_checks=bounds_checks,
+        no_asserts=no_asserts,
         machine=machine,
         tiles=tiles,
         arena_bytes=arena_bytes,

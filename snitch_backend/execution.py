@@ -12,8 +12,10 @@ from snitch_backend.operands import Operands
 from snitch_isa.elf_writer import write_executable
 from snitch_isa.image import Image
 from snitch_lowering.dialects.cluster import BEGIN_MARK, END_MARK
+from snitch_lowering.flatten.memref_ops import global_symbol
 from snitch_lowering.link import startup
 from snitch_lowering.link.manifest import Manifest
+from snitch_lowering.read.check_bounds import FAULT_GLOBAL, OUT_OF_BOUNDS
 from snitch_sim.counters import Counters, Span
 from snitch_sim.emulator import DEFAULT_MAX_CYCLES, Emulator
 
@@ -120,7 +122,11 @@ class Execution:
 
     def _require_success(self, status: int) -> None:
         if 0 < status <= len(self.manifest.checks):
-            raise CheckFailed(self.manifest.checks[status - 1])
+            message, note = self.manifest.checks[status - 1], global_symbol(FAULT_GLOBAL)
+            if OUT_OF_BOUNDS in message and note in self.image.symbols:
+                index = int.from_bytes(self.emulator.read(note, 4), "little", signed=True)
+                message += f": index {index}"
+            raise CheckFailed(message)
         if status >= startup.TRAP_EXIT_CODE:
             raise RunError(f"the program trapped with mcause {status - startup.TRAP_EXIT_CODE}")
         if status != 0:

@@ -32,6 +32,8 @@ def make_target(
     harts: int | None = None,
     resident: bool = False,
     fast_math: bool = False,
+    bounds_checks: bool = False,
+    no_asserts: bool = False,
     machine: StrPath | None = None,
     tiles: Tiles | StrPath | None = None,
     arena_bytes: int | None = None,
@@ -45,12 +47,15 @@ def make_target(
     if arena_bytes is not None and not (type(arena_bytes) is int and 0 < arena_bytes <= room):
         raise InputError(f"the arena must have 1 to {room:,} B, half of the DRAM")
     flags = {"resident": resident or None, "fast_math": fast_math or None, "harts": harts}
+    flags |= {"bounds_checks": bounds_checks or None, "no_asserts": no_asserts or None}
     flags |= {"machine": machine, "tiles": tiles, "arena_bytes": arena_bytes}
     return Target(
         machine=described,
         harts=harts,
         resident=bool(resident),
         fast_math=bool(fast_math),
+        bounds_checks=bool(bounds_checks),
+        no_asserts=bool(no_asserts),
         trace=trace,
         arena_bytes=arena_bytes or min(Target.arena_bytes, room),
         tiles=_tiles(tiles),

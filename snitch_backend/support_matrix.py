@@ -139,6 +139,8 @@ def support(
     harts: int | None = None,
     resident: bool = False,
     fast_math: bool = False,
+    bounds_checks: bool = False,
+    no_asserts: bool = False,
     machine: StrPath | None = None,
     tiles: Tiles | StrPath | None = None,
     arena_bytes: int | None = None,
@@ -151,7 +153,7 @@ def support(
     Args:
         executor: Is given one task for each file. Its workers must see the same paths.
         progress: Is given the number of files that are done, and that of all.
-        entry, harts, resident, fast_math, machine, tiles, arena_bytes: As for `compile`.
+        entry, and the keywords after it: As for `compile`.
 
     Raises:
         InputError: A path is missing or an option is out of range. A model's fault is a row.
@@ -160,6 +162,8 @@ def support(
         harts=harts,
         resident=resident,
         fast_math=fast_math,
+        bounds_checks=bounds_checks,
+        no_asserts=no_asserts,
         machine=machine,
         tiles=tiles,
         arena_bytes=arena_bytes,

@@ -12,11 +12,12 @@ from xdsl.passes import ModulePass
 from snitch_lowering import cluster, dispatch, flatten, graph, kernel, memory, read, riscv
 from snitch_lowering.analysis.signature import RecordSignaturePass
 from snitch_lowering.errors import CompileError
+from snitch_lowering.read.check_bounds import CheckBoundsPass
 from snitch_lowering.read.shared_arguments import RecordOrderedArgumentsPass
 from snitch_lowering.target import STAGE_ATTRIBUTE, set_target, stage_of, target_of
 
 PIPELINE: dict[str, tuple[ModulePass, ...]] = {
-    "read": (*read.PASSES, RecordSignaturePass(), RecordOrderedArgumentsPass()),
+    "read": (*read.PASSES, RecordSignaturePass(), RecordOrderedArgumentsPass(), CheckBoundsPass()),
     "graph": graph.PASSES,
     "memory": memory.PASSES,
     "flatten": flatten.PASSES,

@@ -40,6 +40,8 @@ class Target:
     resident: bool = False
     """Memref arguments are already in the TCDM."""
     fast_math: bool = False
+    bounds_checks: bool = False
+    no_asserts: bool = False
     trace: bool = False
     """Every operand of a dispatch is in DRAM, and complete, at the dispatch's marks."""
     arena_bytes: int = 64 << 20

@@ -8,7 +8,16 @@ from typing import Any
 from snitch_backend.commands.console import UsageError
 from snitch_backend.errors import InputError
 
-_TARGET_FLAGS = ("harts", "resident", "fast_math", "machine", "tiles", "arena_bytes")
+_TARGET_FLAGS = (
+    "harts",
+    "resident",
+    "fast_math",
+    "bounds_checks",
+    "no_asserts",
+    "machine",
+    "tiles",
+    "arena_bytes",
+)
 
 
 def natural(text: str) -> int:
@@ -43,6 +52,8 @@ def add_compiler_flags(parser: argparse.ArgumentParser) -> None:
     add("--harts", metavar="N", type=positive, help="compute harts to use (default: all)")
     add("--resident", action="store_true", help="the operands are already in the TCDM")
     add("--fast-math", action="store_true", help="assume no NaN, infinity or signed zero")
+    add("--bounds-checks", action="store_true", help="stop at an access that is out of bounds")
+    add("--no-asserts", action="store_true", help="drop the model's own cf.assert ops")
     add("--machine", metavar="FILE", help="a TOML machine description")
     add("--tiles", metavar="FILE", help="a TOML file of tile sizes, by the name of the dispatch")
     add(

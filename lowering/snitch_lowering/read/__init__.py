@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read import limits
 from snitch_lowering.read.context import make_context
+from snitch_lowering.read.drop_asserts import DropAssertsPass
 from snitch_lowering.read.entry import functions, select_entry
 from snitch_lowering.read.generalize_named_ops import GeneralizeNamedOpsPass
 from snitch_lowering.read.hoist_loop_indices import HoistLoopIndicesPass
@@ -59,6 +60,7 @@ PASSES: tuple[ModulePass, ...] = (
     LowerScalarOpsPass(),
     HoistLoopIndicesPass(),
     VerifyCoreFormPass(),
+    DropAssertsPass(),
     InferIteratorTypesPass(),
     WarnOfUninitializedPass(),
 )

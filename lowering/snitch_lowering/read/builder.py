@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
-from xdsl.dialects import arith, cf, math, memref, scf, tensor
+from xdsl.dialects import arith, math, memref, scf, tensor
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
@@ -120,10 +120,6 @@ class Builder(IndexBuilder):
         else:
             name = "trunci" if _bits(to) < _bits(source) else "extui" if unsigned else "extsi"
         return self.scalar(f"arith.{name}", value, to=to)
-
-    def check(self, condition: Condition, message: str) -> None:
-        if condition is not True:
-            self.insert(cf.AssertOp(self.flag(condition), message))
 
     # Tensors and memrefs
 
