@@ -17,7 +17,14 @@ from snitch_isa.linker import link
 from snitch_lowering.analysis.signature import record_signature, signature_of
 from snitch_lowering.link.layout import lay_out
 from snitch_lowering.link.startup import ENTRY
-from snitch_lowering.pipeline import STAGES, Observer, in_stage, lower, stages_after
+from snitch_lowering.pipeline import (
+    STAGES,
+    Observer,
+    in_stage,
+    lower,
+    lower_to_assembly,
+    stages_after,
+)
 from snitch_lowering.read import parse, select_entry
 from snitch_lowering.read.diagnostics import MALFORMED
 from snitch_lowering.target import (
@@ -116,9 +123,9 @@ def build(
 @public_errors()
 def build_core(module: ModuleOp, observer: Observer | None = None) -> Program:
     core = module.clone() if stage_of(module) in _EVALUABLE else None
-    lower(module, observer=observer)
+    code = lower_to_assembly(module, observer)
     with in_stage("link"):
-        assembly, manifest = lay_out(module, executable=True)
+        assembly, manifest = lay_out(module, code, executable=True)
         image = link(assembly, manifest.machine.dram_base, ENTRY)
     return Program(image, manifest, core)
 

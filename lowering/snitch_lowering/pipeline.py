@@ -9,11 +9,13 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
+from snitch_isa.program import Item
 from snitch_lowering import cluster, dispatch, flatten, graph, kernel, memory, read, riscv
 from snitch_lowering.analysis.signature import RecordSignaturePass
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read.check_bounds import CheckBoundsPass
 from snitch_lowering.read.shared_arguments import RecordOrderedArgumentsPass
+from snitch_lowering.riscv.passes import assembly_of
 from snitch_lowering.target import STAGE_ATTRIBUTE, set_target, stage_of, target_of
 
 PIPELINE: dict[str, tuple[ModulePass, ...]] = {
@@ -97,3 +99,10 @@ def lower(module: ModuleOp, through: str = STAGES[-1], observer: Observer | None
                 step.apply(context, module)
             if observer is not None:
                 observer(stage, module)
+
+
+def lower_to_assembly(module: ModuleOp, observer: Observer | None = None) -> list[Item]:
+    """The last stage's ops are not built for this, so the observer does not see that stage."""
+    lower(module, "kernel" if stages_after(module) else "riscv", observer)
+    with in_stage("riscv"):
+        return assembly_of(module)

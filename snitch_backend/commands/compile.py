@@ -17,10 +17,11 @@ from snitch_isa.elf_writer import write_executable
 from snitch_isa.linker import link
 from snitch_isa.object_writer import write_object
 from snitch_isa.printer import print_program
+from snitch_isa.program import Item
 from snitch_lowering.link.header import c_header
 from snitch_lowering.link.layout import lay_out
 from snitch_lowering.link.startup import ENTRY
-from snitch_lowering.pipeline import STAGES, in_stage, lower
+from snitch_lowering.pipeline import STAGES, in_stage, lower, lower_to_assembly
 from snitch_lowering.printing import module_text
 
 _BINARY = ("elf", "object")
@@ -64,8 +65,8 @@ def _output_paths(args: argparse.Namespace) -> list[str]:
     return paths
 
 
-def _linked(args: argparse.Namespace, module: ModuleOp) -> list[bytes | str]:
-    program, manifest = lay_out(module, args.emit == "elf", args.symbol)
+def _linked(args: argparse.Namespace, module: ModuleOp, code: list[Item]) -> list[bytes | str]:
+    program, manifest = lay_out(module, code, args.emit == "elf", args.symbol)
     if args.emit == "elf":
         return [write_executable(link(program, manifest.machine.dram_base, ENTRY))]
     if args.emit == "object":
@@ -80,11 +81,12 @@ def _contents(args: argparse.Namespace, progress: Progress) -> list[bytes | str]
         return [source.text]
     with blaming_stage_ir(source):
         module = read_source(source, args.entry, target)
-        lower(module, args.emit if args.emit in STAGES else STAGES[-1], progress.stage)
         if args.emit in STAGES:
+            lower(module, args.emit, progress.stage)
             return [module_text(module)]
+        code = lower_to_assembly(module, progress.stage)
         with in_stage("link"):
-            return _linked(args, module)
+            return _linked(args, module, code)
 
 
 def run(args: argparse.Namespace) -> int:

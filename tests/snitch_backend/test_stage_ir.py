@@ -103,7 +103,7 @@ def test_flags_must_agree_with_the_target_of_the_ir():
     ("old", "new", "cause"),
     [
         ('stage = "flatten"', 'stage = "tiling"', "there is no stage `tiling`"),
-        ('stage = "flatten"', 'stage = "riscv"', "cannot go on from this IR"),
+        ('stage = "flatten"', 'stage = "riscv", rv.level = "allocated"', "cannot go on"),
         ("target<{}>", "target<{harts = 99}>", "the target's harts"),
         ("target<{}>", "target<{machine = {bank = 1}}>", "unknown key `bank`"),
         ("static_sizes = array<i64: ", "static_sizes = array<i64: 1, ", "error: flatten.mlir:"),

@@ -9,6 +9,7 @@ from snitch_backend.compiler import build
 from snitch_backend.options import make_target
 from snitch_backend.sources import Source
 from snitch_isa.elf_writer import write_executable
+from snitch_lowering.pipeline import lower
 from snitch_lowering.printing import module_text
 from tests.support.corpus import cases, compile_case
 
@@ -16,7 +17,13 @@ from tests.support.corpus import cases, compile_case
 def stages_that_differ(compile_model):
     """`compile_model` takes an observer of the stages, and gives the program."""
     texts = {}
-    program = compile_model(lambda stage, module: texts.update({stage: module_text(module)}))
+
+    def see(stage, module):
+        texts[stage] = module_text(module)
+        if stage == "kernel":
+            lower(module.clone(), observer=lambda last, m: texts.update({last: module_text(m)}))
+
+    program = compile_model(see)
     elf = write_executable(program._fresh_image)
     resumed = (build(Source(text, f"{s}.mlir"), None, make_target()) for s, text in texts.items())
     pairs = zip(texts, resumed, strict=True)

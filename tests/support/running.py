@@ -9,12 +9,16 @@ from snitch_backend.sources import source_of
 from snitch_lowering.pipeline import lower
 from snitch_lowering.printing import module_text
 from snitch_lowering.read import parse
+from tests.support.fetch import aliasing_jumps
 
 
 def check_round_trip(stage, module):
     """An observer of the stages: the IR must verify, and parse again from its text."""
     module.verify()
     parse(module_text(module), f"<after {stage}>").verify()
+    if stage == "kernel":
+        lower(last := module.clone())
+        check_round_trip("riscv", last)
 
 
 def lowered(model, through, *, entry=None, **options):
@@ -27,7 +31,9 @@ def lowered(model, through, *, entry=None, **options):
 def compiled(model, *, entry=None, verify=False, observer=None, **options):
     """With `verify`, the IR after each stage must verify, print and parse again."""
     observer = check_round_trip if verify else observer
-    return build(source_of(model), entry, make_target(**options), observer)
+    program = build(source_of(model), entry, make_target(**options), observer)
+    assert not aliasing_jumps(program._image)
+    return program
 
 
 def run_checked(model, *arguments, rtol=None, atol=None, seed=1, max_cycles=20_000_000, **options):

@@ -7,17 +7,18 @@ from xdsl.ir import Dialect
 from snitch_lowering.dialects import cluster, fpu, nest, stream
 
 
-def _riscv_snitch() -> Dialect:
-    from snitch_lowering.riscv.dialect import snitch_dialect
+def _rv() -> Dialect:
+    """It needs xDSL's RISC-V dialect, which a compile that prints no IR never loads."""
+    from snitch_lowering.dialects.rv import Rv
 
-    return snitch_dialect()
+    return Rv
 
 
 DIALECTS: dict[str, Callable[[], Dialect]] = {
     "cluster": lambda: cluster.Cluster,
     "fpu": lambda: fpu.Fpu,
     "nest": lambda: nest.Nest,
-    "riscv_snitch": _riscv_snitch,
+    "rv": _rv,
     "ssr": lambda: stream.Ssr,
 }
-"""Factories for a context. The last three add to xDSL's what those lack, such as dynamic bounds."""
+"""Factories for a context."""

@@ -57,12 +57,12 @@ _STREAM_USES = (stream.PopOp, stream.PushOp)
 _NO_HANDOVER_BEFORE = (cluster.BarrierOp, cluster.MarkOp, func.CallOp)
 
 
-class Effect(NamedTuple):
+class Ordering(NamedTuple):
     waits_for: Pending = NOTHING
     starts: Pending = NOTHING
 
 
-def _access_effect(op: memref.LoadOp | memref.StoreOp) -> Effect:
+def _access_effect(op: memref.LoadOp | memref.StoreOp) -> Ordering:
     stores = isinstance(op, memref.StoreOp)
     integer = not in_fp_register(op.value if isinstance(op, memref.StoreOp) else op.res)
     # The core orders an integer access after FP ones, but not the other way round.
@@ -72,7 +72,7 @@ def _access_effect(op: memref.LoadOp | memref.StoreOp) -> Effect:
     if in_tcdm(op.memref):
         waits_for.update(WRITES, POPS if stores and integer else ())
         starts.add(TCDM_STORE if stores else TCDM_LOAD)
-    return Effect(frozenset(waits_for), frozenset(starts))
+    return Ordering(frozenset(waits_for), frozenset(starts))
 
 
 def _since_ring_barrier(op: Operation) -> list[Operation]:
@@ -85,35 +85,37 @@ def _since_ring_barrier(op: Operation) -> list[Operation]:
     return []
 
 
-def _launch_effect(op: stream.ConfigureOp) -> Effect:
+def _launch_effect(op: stream.ConfigureOp) -> Ordering:
     mover = op.mover.value.data
     if op.register.value.data < stream.LAUNCH_WRITE:
         # What is handed over, the harts only read.
         stores = () if _since_ring_barrier(op) else (TCDM_STORE, CALLER_STORE)
-        return Effect(frozenset((*stores, *WRITES)), frozenset([POPS[mover]]))
+        return Ordering(frozenset((*stores, *WRITES)), frozenset([POPS[mover]]))
     # A mover keeps its own jobs in order, once results of unequal latency cannot race to it.
     others = (write for write in WRITES if write.mover != mover)
     waits_for = frozenset((TCDM_LOAD, TCDM_STORE, CALLER_STORE, QUEUED_PUSH, POPS[mover], *others))
-    return Effect(waits_for, frozenset((QUEUED_PUSH, WRITES[mover])))
+    return Ordering(waits_for, frozenset((QUEUED_PUSH, WRITES[mover])))
 
 
-def _own_effect(op: Operation) -> Effect:
+def _own_effect(op: Operation) -> Ordering:
     if type(op) is stream.ConfigureOp:
         if op.launches:
             return _launch_effect(op)
         mover, repeats = op.mover.value.data, op.register.value.data == stream.REPEAT
-        return Effect(frozenset((POPS if mover == stream.ALL_MOVERS else [POPS[mover]]) * repeats))
+        return Ordering(
+            frozenset((POPS if mover == stream.ALL_MOVERS else [POPS[mover]]) * repeats)
+        )
     match op:
         case memref.LoadOp() | memref.StoreOp():
             return _access_effect(op)
         case cluster.RingBarrierOp() if op.release is not None:
-            return Effect(frozenset((TCDM_LOAD, *POPS)))
+            return Ordering(frozenset((TCDM_LOAD, *POPS)))
         case cluster.MarkOp():
-            return Effect(OWN_WORK if op.symbol.data.startswith(cluster.END_MARK) else NOTHING)
+            return Ordering(OWN_WORK if op.symbol.data.startswith(cluster.END_MARK) else NOTHING)
         case cluster.BarrierOp() | cluster.DmaStartOp():
-            return Effect(EVERYTHING)
+            return Ordering(EVERYTHING)
         case _:
-            return Effect()
+            return Ordering()
 
 
 def _with_effects(block: Block) -> list[Operation]:
@@ -123,11 +125,11 @@ def _with_effects(block: Block) -> list[Operation]:
 class _Fencer:
     def __init__(self, callees: dict[func.CallOp, func.FuncOp]) -> None:
         self._callees = callees
-        self._effects: dict[Operation, Effect] = {}
+        self._effects: dict[Operation, Ordering] = {}
         self._fenced: dict[func.FuncOp, tuple[Pending, Pending]] = {}
         """What each callee allows to be under way when it starts, and may leave when it ends."""
 
-    def effect(self, op: Operation) -> Effect:
+    def effect(self, op: Operation) -> Ordering:
         """For an op with regions: all that it may wait for, and all that it may leave under way."""
         if type(op) is func.CallOp:
             op = self._callees[op]
@@ -140,7 +142,7 @@ class _Fencer:
                     waits_for |= effect.waits_for
                     left = NOTHING if type(inner) is cluster.BarrierOp else left | effect.starts
                 starts |= left
-            self._effects[op] = Effect(waits_for, starts)
+            self._effects[op] = Ordering(waits_for, starts)
         return self._effects[op]
 
     def run(self, block: Block, pending: Pending) -> Pending:

@@ -4,13 +4,12 @@ import re
 
 from xdsl.dialects.builtin import ModuleOp
 
-from snitch_isa.program import Align, Data, Label, Program
+from snitch_isa.program import Align, Data, Item, Label, Program
 from snitch_lowering.analysis.signature import signature_of
 from snitch_lowering.errors import CompileError
 from snitch_lowering.link.data import add_globals
 from snitch_lowering.link.manifest import SECTION, Manifest
 from snitch_lowering.link.startup import add_startup
-from snitch_lowering.riscv import assembly_of
 
 _RESERVED = re.compile(r"main|_start|cycles|tohost|fromhost|(in|out|mem)\d+|__snitch.*|global\..*")
 
@@ -23,18 +22,18 @@ def default_symbol(name: str) -> str:
 
 
 def lay_out(
-    module: ModuleOp, executable: bool, symbol: str | None = None
+    module: ModuleOp, code: list[Item], executable: bool, symbol: str | None = None
 ) -> tuple[Program, Manifest]:
+    """`code` starts with the label of the entry function."""
     name = signature_of(module).name
     manifest = Manifest.of(module, symbol or default_symbol(name))
     machine = manifest.machine
     program = Program()
     if executable:
         add_startup(program, manifest)
-    code = list(assembly_of(module))
-    start = next(n for n, item in enumerate(code) if isinstance(item, Label) and item.name == name)
-    code[start] = Label(manifest.symbol)
-    program.section(".text").extend([Align(machine.icache_line_bytes), *code])
+    # With lines of its own, no hart that waits in our code prefetches for a jump in another's.
+    line = Align(machine.icache_line_bytes)
+    program.section(".text").extend([line, Label(manifest.symbol), *code[1:], line])
     program.exported.add(manifest.symbol)
     if (data_bytes := add_globals(program, module)) > machine.dram_bytes:
         raise CompileError(

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.resident import resident_bytes
 from snitch_lowering.analysis.signature import Signature, signature_of
+from snitch_lowering.riscv.passes import STACK_ATTRIBUTE
 from snitch_lowering.target import records, target_of
 
 SECTION = ".snitch.manifest"
@@ -93,7 +94,7 @@ class Manifest:
             machine=target.machine,
             harts=target.compute_harts,
             scratch_bytes=largest("scratch", "bytes"),
-            stack_bytes=largest("registers", "stack_bytes"),
+            stack_bytes=cast(IntegerAttr, module.attributes[STACK_ATTRIBUTE]).value.data,
             resident_bytes=resident_bytes(module) if target.resident else None,
             checks=tuple(m for n in notes if n["topic"] == "checks" for m in n["messages"]),
             records=tuple(n for n in notes if n["topic"] not in ("checks", "warning")),

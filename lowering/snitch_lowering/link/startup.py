@@ -10,7 +10,7 @@ from snitch_isa.machine import Machine
 from snitch_isa.program import Align, Item, Label, Op, Operand, Program, Ref, Zeros
 from snitch_lowering.link.manifest import Manifest, slot_type, slots
 from snitch_lowering.riscv.abi import argument_places
-from snitch_lowering.riscv.code import FIRST_FLOAT, Slot
+from snitch_lowering.riscv.code import FIRST_FLOAT, StackSlot
 
 ENTRY = "_start"
 CYCLES = "cycles"
@@ -92,7 +92,7 @@ def _load_arguments(types: list[str]) -> tuple[list[Item], int]:
     passed = [_PASSED_AS.get(type, i32) for type in types]
     for type, places in zip(types, argument_places(passed), strict=True):
         for word, place in enumerate(places):
-            if isinstance(place, Slot):
+            if isinstance(place, StackSlot):
                 assert place.offset is not None
                 items += [_op("lw", "t0", 4 * word, "t1"), _op("li", "t2", place.offset)]
                 items += [_op("add", "t2", "t2", "sp"), _op("sw", "t0", 0, "t2")]

@@ -1,10 +1,11 @@
-"""The back end: from stream form to allocated RISC-V ops, and from those to assembler objects."""
+"""The back end: from stream form to allocated RISC-V ops, and to the assembler's objects."""
 
 from xdsl.passes import ModulePass
 
-from snitch_lowering.riscv.dialect import assembly_of
-from snitch_lowering.riscv.lower_to_riscv import LowerToRiscvPass
+from snitch_lowering.riscv import passes
 
-PASSES: tuple[ModulePass, ...] = (LowerToRiscvPass(),)
-
-__all__ = ["PASSES", "assembly_of"]
+PASSES: tuple[ModulePass, ...] = (
+    passes.SelectInstructionsPass(),
+    passes.ScheduleInstructionsPass(),
+    passes.AllocateRegistersPass(),
+)

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import FixedBitwidthType, VectorType
 from xdsl.ir import Attribute
 
 from snitch_lowering.dialects.fpu import in_fp_register
-from snitch_lowering.riscv.code import RA, Place, Slot, Value, register_named
+from snitch_lowering.riscv.code import RA, Place, StackSlot, Value, register_named
 
 
 def _registers(*groups: tuple[str, Iterable[int]]) -> tuple[Value, ...]:
@@ -22,8 +22,8 @@ INT_ARGUMENTS = _registers(("a", range(8)))
 FLOAT_ARGUMENTS = _registers(("fa", range(8)))
 CALLER_SAVED = _registers(("t", range(7)), ("a", range(8)), ("ft", range(12)), ("fa", range(8)))
 CALLEE_SAVED = _registers(("s", range(12)), ("fs", range(12)))
-FAR_BASE, FAR_SCRATCH = register_named("s11"), register_named("t6")
-"""Code with a large frame must leave these two alone."""
+FAR_BASE, FAR_SCRATCH = register_named("s11"), register_named("t1")
+"""Code with a large frame, or too long for a `jal`, must leave these two alone."""
 
 
 class Convention(NamedTuple):
@@ -34,7 +34,7 @@ class Convention(NamedTuple):
 
 ILP32D = Convention(INT_ARGUMENTS, FLOAT_ARGUMENTS, (RA, *CALLEE_SAVED))
 INTERNAL = Convention(
-    _registers(("a", range(8)), ("t", range(6)), ("s", range(11))),
+    _registers(("a", range(8)), ("t", (0, 2, 3, 4, 5, 6)), ("s", range(11))),
     _registers(("fa", range(8)), ("ft", range(3, 12))),
     (RA, FAR_BASE),
 )
@@ -70,6 +70,6 @@ def argument_places(
             if integers:
                 places[-1].append(integers.pop(0))
             else:
-                places[-1].append(Slot(False, stack_bytes, incoming))
+                places[-1].append(StackSlot(False, stack_bytes, incoming))
                 stack_bytes += 4
     return places

@@ -6,7 +6,7 @@ entry which outside values stay in registers, and a branch keeps those that both
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from snitch_lowering.riscv.code import (
     POLL,
@@ -14,14 +14,14 @@ from snitch_lowering.riscv.code import (
     SELECT,
     Block,
     Call,
-    Function,
     If,
     Instruction,
-    Loop,
     Node,
     Place,
     Return,
-    Slot,
+    RvFunction,
+    RvLoop,
+    StackSlot,
     Test,
     Value,
     inner_blocks,
@@ -39,29 +39,20 @@ _RELOAD_LEAD = 4
 """Instructions between a reload and its use."""
 
 
-@dataclass
-class Allocation:
-    body: Block
-    loops: dict[Loop, Loop]
-    """The allocated form of each loop."""
-    spills: int
-    """Values that live in the frame."""
+class Allocator:
+    """`run` gives new code, which names none of the `excluded` registers unless `function` does."""
 
-
-def allocate(function: Function, liveness: Liveness, excluded: Collection[Value]) -> Allocation:
-    """Gives new code, which names none of the `excluded` registers unless `function` does."""
-    return _Allocator(function, liveness, excluded).run()
-
-
-class _Allocator:
-    def __init__(self, function: Function, liveness: Liveness, excluded: Collection[Value]) -> None:
+    def __init__(
+        self, function: RvFunction, liveness: Liveness, excluded: Collection[Value]
+    ) -> None:
         self._function = function
         self._live = liveness
         self._file = RegisterFile(self._live, excluded)
-        self._loops: dict[Loop, Loop] = {}
-        self._carried_in_slots = 0
+        self.loops: dict[RvLoop, RvLoop] = {}
+        """The allocated form of each loop."""
+        self.spills = 0
 
-    def run(self) -> Allocation:
+    def run(self) -> Block:
         file, function = self._file, self._function
         self._find_partners()
         body = file.out
@@ -78,7 +69,8 @@ class _Allocator:
         for block, by_index in stores.items():
             for index in sorted(by_index, reverse=True):
                 block.nodes[index:index] = by_index[index]
-        return Allocation(body, self._loops, len(file.stores) + self._carried_in_slots)
+        self.spills += len(file.stores)
+        return body
 
     def _find_partners(self) -> None:
         partners = self._file.partners
@@ -89,13 +81,13 @@ class _Allocator:
             elif isinstance(node, If):
                 for side in node.then, node.otherwise:
                     partners.update(zip(side.yields, node.results, strict=True))
-            elif isinstance(node, Loop):
+            elif isinstance(node, RvLoop):
                 partners.update(zip(node.initial, node.results, strict=True))
             elif isinstance(node, Return):
                 self._file.wanted.update(
-                    (v, p) for v, p in node.values if isinstance(p, Value) and v.recipe is None
+                    (v, p) for v, p in node.values if isinstance(p, Value) and v.remat is None
                 )
-        for constant in [value for value in partners if value.recipe is not None]:
+        for constant in [value for value in partners if value.remat is not None]:
             del partners[constant]
 
     def _block(self, block: Block, out: Block) -> None:
@@ -112,7 +104,7 @@ class _Allocator:
                     continue
                 case If():
                     self._if(node)
-                case Loop():
+                case RvLoop():
                     self._loop(node)
                 case Call():
                     self._call(node)
@@ -154,7 +146,7 @@ class _Allocator:
             file.out.nodes.append(instruction.on(result, sources))
             return
         register = self._result_register(instruction, result, sources)
-        makes_constant = len(sources) == 1 and sources[0].recipe is not None
+        makes_constant = len(sources) == 1 and sources[0].remat is not None
         file.out.nodes.append(
             move(register, sources[0]) if makes_constant else instruction.on(register, sources)
         )
@@ -166,7 +158,7 @@ class _Allocator:
         sources, copied = instruction.sources, instruction.copied_sources
         if not copied:
             return self._use_all(sources)
-        needed = *sources[: -len(copied)], *(value for value in copied if value.recipe is None)
+        needed = *sources[: -len(copied)], *(value for value in copied if value.remat is None)
         registers = dict(zip(needed, self._use_all(needed), strict=True))
         return tuple(registers.get(source, source) for source in sources)
 
@@ -228,7 +220,7 @@ class _Allocator:
         """What it spills and saves concerns no other path, so that is done inside it."""
         file = self._file
         file.out = out
-        homes = {v: file.homes[v] for v in file.where if v.recipe is None and v not in file.slots}
+        homes = {v: file.homes[v] for v in file.where if v.remat is None and v not in file.slots}
         for value in homes:
             file.define(value, file.where[value])
         cheap, unopened = (
@@ -249,7 +241,7 @@ class _Allocator:
         kept = {
             value: register
             for value, register in first.items()
-            if (value in live and value in last) or (value.recipe and last.get(value) is register)
+            if (value in live and value in last) or (value.remat and last.get(value) is register)
         }
         file.reset(kept)
         places: list[Place] = []
@@ -276,11 +268,11 @@ class _Allocator:
         for result, place in zip(branch.results, places, strict=True):
             file.define(result, place)
 
-    def _carried_slot(self, value: Value) -> Slot:
-        self._carried_in_slots += 1
-        return Slot(value.is_float)
+    def _carried_slot(self, value: Value) -> StackSlot:
+        self.spills += 1
+        return StackSlot(value.is_float)
 
-    def _loop(self, loop: Loop) -> None:
+    def _loop(self, loop: RvLoop) -> None:
         file, facts = self._file, self._live.loops[loop]
         staying = values_to_pin(file, loop, facts)
         for value in list(file.where):
@@ -311,7 +303,7 @@ class _Allocator:
         file.arrange(_targets(pinned, places, loop.body.yields))
 
         file.out, file.loop = out, outer
-        self._loops[loop] = allocated = Loop(body, loop.control)
+        self.loops[loop] = allocated = RvLoop(body, loop.control)
         out.nodes.append(allocated)
         file.reset(pinned)
         for result, place in zip(loop.results, places, strict=True):
@@ -321,7 +313,7 @@ class _Allocator:
             Test(loop.control.condition, *control) if isinstance(loop.control, Test) else control[0]
         )
 
-    def _carried_places(self, loop: Loop, busy: set[Value]) -> list[Place]:
+    def _carried_places(self, loop: RvLoop, busy: set[Value]) -> list[Place]:
         """A carried value takes over its initial value's register where that is free to go."""
         file = self._file
         places: dict[int, Place] = {}

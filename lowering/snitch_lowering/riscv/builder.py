@@ -31,7 +31,7 @@ class Scope:
     hoisted: int = 0
 
 
-class Builder:
+class CodeBuilder:
     def __init__(self, harts: range) -> None:
         self.scopes = [Scope(0, 0, harts, 0)]
         self._homes: dict[Value, Scope] = {}
@@ -65,10 +65,10 @@ class Builder:
     def home(self, value: Value) -> Scope:
         return self._homes.get(value, self.scopes[0])
 
-    def constant(self, recipe: Instruction, is_float: bool = False) -> Value:
-        key = recipe.mnemonic, recipe.immediates, is_float
+    def constant(self, remat: Instruction, is_float: bool = False) -> Value:
+        key = remat.mnemonic, remat.immediates, is_float
         if key not in self._constants:
-            self._constants[key] = Value(is_float, recipe=recipe)
+            self._constants[key] = Value(is_float, remat=remat)
         return self._constants[key]
 
     def integer(self, number: int) -> Value:

@@ -1,19 +1,18 @@
 """The back end's working form: instructions inside branches and loops.
 
-A function has tens of thousands of instructions and each is rewritten several times, so these are
-plain objects, and xDSL ops are built once at the end. Before allocation the code is in SSA form.
-After it, every value is one of `REGISTERS`, and nothing is carried or yielded any more.
+These are plain objects, which `convert` turns into xDSL ops and back. Before allocation the code is
+in SSA form. After it, every value is one of `REGISTERS`, and nothing is carried or yielded.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum
 from itertools import count
 
 from snitch_isa.instructions import BY_MNEMONIC
-from snitch_isa.registers import CSRS, FP_NUMBERS, INT_NUMBERS
+from snitch_isa.registers import CSRS, FP_REGISTERS, INT_REGISTERS
 
 FIRST_FLOAT = 32
 """Registers are numbered across both files, the integer ones first."""
@@ -27,17 +26,18 @@ class Value:
     is_float: bool = False
     register: int | None = None
     """Set for a machine register."""
-    recipe: Instruction | None = None
-    """Set for a constant. It has no definition in the code: the allocator makes it where needed."""
+    remat: Instruction | None = None
+    """Set for a constant, which has no definition in the code: the allocator rematerializes it."""
     number: int = field(default_factory=count().__next__)
     """Orders values by age, since the output must not depend on their addresses."""
 
 
+NAMES = (*INT_REGISTERS, *FP_REGISTERS)
 REGISTERS = tuple(Value(n >= FIRST_FLOAT, n) for n in range(2 * FIRST_FLOAT))
 
 
 def register_named(name: str) -> Value:
-    return REGISTERS[INT_NUMBERS[name] if name in INT_NUMBERS else FIRST_FLOAT + FP_NUMBERS[name]]
+    return REGISTERS[NAMES.index(name)]
 
 
 ZERO, RA, SP = map(register_named, ("zero", "ra", "sp"))
@@ -47,15 +47,15 @@ IDLE_FLOAT = register_named("fs11")
 
 
 class Effect(Enum):
-    NONE = auto()
-    LOAD = auto()
-    STORE = auto()
-    ORDERED = auto()
+    NONE = None
+    LOAD = "load"
+    STORE = "store"
+    ORDERED = "ordered"
     """It keeps its place among all instructions that have an effect or use a stream."""
 
 
 @dataclass(slots=True, eq=False)
-class Slot:
+class StackSlot:
     """A place in the stack frame. Slots with an `offset` hold arguments passed on the stack."""
 
     is_float: bool
@@ -78,7 +78,7 @@ PRELOAD = "preload"
 MARK = "mark"
 """A label, whose name is the immediate."""
 UNDEFINED = "undefined"
-"""The recipe of a constant that nothing reads, and that therefore takes no instruction."""
+"""Rematerializes a constant that nothing reads, and that therefore takes no instruction."""
 
 
 @dataclass(slots=True, eq=False)
@@ -90,8 +90,8 @@ class Instruction:
     sources: tuple[Value, ...] = ()
     immediates: tuple[int | str, ...] = ()
     effect: Effect = Effect.NONE
-    root: object = None
-    """The argument, global or `Slot` that a load or store lies in, if that is known."""
+    root: int | str | StackSlot | None = None
+    """The argument, global or `StackSlot` that a load or store lies in, if that is known."""
 
     def on(self, result: Value | None, sources: tuple[Value, ...]) -> Instruction:
         """The same instruction with other operands."""
@@ -103,7 +103,7 @@ class Instruction:
 
     @property
     def uses_stream(self) -> bool:
-        return self.result in STREAMS or any(source in STREAMS for source in self.sources)
+        return self.result in STREAMS or not _STREAM_SET.isdisjoint(self.sources)
 
     @property
     def is_fpu_fence(self) -> bool:
@@ -130,6 +130,7 @@ class Instruction:
         return _UNITS.get(self.mnemonic, "alu")
 
 
+_STREAM_SET = frozenset(STREAMS)
 _MOVES = ("mv", "fmv.d")
 _READS_RESULT = frozenset(name for name, row in BY_MNEMONIC.items() if row.reads_rd)
 _UNITS = {name: row.unit for name, row in BY_MNEMONIC.items()}
@@ -139,11 +140,11 @@ _UNITS |= {"fmv.d": "fcmp", JOIN: "fload", HIGH_WORD: "load"}
 def move(destination: Value, source: Value) -> Instruction:
     """`fmv.d` copies all 64 bits, whatever they hold. A constant is made in a machine register."""
     if (
-        (recipe := source.recipe) is not None
+        (remat := source.remat) is not None
         and destination.register is not None
         and destination not in STREAMS
     ):
-        return recipe.on(destination, recipe.sources)
+        return remat.on(destination, remat.sources)
     return Instruction("fmv.d" if destination.is_float else "mv", destination, (source,))
 
 
@@ -191,7 +192,7 @@ class If:
 
 
 @dataclass(slots=True, eq=False)
-class Loop:
+class RvLoop:
     """A loop that runs at least once.
 
     What the body yields becomes the `results`. If `control` is a test, of those and of values from
@@ -216,7 +217,7 @@ class Loop:
         return (control,) if isinstance(control, Value) else (control.left, control.right)
 
 
-Place = Value | Slot
+Place = Value | StackSlot
 """A machine register or a slot."""
 
 
@@ -234,11 +235,11 @@ class Return:
     values: list[tuple[Value, Place]] = field(default_factory=list)
 
 
-Node = Instruction | If | Loop | Call | Return
+Node = Instruction | If | RvLoop | Call | Return
 
 
 @dataclass(slots=True, eq=False)
-class Function:
+class RvFunction:
     name: str
     arguments: list[tuple[Value, Place]]
     body: Block
@@ -249,7 +250,7 @@ class Function:
 def inner_blocks(node: Node) -> tuple[Block, ...]:
     if isinstance(node, If):
         return node.then, node.otherwise
-    return (node.body,) if isinstance(node, Loop) else ()
+    return (node.body,) if isinstance(node, RvLoop) else ()
 
 
 def walk(block: Block) -> Iterator[Node]:
@@ -263,7 +264,8 @@ def walk(block: Block) -> Iterator[Node]:
 
 
 def all_blocks(block: Block) -> list[Block]:
-    return [block, *(inner for node in walk(block) for inner in inner_blocks(node))]
+    nested = (node for node in walk(block) if type(node) is not Instruction)
+    return [block, *(inner for node in nested for inner in inner_blocks(node))]
 
 
 def operands(node: Node) -> tuple[Value, ...]:
@@ -273,7 +275,7 @@ def operands(node: Node) -> tuple[Value, ...]:
             return node.sources
         case If():
             return node.test.left, node.test.right
-        case Loop():
+        case RvLoop():
             return *node.initial, *node.control_values
         case Call():
             return tuple(value for value, _ in node.arguments)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN
 from snitch_lowering.riscv import words
 from snitch_lowering.riscv.builder import Scope
-from snitch_lowering.riscv.code import ZERO, If, Instruction, Loop, Test, Value
+from snitch_lowering.riscv.code import ZERO, If, Instruction, RvLoop, Test, Value
 from snitch_lowering.riscv.integers import Comparison, Integers, either
 from snitch_lowering.riscv.words import Inductions, Word, fits_immediate, number
 
@@ -70,7 +70,7 @@ class Control:
             scope.block.yields = yields = self.registers(parts)
             test = self._integers.test(again)
         results = self._fresh(initial)
-        loop = Loop(scope.block, test, parameters, self.registers(initial), list(results))
+        loop = RvLoop(scope.block, test, parameters, self.registers(initial), list(results))
 
         def after_the_body(value: Value) -> Value:
             if builder.home(value) is not scope:
@@ -131,7 +131,7 @@ class Control:
                 last -= (last - start.constant) % step.constant
             position = Word.of(index, start.least, max(start.least, last), multiple)
             scope.block.yields = self.registers(body(position, self._parts(parameters)))
-        loop = Loop(scope.block, ZERO, parameters, self.registers(initial), line=line)
+        loop = RvLoop(scope.block, ZERO, parameters, self.registers(initial), line=line)
         loop.results = self._fresh(initial)
         results = self._parts(loop.results)
         inductions = integers.inductions[scope]
@@ -175,7 +175,7 @@ class Control:
         return "ne", self._integers.induction(scope, lambda: trips, lambda: number(-1)), number(0)
 
     def _step_inductions(
-        self, loop: Loop, scope: Scope, inductions: Inductions, tested: Value | None = None
+        self, loop: RvLoop, scope: Scope, inductions: Inductions, tested: Value | None = None
     ) -> dict[Value, Value]:
         """Carry the induction variables that are used. Gives the loop's result for each."""
         integers, builder = self._integers, self._builder

@@ -3,11 +3,11 @@
 Doing so before scheduling lets the copies be issued early enough.
 """
 
-from snitch_lowering.riscv.code import Function, Instruction, Node, Value, all_blocks, move, walk
+from snitch_lowering.riscv.code import Instruction, Node, RvFunction, Value, all_blocks, move, walk
 from snitch_lowering.riscv.liveness import Liveness
 
 
-def copy_accumulators(function: Function) -> None:
+def copy_accumulators(function: RvFunction) -> None:
     if not any(isinstance(node, Instruction) and node.reads_result for node in walk(function.body)):
         return
     dying = Liveness(function).dying

@@ -6,11 +6,11 @@ from snitch_lowering.riscv.code import (
     UNDEFINED,
     Block,
     Effect,
-    Function,
     If,
     Instruction,
-    Loop,
     Node,
+    RvFunction,
+    RvLoop,
     Value,
     inner_blocks,
     operands,
@@ -21,7 +21,7 @@ Item = Node | Value
 _NOTHING = Instruction(UNDEFINED)
 
 
-def remove_dead_code(function: Function) -> None:
+def remove_dead_code(function: RvFunction) -> None:
     needs: dict[Item, list[Item]] = {}
     pending: list[Item] = []
     _connect(function.body, [], needs, pending)
@@ -45,7 +45,7 @@ def _connect(
                 needs[node.result] = [node]
             continue
         needs[node] = [
-            *(node.control_values if isinstance(node, Loop) else operands(node)),
+            *(node.control_values if isinstance(node, RvLoop) else operands(node)),
             *around,
         ]
         if isinstance(node, If):
@@ -53,7 +53,7 @@ def _connect(
                 node.results, node.then.yields, node.otherwise.yields, strict=True
             ):
                 needs[result] = [node, a, b]
-        elif isinstance(node, Loop):
+        elif isinstance(node, RvLoop):
             carried = zip(
                 node.parameters, node.initial, node.body.yields, node.results, strict=True
             )
@@ -69,15 +69,15 @@ def _connect(
 def _sweep(block: Block, live: set[Item]) -> None:
     block.nodes = [node for node in block.nodes if node in live]
     for node in block.nodes:
-        if not isinstance(node, If | Loop):
+        if not isinstance(node, If | RvLoop):
             continue
         kept = [result in live for result in node.results]
         node.results = list(compress(node.results, kept))
-        if isinstance(node, Loop):
+        if isinstance(node, RvLoop):
             node.parameters = list(compress(node.parameters, kept))
             pairs = zip(node.parameters, compress(node.initial, kept), strict=True)
             node.initial = [
-                initial if parameter in live else Value(parameter.is_float, recipe=_NOTHING)
+                initial if parameter in live else Value(parameter.is_float, remat=_NOTHING)
                 for parameter, initial in pairs
             ]
         for inner in inner_blocks(node):

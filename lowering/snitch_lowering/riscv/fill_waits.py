@@ -12,8 +12,8 @@ from snitch_lowering.riscv.code import (
     Effect,
     If,
     Instruction,
-    Loop,
     Node,
+    RvLoop,
     Value,
     all_blocks,
     operands,
@@ -49,7 +49,7 @@ def _starts_work(instruction: Instruction) -> bool:
 
 
 def _waits(node: Node) -> bool:
-    if not isinstance(node, Loop):
+    if not isinstance(node, RvLoop):
         return isinstance(node, Instruction) and node.waits
     effects = [
         n for n in node.body.nodes if not isinstance(n, Instruction) or n.effect is not Effect.NONE
@@ -118,10 +118,10 @@ class _Gap:
                 ):
                     return False
                 self.later.update(node.results)
-            elif isinstance(node, Loop) and _waits(node) and not self.working:
+            elif isinstance(node, RvLoop) and _waits(node) and not self.working:
                 self.later.update(node.results)
             else:
-                self._note_constants(node.control_values if isinstance(node, Loop) else ())
+                self._note_constants(node.control_values if isinstance(node, RvLoop) else ())
                 return False
             index += 1
         return index == len(nodes)
@@ -144,5 +144,5 @@ class _Gap:
 
     def _note_constants(self, values: tuple[Value, ...]) -> None:
         for value in values:
-            if value.recipe is not None and value.is_float == self.is_float:
+            if value.remat is not None and value.is_float == self.is_float:
                 self.constants[value] = None

@@ -8,6 +8,7 @@ from snitch_lowering.riscv.integers import Integers
 from snitch_lowering.riscv.words import WORD_MASK, Word, number
 from snitch_lowering.target import Target
 
+POOL_SYMBOL = "__snitch_constants"
 _HARTS_SHARING_THE_POOL = 2
 """DRAM serves two loads in 9 cycles. With more harts waiting, 7 instructions are faster."""
 
@@ -17,13 +18,11 @@ def _is_nan32(bits: int) -> bool:
 
 
 class Floats:
-    def __init__(
-        self, integers: Integers, target: Target, pool_symbol: str, pool: list[int]
-    ) -> None:
+    def __init__(self, integers: Integers, target: Target, pool: dict[int, int]) -> None:
+        """`pool` has the index of each constant that is loaded from memory."""
         self._integers = integers
         self._builder = integers.builder
         self._target = target
-        self._pool_symbol = pool_symbol
         self._pool = pool
 
     def _from_word(self, mnemonic: str, word: Word) -> Value:
@@ -56,10 +55,8 @@ class Floats:
             return self._builder.pure("vfcpka.s.s", halves, is_float=True)
         if crowded and self._target.dma_hart not in harts:
             return self.from_words([number(low), number(high)], 64)
-        if bits not in self._pool:
-            self._pool.append(bits)
-        pool = self._builder.constant(Instruction("la", immediates=(self._pool_symbol, 0)))
-        address = Word(((pool, 1),), 8 * self._pool.index(bits))
+        pool = self._builder.constant(Instruction("la", immediates=(POOL_SYMBOL, 0)))
+        address = Word(((pool, 1),), 8 * self._pool.setdefault(bits, len(self._pool)))
         base, offset = self._integers.address(address)
         return self._builder.pure("fld", (base,), (offset,), is_float=True)
 

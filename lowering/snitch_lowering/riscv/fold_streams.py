@@ -13,11 +13,11 @@ from snitch_lowering.riscv.code import (
     STREAMS,
     Block,
     Effect,
-    Function,
     If,
     Instruction,
-    Loop,
     Node,
+    RvFunction,
+    RvLoop,
     Value,
     all_blocks,
     move,
@@ -33,7 +33,7 @@ Writers = frozenset[tuple[Value, str]]
 """Streams, each with a unit whose results may still be on their way to it."""
 
 
-def fold_streams(function: Function) -> None:
+def fold_streams(function: RvFunction) -> None:
     blocks = all_blocks(function.body)
     users: Counter[Value] = Counter()
     for block in blocks:
@@ -147,7 +147,7 @@ def _keep_writes_in_order(block: Block, pending: Writers) -> Writers:
         elif isinstance(node, If):
             sides = node.then, node.otherwise
             pending = frozenset().union(*(_keep_writes_in_order(side, pending) for side in sides))
-        elif isinstance(node, Loop):
+        elif isinstance(node, RvLoop):
             pending = _keep_writes_in_order(node.body, settle(_last_writers(node.body)))
         nodes.append(node)
     block.nodes = nodes

@@ -8,21 +8,23 @@ from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
 
 from snitch_isa.registers import CSRS
-from snitch_lowering.riscv.abi import FAR_BASE, FAR_SCRATCH
+from snitch_lowering.riscv.abi import FAR_BASE, FAR_SCRATCH, ILP32D, INTERNAL
 from snitch_lowering.riscv.code import (
     HIGH_WORD,
     JOIN,
     LOOP_WEIGHT,
     POLL,
+    RA,
     SP,
     ZERO,
     Block,
     Call,
     Instruction,
-    Loop,
     Node,
     Return,
-    Slot,
+    RvFunction,
+    RvLoop,
+    StackSlot,
     Value,
     all_blocks,
     inner_blocks,
@@ -30,10 +32,13 @@ from snitch_lowering.riscv.code import (
     walk,
 )
 from snitch_lowering.riscv.register_file import load, store
+from snitch_lowering.riscv.relax import JUMP_REACH_BYTES
 from snitch_lowering.riscv.words import fits_immediate, wrap
 
 _NEAR_ARGUMENT_BYTES = 1024
 """Stack arguments that end further up may be out of an offset's reach, across our own frame."""
+_MOST_BYTES = 320, 32
+"""Of a branch with two padded jumps or a return with its epilogue, and of an instruction."""
 
 
 @dataclass(eq=False)
@@ -42,7 +47,7 @@ class _Cell:
 
     is_float: bool
     weight: int
-    slots: list[Slot] = field(default_factory=list)
+    slots: list[StackSlot] = field(default_factory=list)
 
 
 def _size_bytes(is_float: bool) -> int:
@@ -54,22 +59,30 @@ def _round_up(size_bytes: int) -> int:
 
 
 class Frame:
-    def __init__(self, body: Block, budget_bytes: int, preserved: tuple[Value, ...]) -> None:
-        self._body = body
+    def __init__(self, function: RvFunction, budget_bytes: int) -> None:
+        self._body, self.far_symbol = function.body, f"__snitch_spills_{function.name}"
         self._expand_casts()
-        instructions = [node for node in walk(body) if isinstance(node, Instruction)]
-        slots = {node.root for node in instructions if isinstance(node.root, Slot)}
+        nodes = list(walk(self._body))
+        instructions = [node for node in nodes if isinstance(node, Instruction)]
+        slots = {node.root for node in instructions if isinstance(node.root, StackSlot)}
         passed = [(slot.incoming, slot.offset + 4) for slot in slots if slot.offset is not None]
         outgoing_bytes = _round_up(
             max((end for incoming, end in passed if not incoming), default=0)
         )
         cells = self._share_cells()
-        saved = _written(list(walk(body))).intersection(preserved)
-        needed = sum(_size_bytes(item.is_float) for item in (*saved, *cells))
+        preserved, written = (
+            (INTERNAL if function.is_internal else ILP32D).preserved,
+            _written(nodes),
+        )
+        passed_in = (place for _, place in function.arguments if isinstance(place, Value))
+        self.clobbers = frozenset({*written, *passed_in, RA, FAR_SCRATCH} - {FAR_BASE})
+        saved = written.intersection(preserved)
+        needed = outgoing_bytes + sum(_size_bytes(item.is_float) for item in (*saved, *cells))
+        code_bytes = sum(_MOST_BYTES[type(node) is Instruction] for node in nodes)
         far_arguments = any(end > _NEAR_ARGUMENT_BYTES for _, end in passed)
-        self.is_large = far_arguments or outgoing_bytes + needed > budget_bytes
+        self.is_large = far_arguments or needed > budget_bytes or code_bytes > JUMP_REACH_BYTES
         self._saves = {
-            r: Slot(r.is_float)
+            r: StackSlot(r.is_float)
             for r in preserved
             if r in saved or (self.is_large and r is FAR_BASE)
         }
@@ -83,6 +96,8 @@ class Frame:
             (near if free_bytes >= 0 else far).append(cell)
         self._near, self.stack_bytes = _offsets(near, outgoing_bytes)
         self._far, self.far_bytes = _offsets(far, 0)
+        # The next callee may keep a float where this one stored an integer.
+        self._fenced = function.is_internal and any(not slot.is_float for slot in self._near)
 
     def _expand_casts(self) -> None:
         """Only FP stores fill the slot, since FP loads are not ordered after integer stores."""
@@ -93,7 +108,7 @@ class Frame:
                     nodes.append(node)
                     continue
                 assert node.result is not None
-                slot = Slot(True)
+                slot = StackSlot(True)
                 if node.mnemonic == JOIN:
                     for offset, half in zip((0, 4), node.sources, strict=True):
                         nodes.append(
@@ -107,24 +122,24 @@ class Frame:
 
     def _share_cells(self) -> list[_Cell]:
         """A slot is in use from its first access to its last, or to the end of that one's loop."""
-        spans: dict[Slot, list[int]] = {}
+        spans: dict[StackSlot, list[int]] = {}
         clock = 0
 
-        def visit(block: Block, weight: int) -> set[Slot]:
+        def visit(block: Block, weight: int) -> set[StackSlot]:
             nonlocal clock
-            reached: set[Slot] = set()
+            reached: set[StackSlot] = set()
             for node in block.nodes:
                 start = clock = clock + 1
                 if isinstance(node, Instruction):
-                    if isinstance(slot := node.root, Slot) and slot.offset is None:
+                    if isinstance(slot := node.root, StackSlot) and slot.offset is None:
                         first, _, total = spans.get(slot, (clock, 0, 0))
                         spans[slot] = [first, clock, total + weight]
                         reached.add(slot)
                     continue
                 for inner in inner_blocks(node):
-                    inside = visit(inner, weight * (LOOP_WEIGHT if isinstance(node, Loop) else 1))
+                    inside = visit(inner, weight * (LOOP_WEIGHT if isinstance(node, RvLoop) else 1))
                     reached |= inside
-                    for slot in inside if isinstance(node, Loop) else ():
+                    for slot in inside if isinstance(node, RvLoop) else ():
                         if spans[slot][0] < start:
                             spans[slot][1] = clock
             return reached
@@ -144,19 +159,18 @@ class Frame:
             heappush(heap, (last, index))
         return cells
 
-    def finish(self, far_symbol: str, is_internal: bool) -> None:
+    def finish(self) -> Block:
         """Add the code that enters and leaves the frame, and give each slot its address."""
-        # The next callee may keep a float where this one stored an integer.
-        self._fenced = is_internal and any(not slot.is_float for slot in self._near)
         if self.far_bytes:
             self._body.nodes[:0] = [
                 Instruction("csrrs", FAR_SCRATCH, (ZERO,), (CSRS["mhartid"],)),
                 Instruction("li", FAR_BASE, (), (self.far_bytes,)),
                 Instruction("mul", FAR_SCRATCH, (FAR_SCRATCH, FAR_BASE)),
-                Instruction("la", FAR_BASE, (), (far_symbol, 0)),
+                Instruction("la", FAR_BASE, (), (self.far_symbol, 0)),
                 Instruction("add", FAR_BASE, (FAR_BASE, FAR_SCRATCH)),
             ]
         self._finish(self._body, [], entered=False)
+        return self._body
 
     def _finish(self, block: Block, saved: list[Value], entered: bool) -> None:
         nodes: list[Node] = []
@@ -169,7 +183,9 @@ class Frame:
                 if register in written and register not in saved
             ]
             slots = (node.root for node in own if isinstance(node, Instruction))
-            if not entered and (new or any(isinstance(s, Slot) and not s.incoming for s in slots)):
+            if not entered and (
+                new or any(isinstance(s, StackSlot) and not s.incoming for s in slots)
+            ):
                 entered = True
                 nodes += _offset_from(SP, SP, -self.stack_bytes)
             saved = [*saved, *new]
@@ -189,7 +205,7 @@ class Frame:
         block.nodes = nodes
 
     def _addressed(self, access: Instruction, entered: bool) -> list[Instruction]:
-        if not isinstance(slot := access.root, Slot):
+        if not isinstance(slot := access.root, StackSlot):
             return [access]
         base = FAR_BASE if slot in self._far else SP
         if slot.offset is None:
@@ -219,7 +235,7 @@ def _idle_after_last_use(nodes: list[Node], register: Value) -> int:
         if not isinstance(node, Instruction) or register in (node.result, *node.sources):
             break
         # A far slot is reached through the base, though its access does not name it yet.
-        if register is FAR_BASE and isinstance(node.root, Slot):
+        if register is FAR_BASE and isinstance(node.root, StackSlot):
             break
         if node.is_barrier or node.mnemonic == POLL:
             best = index
@@ -237,8 +253,8 @@ def _offset_from(destination: Value, base: Value, offset: int) -> list[Instructi
     return [constant, Instruction("add", destination, (base, FAR_SCRATCH))]
 
 
-def _offsets(cells: list[_Cell], start: int) -> tuple[dict[Slot, int], int]:
-    offsets: dict[Slot, int] = {}
+def _offsets(cells: list[_Cell], start: int) -> tuple[dict[StackSlot, int], int]:
+    offsets: dict[StackSlot, int] = {}
     for cell in sorted(cells, key=lambda cell: not cell.is_float):
         offsets.update(dict.fromkeys(cell.slots, start))
         start += _size_bytes(cell.is_float)

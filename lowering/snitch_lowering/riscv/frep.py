@@ -13,8 +13,8 @@ from snitch_lowering.riscv.code import (
     Call,
     If,
     Instruction,
-    Loop,
     Node,
+    RvLoop,
     Test,
     Value,
     inner_blocks,
@@ -22,7 +22,7 @@ from snitch_lowering.riscv.code import (
 )
 
 
-def why_not_frep(loop: Loop, depth: int) -> str | None:
+def why_not_frep(loop: RvLoop, depth: int) -> str | None:
     """`depth` is the number of entries in the sequencer's buffer."""
     for node in loop.body.nodes:
         if not isinstance(node, Instruction):
@@ -36,7 +36,7 @@ def why_not_frep(loop: Loop, depth: int) -> str | None:
     return None
 
 
-def make_plain(loop: Loop) -> None:
+def make_plain(loop: RvLoop) -> None:
     """Turn an FREP into a loop that counts down."""
     assert isinstance(loop.control, Value)
     counter, stepped, left = Value(), Value(), Value()
@@ -64,7 +64,7 @@ def avoid_full_buffer(body: Block, depth: int) -> None:
     """
 
     @cache
-    def at_loop_start(loop: Loop) -> float:
+    def at_loop_start(loop: RvLoop) -> float:
         """The count that going round can bring. It has no bound if some path only adds to it."""
         if queued_after(loop.body, math.inf, insert=False) == math.inf:
             return math.inf if queued_after(loop.body, 0, insert=False) else 0
@@ -78,11 +78,11 @@ def avoid_full_buffer(body: Block, depth: int) -> None:
                 queued = _queued_after(node, queued)
             elif isinstance(node, If):
                 queued = max(queued_after(side, queued, insert) for side in inner_blocks(node))
-            elif isinstance(node, Loop) and node.is_frep:
+            elif isinstance(node, RvLoop) and node.is_frep:
                 if queued >= depth:
                     nodes.append(_drain())
                 queued = 0
-            elif isinstance(node, Loop):
+            elif isinstance(node, RvLoop):
                 if insert and at_loop_start(node) == math.inf:
                     _drain_where_skipped(node.body)
                     at_loop_start.cache_clear()
@@ -99,7 +99,7 @@ def avoid_full_buffer(body: Block, depth: int) -> None:
 
 
 def _has_frep(block: Block) -> bool:
-    return any(isinstance(node, Loop) and node.is_frep for node in walk(block))
+    return any(isinstance(node, RvLoop) and node.is_frep for node in walk(block))
 
 
 def _drain() -> Instruction:

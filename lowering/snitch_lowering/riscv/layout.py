@@ -1,9 +1,11 @@
-"""Flattens allocated code into instructions, labels and branches."""
+"""Flattens allocated code into instructions, labels and branches, and those into `Op`s."""
 
 from itertools import count, islice
 
+from snitch_isa.program import Item, Label, Op, Ref
 from snitch_lowering.riscv.code import (
     MARK,
+    NAMES,
     POLL,
     SELECT,
     ZERO,
@@ -11,25 +13,46 @@ from snitch_lowering.riscv.code import (
     Call,
     If,
     Instruction,
-    Loop,
     Node,
     Return,
+    RvFunction,
+    RvLoop,
     Test,
     Value,
     move,
     walk,
 )
+from snitch_lowering.riscv.relax import relax
 
 _FIRST_TRANSFER_CYCLES = 60
 """From the call until the smallest transfer has arrived."""
 _COPIES = ("li", "mv", "fmv.d", "fmv.w.x", "fcvt.d.w")
+_LAST_SOURCE_LAST = ("load", "store", "fload", "fstore", "csr")
 
 
-def lay_out(body: Block, label_prefix: str) -> list[Instruction]:
-    return _Layout(label_prefix).run(body)
+def assembly(function: RvFunction, label_prefix: str) -> list[Item]:
+    return [Label(function.name), *map(assembled, Layout(label_prefix).run(function.body))]
 
 
-class _Layout:
+def assembled(instruction: Instruction) -> Item:
+    mnemonic, immediates, sources = (
+        instruction.mnemonic,
+        instruction.immediates,
+        instruction.sources,
+    )
+    if immediates and isinstance(symbol := immediates[0], str):
+        if mnemonic == MARK:
+            return Label(symbol)
+        immediates = (Ref(symbol, sum(map(int, immediates[1:]))),)
+    if instruction.result is not None:
+        sources = instruction.result, *(sources[:-1] if instruction.reads_result else sources)
+    names = [NAMES[value.register or 0] for value in sources]
+    if instruction.sources and instruction.unit in _LAST_SOURCE_LAST:
+        return Op(mnemonic, (*names[:-1], *immediates, names[-1]))
+    return Op(mnemonic, (*names, *immediates))
+
+
+class Layout:
     def __init__(self, label_prefix: str) -> None:
         self._labels = (f"{label_prefix}{number}" for number in count())
         self._code: list[Instruction] = []
@@ -40,7 +63,7 @@ class _Layout:
         for label, block in self._unlikely:
             self._emit(MARK, label)
             self._block(block)
-        return _shorten_jumps(self._code)
+        return relax(_shorten_jumps(self._code), self._labels)
 
     def _emit(self, mnemonic: str, *immediates: int | str, sources: tuple[Value, ...] = ()) -> None:
         self._code.append(Instruction(mnemonic, None, sources, immediates))
@@ -57,7 +80,7 @@ class _Layout:
                     self._instruction(node)
                 case If():
                     self._if(node)
-                case Loop():
+                case RvLoop():
                     self._loop(node)
                 case Call():
                     self._emit("call", node.symbol)
@@ -73,7 +96,7 @@ class _Layout:
                 (base, limit), sources = sources, ()
                 turn.append(Instruction("sub", status, (status, base)))
             read = Instruction(str(mnemonic), status, sources, tuple(immediates))
-            self._loop(Loop(Block([read, *turn]), Test(str(condition), status, limit)))
+            self._loop(RvLoop(Block([read, *turn]), Test(str(condition), status, limit)))
         else:
             self._code.append(instruction)
 
@@ -100,7 +123,7 @@ class _Layout:
         if end:
             self._emit(MARK, end)
 
-    def _loop(self, loop: Loop) -> None:
+    def _loop(self, loop: RvLoop) -> None:
         if isinstance(loop.control, Value):
             self._emit("frep.o", len(loop.body.nodes), 0, 0, sources=(loop.control,))
             self._block(loop.body)

@@ -8,11 +8,11 @@ from snitch_lowering.riscv.code import (
     LOOP_WEIGHT,
     Block,
     Call,
-    Function,
     If,
     Instruction,
-    Loop,
     Node,
+    RvFunction,
+    RvLoop,
     Value,
     operands,
 )
@@ -32,12 +32,12 @@ class LoopFacts:
 
 
 class Liveness:
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: RvFunction) -> None:
         self.position: dict[Node | Block, int] = {}
         """Of each node, and of the end of each block."""
         self.uses: defaultdict[Value, list[int]] = defaultdict(list)
         self.defined: dict[Value, int] = {}
-        self.loops: dict[Loop, LoopFacts] = {}
+        self.loops: dict[RvLoop, LoopFacts] = {}
         self.dying: dict[Instruction, list[Value]] = {}
         """The sources, and the result, that are not live after an instruction."""
         self.before: dict[Block, set[Value]] = {}
@@ -60,7 +60,7 @@ class Liveness:
         self, at: Node | Block, values: Sequence[Value], loop: LoopFacts, *used: Value
     ) -> None:
         """Making a constant in place is as cheap as copying it, so that is no use of it."""
-        self._use(at, [*(value for value in values if value.recipe is None), *used], loop)
+        self._use(at, [*(value for value in values if value.remat is None), *used], loop)
 
     def _define(self, values: list[Value]) -> None:
         self.defined.update(dict.fromkeys(values, self._clock))
@@ -72,7 +72,7 @@ class Liveness:
                 self._copy(node, copied, around, *node.sources[: len(node.sources) - len(copied)])
                 if node.result is not None:
                     self.defined[node.result] = self._clock
-            elif isinstance(node, Loop):
+            elif isinstance(node, RvLoop):
                 self._copy(node, node.initial, around)
                 facts = self.loops[node] = LoopFacts(self._clock)
                 self._define([*node.parameters, *node.results])
@@ -100,7 +100,7 @@ class Liveness:
 
         def add(values: Sequence[Value], to: tuple[set[Value], set[Value]]) -> None:
             for value in values:
-                if value.register is None and value.recipe is None:
+                if value.register is None and value.remat is None:
                     to[value.is_float].add(value)
 
         def remove(values: list[Value]) -> None:
@@ -120,7 +120,7 @@ class Liveness:
                     other = set(live[0]), set(live[1])
                     inner = [self._scan(node.then, live), self._scan(node.otherwise, other)]
                     add([*other[0], *other[1], *operands(node)], live)
-                elif isinstance(node, Loop):
+                elif isinstance(node, RvLoop):
                     facts = self.loops[node]
                     remove(node.results)
                     add(list(facts.weights), live)
@@ -156,7 +156,7 @@ class Liveness:
         for source in instruction.sources:
             if (
                 source.register is None
-                and source.recipe is None
+                and source.remat is None
                 and source not in live[source.is_float]
             ):
                 live[source.is_float].add(source)

@@ -21,7 +21,7 @@ from snitch_lowering.riscv.code import (
     Effect,
     Instruction,
     Place,
-    Slot,
+    StackSlot,
     Value,
     move,
 )
@@ -48,11 +48,11 @@ class OpenLoop:
     """Registers of carried values, with the position at which the next value needs each."""
 
 
-def load(register: Value, slot: Slot) -> Instruction:
+def load(register: Value, slot: StackSlot) -> Instruction:
     return Instruction("fld" if slot.is_float else "lw", register, (SP,), (), Effect.LOAD, slot)
 
 
-def store(register: Value, slot: Slot) -> Instruction:
+def store(register: Value, slot: StackSlot) -> Instruction:
     return Instruction(
         "fsd" if slot.is_float else "sw", None, (register, SP), (), Effect.STORE, slot
     )
@@ -70,9 +70,9 @@ class RegisterFile:
         self.unopened = by_kind((*CALLEE_SAVED, RA))
         self.where: dict[Value, Value] = {}
         self.holder: dict[Value, Value] = {}
-        self.slots: dict[Value, Slot] = {}
+        self.slots: dict[Value, StackSlot] = {}
         self.homes: dict[Value, Home] = {}
-        self.stores: list[tuple[Home, Slot]] = []
+        self.stores: list[tuple[Home, StackSlot]] = []
         self.wanted: dict[Value, Value] = {}
         self.partners: dict[Value, Value] = {}
         """A value that should share its register with a later one, to save a move."""
@@ -92,7 +92,7 @@ class RegisterFile:
 
     def define(self, value: Value, place: Place) -> None:
         """The code so far has put a new value in this place."""
-        if isinstance(place, Slot):
+        if isinstance(place, StackSlot):
             self.slots[value] = place
         else:
             self.bind(value, place)
@@ -103,23 +103,23 @@ class RegisterFile:
             del self.holder[register]
 
     def keep_only(self, live: Collection[Value]) -> None:
-        for value in [v for v in self.where if v not in live and v.recipe is None]:
+        for value in [v for v in self.where if v not in live and v.remat is None]:
             self.release(value)
 
     def back_up(self, value: Value) -> None:
         """Make sure that the value can be had without its register."""
-        if value.recipe is None and value not in self.slots:
-            self.slots[value] = slot = Slot(value.is_float)
+        if value.remat is None and value not in self.slots:
+            self.slots[value] = slot = StackSlot(value.is_float)
             self.stores.append((self.homes[value], slot))
 
     def fill(self, register: Value, value: Value) -> None:
         """Emit a copy of the value, from wherever it is."""
-        recipe, source = value.recipe, self.where.get(value)
-        if source is register or (recipe is not None and recipe.mnemonic == UNDEFINED):
+        remat, source = value.remat, self.where.get(value)
+        if source is register or (remat is not None and remat.mnemonic == UNDEFINED):
             return
-        if source is not None and recipe is None:
+        if source is not None and remat is None:
             self.out.nodes.append(move(register, source))
-        elif recipe is not None or value is ZERO:
+        elif remat is not None or value is ZERO:
             self.out.nodes.append(move(register, value))
         else:
             self.out.nodes.append(load(register, self.slots[value]))
@@ -178,7 +178,7 @@ class RegisterFile:
 
     def _is_spare(self, register: Value) -> bool:
         held = self.holder.get(register)
-        return held is None or (held.recipe is not None and held not in self.loop.pinned)
+        return held is None or (held.remat is not None and held not in self.loop.pinned)
 
     def _choose(
         self, value: Value, avoid: Collection[Value], like: Iterable[Value | None]
@@ -214,7 +214,7 @@ class RegisterFile:
 
     def arrange(self, targets: dict[Place, Value]) -> None:
         """Copy all the values to their places at once. Other registers may be lost."""
-        slots = {place: value for place, value in targets.items() if isinstance(place, Slot)}
+        slots = {place: value for place, value in targets.items() if isinstance(place, StackSlot)}
         for value in dict.fromkeys(targets.values()):
             if (slot := self.slots.get(value)) is not None and slots.get(slot, value) is not value:
                 # Its slot is about to be overwritten, so it needs another if it is evicted.
@@ -228,9 +228,7 @@ class RegisterFile:
 
     def _arrange_registers(self, targets: dict[Value, Value]) -> None:
         where = self.where
-        pending = {
-            r: v for r, v in targets.items() if v.recipe is None and where.get(v, r) is not r
-        }
+        pending = {r: v for r, v in targets.items() if v.remat is None and where.get(v, r) is not r}
         late = {r: v for r, v in targets.items() if r not in pending and where.get(v) is not r}
         while pending:
             read = {where[value] for value in pending.values()}

@@ -15,10 +15,10 @@ from snitch_lowering.riscv.code import (
     ZERO,
     Block,
     Effect,
-    Function,
     Instruction,
-    Loop,
-    Slot,
+    RvFunction,
+    RvLoop,
+    StackSlot,
     Value,
     all_blocks,
     operands,
@@ -54,7 +54,7 @@ class _Task:
             self.waiting_for += 1
 
 
-def schedule_values(function: Function, machine: Machine) -> None:
+def schedule_values(function: RvFunction, machine: Machine) -> None:
     """Schedule code in SSA form, watching how many values are live."""
     blocks = all_blocks(function.body)
     uses: Counter[Value] = Counter()
@@ -62,7 +62,7 @@ def schedule_values(function: Function, machine: Machine) -> None:
         uses.update(block.yields)
         for node in block.nodes:
             uses.update(operands(node))
-    loops = {node.body: node for node in walk(function.body) if isinstance(node, Loop)}
+    loops = {node.body: node for node in walk(function.body) if isinstance(node, RvLoop)}
     for block in blocks:
         loop = loops.get(block)
         successors = dict(zip(block.yields, loop.parameters, strict=True)) if loop else {}
@@ -76,7 +76,7 @@ def schedule_reloads(body: Block, machine: Machine) -> None:
     """Schedule the runs of allocated code that reach the frame."""
     for block in all_blocks(body):
         for start, run in straight_runs(block):
-            if any(isinstance(instruction.root, Slot) for instruction in run):
+            if any(isinstance(instruction.root, StackSlot) for instruction in run):
                 scheduler = _Scheduler(machine, successors={}, cyclic=False, uses=None)
                 block.nodes[start : start + len(run)] = scheduler.order(run)
 
@@ -283,7 +283,7 @@ def _add_memory_edges(tasks: list[_Task]) -> None:
 def _conflict(earlier: Instruction, later: Instruction, same_base: bool) -> bool:
     if earlier.effect is later.effect is Effect.LOAD:
         return False
-    if isinstance(earlier.root, Slot) or isinstance(later.root, Slot):
+    if isinstance(earlier.root, StackSlot) or isinstance(later.root, StackSlot):
         return earlier.root is later.root
     if same_base:
         distance = int(later.immediates[0]) - int(earlier.immediates[0])

@@ -25,16 +25,16 @@ from snitch_lowering.riscv.abi import (
     argument_places,
     bit_width,
 )
-from snitch_lowering.riscv.builder import Builder
+from snitch_lowering.riscv.builder import CodeBuilder
 from snitch_lowering.riscv.code import (
     Block,
     Call,
     Effect,
-    Function,
     If,
     Instruction,
     Place,
     Return,
+    RvFunction,
     Value,
 )
 from snitch_lowering.riscv.control import Control, Part
@@ -56,21 +56,19 @@ _INTEGER_WIDTHS = (1, 8, 16, 32, 64)
 class Selector:
     """Selects one function. `callers` has the harts that may call each function that is called."""
 
-    def __init__(
-        self, op: func.FuncOp, pool: tuple[str, list[int]], callers: dict[str, range]
-    ) -> None:
+    def __init__(self, op: func.FuncOp, pool: dict[int, int], callers: dict[str, range]) -> None:
         self._op, self._callers, target = op, callers, target_of(op)
         self._is_internal = op.sym_name.data in callers
-        self._builder = builder = Builder(
+        self._builder = builder = CodeBuilder(
             callers.get(op.sym_name.data, range(target.machine.harts))
         )
         self._integers = integers = Integers(builder)
         self._control = control = Control(integers)
         self._pairs = pairs = Pairs(integers, control)
-        self._floats = floats = Floats(integers, target, *pool)
+        self._floats = floats = Floats(integers, target, pool)
         self._operands = operands = Operands(integers, pairs)
         self._snitch = SnitchSelector(operands, integers, floats)
-        self._roots: dict[SSAValue, object] = {}
+        self._roots: dict[SSAValue, int | str] = {}
         self._handlers: dict[str, Handler] = {
             **ArithSelector(operands, integers, pairs, floats).handlers(),
             **self._snitch.handlers(),
@@ -84,13 +82,13 @@ class Selector:
             cluster.CheckOp.name: self._check,
         }
 
-    def select(self) -> Function:
+    def select(self) -> RvFunction:
         op, convention = self._op, INTERNAL if self._is_internal else ILP32D
         if len(op.body.blocks) != 1:
             raise CompileError.at(op, "the function has several blocks; use `scf` for control flow")
         block = op.body.block
         if not self._is_internal:  # Our own callers pass several views of one buffer.
-            self._roots.update({argument: argument for argument in block.args})
+            self._roots.update({argument: argument.index for argument in block.args})
         arguments = self._receive(block.args, convention)
         self._bind_received(block.args, arguments)
         returned = self._block(block)
@@ -101,7 +99,7 @@ class Selector:
             raise CompileError.at(op, "the results do not fit two registers of each kind")
         self._builder.append(Return(values))
         flat = [argument for places in arguments for argument in places]
-        return Function(op.sym_name.data, flat, self._builder.scope.block, self._is_internal)
+        return RvFunction(op.sym_name.data, flat, self._builder.scope.block, self._is_internal)
 
     def _block(self, block: InputBlock) -> Sequence[SSAValue]:
         """Select the ops of a block, and give the operands of its terminator."""

@@ -14,7 +14,7 @@ from math import gcd
 from typing import NamedTuple
 
 from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN
-from snitch_lowering.riscv.builder import Builder, Scope
+from snitch_lowering.riscv.builder import CodeBuilder, Scope
 from snitch_lowering.riscv.code import ZERO, Instruction, Value
 
 Terms = tuple[tuple[Value, int], ...]
@@ -117,7 +117,7 @@ class Inductions:
 
 
 class Words:
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: CodeBuilder) -> None:
         self.builder = builder
         self.inductions: dict[Scope, Inductions] = {}
         self._loop_of: dict[Value, Scope] = {}
@@ -282,8 +282,8 @@ class Words:
         builder = self.builder
         if constant == 0:
             return value
-        if value.recipe is not None and value.recipe.mnemonic == "la":
-            symbol, offset = value.recipe.immediates
+        if value.remat is not None and value.remat.mnemonic == "la":
+            symbol, offset = value.remat.immediates
             immediates = symbol, wrap(int(offset) + constant)
             return builder.constant(Instruction("la", immediates=immediates))
         if fits_immediate(constant):

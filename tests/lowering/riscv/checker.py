@@ -9,7 +9,16 @@ from collections import Counter, defaultdict
 from zlib import crc32
 
 from snitch_isa.registers import FP_REGISTERS, INT_REGISTERS
-from snitch_lowering.riscv.code import REGISTERS, Call, Effect, If, Instruction, Loop, Return, Slot
+from snitch_lowering.riscv.code import (
+    REGISTERS,
+    Call,
+    Effect,
+    If,
+    Instruction,
+    Return,
+    RvLoop,
+    StackSlot,
+)
 
 NAMES = dict(zip(REGISTERS, (*INT_REGISTERS, *FP_REGISTERS), strict=True))
 STREAMS = ("ft0", "ft1", "ft2")
@@ -89,8 +98,8 @@ def run_selected(function, salt):
     values = {value: digest(salt, index) for index, (value, _) in enumerate(function.arguments)}
 
     def read(value):
-        if value.recipe is not None:
-            return world.compute(value.recipe, read)
+        if value.remat is not None:
+            return world.compute(value.remat, read)
         return 0 if NAMES.get(value) == "zero" else values[value]
 
     def passes(test):
@@ -103,7 +112,7 @@ def run_selected(function, salt):
             elif isinstance(node, If):
                 yielded = run(node.then if passes(node.test) else node.otherwise)
                 values.update(zip(node.results, yielded, strict=True))
-            elif isinstance(node, Loop):
+            elif isinstance(node, RvLoop):
                 run_loop(node)
             elif isinstance(node, Call):
                 result = world.call([read(value) for value, _ in node.arguments])
@@ -142,7 +151,7 @@ class Hart:
         self.memory = {}
         self.queued = frep_depth
         for index, place in enumerate(argument_places):
-            if isinstance(place, Slot):
+            if isinstance(place, StackSlot):
                 self.memory[STACK_TOP + place.offset] = digest(salt, index)
             else:
                 self.registers[NAMES[place]] = digest(salt, index)
@@ -164,7 +173,7 @@ class Hart:
                 pc += len(body)
             elif mnemonic == "call":
                 self.call(*self.calls[instruction.immediates[0]])
-            elif mnemonic != "mark":
+            elif mnemonic not in ("mark", "nop"):
                 self.execute(instruction)
         for name in (*PRESERVED, "ra"):
             assert self.registers[name] == entry[name], f"{name} was not preserved"
@@ -182,7 +191,8 @@ class Hart:
     def call(self, arguments, results, clobbers):
         sp = self.registers["sp"]
         values = [
-            self.memory[sp + p.offset] if isinstance(p, Slot) else self.read(p) for p in arguments
+            self.memory[sp + p.offset] if isinstance(p, StackSlot) else self.read(p)
+            for p in arguments
         ]
         result = self.world.call(values)
         for name in map(NAMES.get, clobbers):

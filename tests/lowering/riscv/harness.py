@@ -8,7 +8,8 @@ from snitch_isa.machine import Machine
 from snitch_isa.program import Align, Label, Op, Program, Ref, Zeros
 from snitch_lowering.link.data import add_globals
 from snitch_lowering.read import make_context, parse
-from snitch_lowering.riscv import PASSES, assembly_of
+from snitch_lowering.riscv import PASSES
+from snitch_lowering.riscv.passes import assembly_of
 from snitch_sim.emulator import Emulator
 
 STACK_TOP = Machine.tcdm_base + Machine().tcdm_bytes - 8
@@ -19,12 +20,13 @@ def lowered(text):
     module.verify()
     for lowering in PASSES:
         lowering.apply(make_context(), module)
+        module.verify()
     return module
 
 
 def run(text, *arrays):
     """Call `@f` on copies of the arrays in the TCDM. Gives its status, then the copies."""
-    module, program = lowered(text), Program()
+    module, program = parse(text, "test.mlir"), Program()
     sizes = [array.nbytes + -array.nbytes % 8 for array in arrays]
     addresses = [Machine.tcdm_base + sum(sizes[:index]) for index in range(len(arrays))]
     program.section(".text").extend(

@@ -22,18 +22,18 @@ from snitch_lowering.riscv.code import (
     Block,
     Call,
     Effect,
-    Function,
     If,
     Instruction,
-    Loop,
     Return,
+    RvFunction,
+    RvLoop,
     Value,
     move,
 )
 
 
 def constant(number):
-    return Value(recipe=Instruction("li", immediates=(number,)))
+    return Value(remat=Instruction("li", immediates=(number,)))
 
 
 def places(values, incoming, convention=ILP32D):
@@ -47,7 +47,7 @@ class RandomCode:
     def __init__(self, seed, width):
         self.random, self.width = Random(seed), width
         self.calls = {}
-        zero = Value(True, recipe=Instruction("fcvt.d.w", sources=(ZERO,)))
+        zero = Value(True, remat=Instruction("fcvt.d.w", sources=(ZERO,)))
         constants = [ZERO, zero, *(constant(number) for number in range(1, 6))]
         arguments = [Value() for _ in range(self.random.randint(1, 12))] + [
             Value(True),
@@ -55,7 +55,7 @@ class RandomCode:
         ]
         body = self.block([*constants, *arguments], depth=0, size=25 + 2 * width)
         body.nodes.append(Return([(self.pick(False), INT_ARGUMENTS[0])]))
-        self.function = Function(
+        self.function = RvFunction(
             "f", list(zip(arguments, places(arguments, True), strict=True)), body
         )
 
@@ -149,7 +149,7 @@ class RandomCode:
             for kind in kinds
         ]
         self.visible = outside + results
-        loop = Loop(body, constant(self.random.randint(1, 2)), parameters, initial, list(results))
+        loop = RvLoop(body, constant(self.random.randint(1, 2)), parameters, initial, list(results))
         if not frep:
             counter, stepped, left = Value(), Value(), Value()
             body.nodes.append(Instruction("addi", stepped, (counter,), (1,)))
