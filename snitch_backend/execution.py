@@ -1,5 +1,6 @@
 """One call of a program in the emulator, and the figures that come from it."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -69,6 +70,7 @@ class Execution:
             pauses=list(self._events) if watch.at_mark else [],
             progress=watch.progress,
             timeline=watch.timeline,
+            tolerate_luck=not manifest.any_timing,
         )
 
     def _dispatch_events(self) -> dict[int, list[tuple[int, bool]]]:
@@ -103,6 +105,12 @@ class Execution:
             status = self.emulator.run()
             self._follow_marks(seen)
         self._require_success(status)
+        if (luck := self.emulator.luck) is not None:
+            warnings.warn(
+                "this ELF of an earlier release is right on its own machine, but may fail on other"
+                f" memory; compile the model again. Its fault: {luck}",
+                stacklevel=2,
+            )
         cycles = int.from_bytes(self.emulator.read(startup.CYCLES), "little")
         counters = self.counters
         return Run(

@@ -2,7 +2,7 @@
 
 import difflib
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
@@ -38,7 +38,7 @@ def _check_keys(table: Collection[str], settings: Any, prefix: str) -> None:
     known = [setting.name for setting in fields(settings)]
     for key in table:
         if key not in known:
-            close = difflib.get_close_matches(key, known, 1)
+            close = difflib.get_close_matches(str(key), known, 1)
             hint = f"did you mean `{close[0]}`?" if close else "the keys are " + ", ".join(known)
             raise MachineError(f"unknown key `{prefix}{key}`; {hint}")
 
@@ -90,10 +90,14 @@ class Machine:
     dram_bytes_per_cycle: int = _setting(64, 1, 64)
     """Bandwidth of the wide port, which the DMA and instruction fetch use."""
     latency_cycles: Latencies = Latencies()
+    first_hart_id: int = _setting(0, 0, 1023)
+    """`mhartid` of the first cluster's first hart."""
+    tcdm_base: int = _setting(0x1000_0000, 32 * KIB, 0x7FFF_FFFF)
+    """Of the first cluster."""
 
-    tcdm_base: ClassVar[int] = 0x1000_0000
     alias_base: ClassVar[int] = 0x1800_0000
     dram_base: ClassVar[int] = 0x8000_0000
+    zero_memory_bytes: ClassVar[int] = 64 * KIB
     word_bytes: ClassVar[int] = 8
     dma_beat_bytes: ClassVar[int] = 64
     stack_bytes: ClassVar[int] = 1024
@@ -107,6 +111,18 @@ class Machine:
 
     def __post_init__(self) -> None:
         _check_settings(self, "")
+        if self.tcdm_base % self.tcdm_bytes:
+            raise MachineError(
+                f"`tcdm_base` must be a multiple of `tcdm_bytes`, {self.tcdm_bytes:#x},"
+                f" not {self.tcdm_base:#x}"
+            )
+        size = self.zero_memory_base + self.zero_memory_bytes - self.tcdm_base
+        from_alias = abs(self.tcdm_base - self.alias_base)
+        if self.tcdm_base + size > self.dram_base or 0 < from_alias < size:
+            raise MachineError(
+                f"with `tcdm_base` = {self.tcdm_base:#x}, the cluster's {size:#x} B overlap the"
+                f" DRAM at {self.dram_base:#x} or their own alias at {self.alias_base:#x}"
+            )
 
     @property
     def harts(self) -> int:
@@ -129,8 +145,7 @@ class Machine:
 
     @property
     def boot_rom_base(self) -> int:
-        """A small TCDM leaves the rest of the memory map in place; a large one pushes it up."""
-        return self.tcdm_base + max(self.tcdm_bytes, 128 * KIB)
+        return self.tcdm_base + self.tcdm_bytes
 
     @property
     def peripheral_base(self) -> int:
@@ -157,7 +172,8 @@ class Machine:
             raise MachineError(f"{name}: {error}") from None
 
     @classmethod
-    def from_table(cls, table: dict[str, Any]) -> "Machine":
+    def from_table(cls, description: Mapping[str, Any]) -> "Machine":
+        table = dict(description)
         version = table.pop("format_version", FORMAT_VERSION)
         if type(version) is not int or version != FORMAT_VERSION:
             raise MachineError(
@@ -165,7 +181,7 @@ class Machine:
             )
         _check_keys(table, cls, "")
         latencies = table.pop("latency_cycles", {})
-        if not isinstance(latencies, dict):
+        if not isinstance(latencies, Mapping):
             raise MachineError("`latency_cycles` must be a table with one entry for each unit")
         _check_keys(latencies, Latencies, "latency_cycles.")
         return cls(**table, latency_cycles=Latencies(**latencies))
@@ -186,6 +202,7 @@ class Machine:
     def to_toml(self) -> str:
         settings = dict(vars(self))
         latencies = vars(settings.pop("latency_cycles"))
+        settings["tcdm_base"] = f"{self.tcdm_base:#_x}"
         lines = [f"format_version = {FORMAT_VERSION}"]
         lines += [f"{key} = {str(value).lower()}" for key, value in settings.items()]
         lines += ["", "[latency_cycles]", *(f"{key} = {value}" for key, value in latencies.items())]

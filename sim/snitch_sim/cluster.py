@@ -159,12 +159,13 @@ class Cluster:
             self._l1.flush(now)
         if hart.core.at_barrier:
             self._arrived += 1
+            self._memory.races.clocks.arrive(hart.number, now)
             if self._arrived == len(self.harts):
                 self._release_at = now + 1
 
     def _release_barrier(self, now: u64) -> None:
         self._arrived = 0
-        self._memory.races.barrier(now)
+        self._memory.races.clocks.release_barrier(now)
         hart: Hart
         for hart in self.harts:
             hart.core.at_barrier = False

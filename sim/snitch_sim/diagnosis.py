@@ -80,14 +80,15 @@ def deadlock(cluster: Cluster, describe: Describe) -> Deadlock:
     stuck = [(each, unit) for each in cluster.harts if (unit := _stuck_unit(each)) is not None]
     absent = [str(each.number) for each in cluster.harts if not each.core.at_barrier]
     starved = [each for each in cluster.harts if each.core.cause == Cause.FETCH]
-    if starved:
+    # A stuck read burst also blocks the fetches behind it, so the DMA is the first suspect.
+    if cluster.dma.busy():
+        reason = "the DMA is stuck: a read burst from DRAM that it cannot take blocks its writes"
+    elif starved:
         hart, pc = starved[0], starved[0].core.pc
         reason = (
             "instruction fetch is starved: waiting harts prefetch without end the target of a jump"
             " that lies a multiple of 4 KiB from their own line; move the target by 64 B"
         )
-    elif cluster.dma.busy():
-        reason = "the DMA is stuck: a read burst from DRAM that it cannot take blocks its writes"
     elif stuck:
         hart, (reason, pc) = stuck[0]
     elif len(absent) < len(cluster.harts):

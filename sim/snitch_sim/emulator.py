@@ -40,8 +40,12 @@ class Emulator:
         progress: Callable[[int], object] | None = None,
         trace: TextIO | None = None,
         timeline: bool = False,
+        tolerate_luck: bool = False,
     ) -> None:
-        """`program` is an ELF file's contents. `marks` and `pauses` are PCs; see `run`."""
+        """`program` is an ELF file's contents. `marks` and `pauses` are PCs; see `run`.
+
+        With `tolerate_luck`, a race that this run's timing makes harmless is left in `luck`.
+        """
         try:
             self.image = program if isinstance(program, Image) else read_elf(program)
         except ElfError as error:
@@ -58,6 +62,7 @@ class Emulator:
         self._trace = trace
         self._trace_texts: dict[tuple[int, int], str] = {}
         self._memory = Memory(self.machine, not lenient)
+        self._memory.races.conflicts.tolerates_luck = tolerate_luck
         self._load()
         decoder = Decoder.shared()
         spans = self.spans if timeline else None
@@ -77,6 +82,12 @@ class Emulator:
     @property
     def cycles(self) -> int:
         return self._cluster.now
+
+    @property
+    def luck(self) -> str | None:
+        """The first fault that was tolerated."""
+        error = self._memory.races.conflicts.first_luck
+        return error.reason if isinstance(error, EmulationError) else None
 
     def run(self) -> int | None:
         """Returns the exit code, or None after a cycle in which one of `pauses` issued."""

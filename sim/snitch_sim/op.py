@@ -129,6 +129,6 @@ class Offload:
     """rs1, or the address of a load or store."""
     b: u32
     order: u64
-    """Its place in the program, as `snitch_sim.shared.races` defines it."""
+    """Its place in the program, as `snitch_sim.shared.conflicts` defines it."""
     rd: u32
     result: u32

@@ -23,9 +23,9 @@ def test_every_example_is_a_different_machine():
     assert len({Machine.load(path) for path in paths}) == len(paths) > 1
 
 
-def test_a_small_tcdm_keeps_the_memory_map():
+def test_the_memory_map_follows_the_tcdm():
     machine = Machine(tcdm_bytes=64 * 1024)
-    assert (machine.scratch_bytes, machine.peripheral_base) == (54 * 1024, 0x1002_1000)
+    assert (machine.scratch_bytes, machine.peripheral_base) == (54 * 1024, 0x1001_1000)
 
 
 def test_round_trip_as_windows_saves_it(tmp_path):

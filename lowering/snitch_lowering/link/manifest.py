@@ -68,6 +68,8 @@ class Manifest:
     """The message of check N is at N - 1."""
     records: tuple[dict[str, Any], ...]
     """What the stages noted for reports. Only `_STABLE_KEYS` are part of the format."""
+    any_timing: bool = True
+    """The code is ordered for any memory. Without this key it may count on its own machine's."""
 
     def recorded(self, topic: str) -> list[dict[str, Any]]:
         return [entry for entry in self.records if entry["topic"] == topic]
@@ -125,6 +127,7 @@ class Manifest:
                 resident_bytes=None if resident is None else int(resident),
                 checks=tuple(map(str, fields["checks"])),
                 records=tuple(map(_checked_record, fields["records"])),
+                any_timing=bool(fields.get("any_timing")),
             )
         except (
             json.JSONDecodeError,

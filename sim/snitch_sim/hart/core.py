@@ -20,8 +20,9 @@ from snitch_sim.hart.l0_cache import L0Cache
 from snitch_sim.native import i8, i16, inline, u32, u64
 from snitch_sim.op import COMPUTE_HART, DMA_HART, WITH_DIVIDER, Action, Kind, Offload, Op, Site
 from snitch_sim.shared.code import Code, Line
+from snitch_sim.shared.conflicts import Agent, order_at, origin_of
+from snitch_sim.shared.dma_waits import DmaWaits
 from snitch_sim.shared.memory import Access, Memory
-from snitch_sim.shared.races import Agent, order_at, origin_of
 
 QUEUE_REGISTER = 31  # with Xcopift's queues on
 # Where the boot ROM sends traps, from its start; that code jumps to the entry point.
@@ -36,20 +37,29 @@ ENVIRONMENT_CALL = 11
 
 class Core:
     def __init__(
-        self, machine: Machine, hart: u32, memory: Memory, code: Code, engine: Engine, entry: u32
+        self,
+        machine: Machine,
+        hart: u32,
+        memory: Memory,
+        code: Code,
+        engine: Engine,
+        waits: DmaWaits,
+        entry: u32,
     ) -> None:
         self._hart: u32 = hart
         self._memory: Memory = memory
         self._code: Code = code
         self._engine: Engine = engine
         self._entry: u32 = entry
+        self._waits: DmaWaits = waits
+        self._follows_waits: bool = memory.strict and hart == machine.dma_hart
         self._dram_base: u32 = machine.dram_base
         self._features: u32 = DMA_HART if hart == machine.dma_hart else COMPUTE_HART
         if machine.has_divider:
             self._features |= self._features * WITH_DIVIDER
         self._rom_handler: u32 = machine.boot_rom_base - machine.tcdm_base + machine.alias_base
         self._rom_handler += ROM_HANDLER
-        self.csrs: Csrs = Csrs(hart, self._rom_handler)
+        self.csrs: Csrs = Csrs(machine.first_hart_id + hart, self._rom_handler)
         self.port: DataPort = DataPort()
         self.l0: L0Cache = L0Cache()
         self.offloads: Queue = Queue(REGISTER)
@@ -142,6 +152,8 @@ class Core:
             self._trap(ILLEGAL_INSTRUCTION, self._why_illegal(op))
         elif not self._issue(site, op, a, b, now):
             return
+        if self._follows_waits:
+            self._waits.follow(op, a, b, now)
         if dequeues:
             self.csrs.from_fpss.pop(now)
         self.csrs.instructions += 1
@@ -240,7 +252,7 @@ class Core:
         access.signed = op.signed
         access.hart = self._hart
         access.order = order_at(now, self._hart)
-        access.origin = origin_of(self.pc, Agent.CORE)
+        access.origin = origin_of(self.pc, Agent.ATOMIC if op.action > Action.STORE else Agent.CORE)
         self.port.send(access, now)
         if op.writes_later:
             self._pending |= 1 << op.rd & ~1

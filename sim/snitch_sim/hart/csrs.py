@@ -40,13 +40,15 @@ CLUSTER_INTERRUPT = 19
 INTERRUPT = 1 << 31
 ENABLE_BITS = 0xB_0AAA
 COPIFT_QUEUE_DEPTH = 16
+# The test bench counts these cycles of reset, and `mcycle` does not.
+RESET_CYCLES = 3
 
 
 class Csrs:
     """Starts as the boot ROM leaves it: the cluster interrupt has just been taken."""
 
-    def __init__(self, hart: u32, rom_handler: u32) -> None:
-        self._hart: u32 = hart
+    def __init__(self, hart_id: u32, rom_handler: u32) -> None:
+        self._hart_id: u32 = hart_id
         self.fflags: u32 = 0
         self.new_fflags: u32 = 0  # raised in this cycle; an access to `fflags` loses them
         self.frm: u32 = 0
@@ -67,12 +69,12 @@ class Csrs:
     def read(self, number: u32, now: u64) -> u32:
         if number == Csr.MCYCLE or number == Csr.MCYCLEH:
             self.clock_reads += 1
-            return u32(now if number == Csr.MCYCLE else now >> 32)
+            return u32(now - RESET_CYCLES >> (0 if number == Csr.MCYCLE else 32))
         if number == Csr.MINSTRET or number == Csr.MINSTRETH:
             self.clock_reads += 1
             return u32(self.instructions if number == Csr.MINSTRET else self.instructions >> 32)
         if number == Csr.MHARTID:
-            return self._hart
+            return self._hart_id
         if number == Csr.FFLAGS:
             return self.fflags
         if number == Csr.FRM:

@@ -15,8 +15,8 @@ from snitch_sim.hart.sequencer import Sequencer
 from snitch_sim.native import f64_from_bits, f64_to_bits, fma, inline, u32, u64
 from snitch_sim.op import UNITS, Kind, Offload, Op
 from snitch_sim.shared.code import Code
+from snitch_sim.shared.conflicts import REPEAT_MASK, REPEAT_STEP, Agent, origin_of
 from snitch_sim.shared.memory import Access, Memory
-from snitch_sim.shared.races import REPEAT_MASK, REPEAT_STEP, Agent, origin_of
 
 STREAMS = 3
 STREAM_REGISTERS = 0b111

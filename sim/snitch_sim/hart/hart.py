@@ -53,7 +53,7 @@ class Hart:
         self._banks: Banks = banks
         self._multiplier: Multiplier = multiplier
         self._dma: Dma = dma
-        self.core: Core = Core(machine, number, memory, code, engine, entry)
+        self.core: Core = Core(machine, number, memory, code, engine, dma.waits, entry)
         self._port: DataPort = self.core.port
         self.movers: list[Mover] = [Mover(memory, number, index) for index in range(STREAMS)]
         self._mover0: Mover = self.movers[0]

@@ -6,8 +6,8 @@ from snitch_sim.errors import Misuse, Unsupported
 from snitch_sim.handshake import NEVER, Arbiter
 from snitch_sim.hart.job import BOUND_MASK, REPEAT_MASK, Job
 from snitch_sim.native import inline, load, pointer, prefetch, u32, u64
+from snitch_sim.shared.conflicts import Agent, origin_of
 from snitch_sim.shared.memory import Memory
-from snitch_sim.shared.races import Agent, origin_of
 
 FIFO_DEPTH = 4
 ADDRESS_BUFFER = 2

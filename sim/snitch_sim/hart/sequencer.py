@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from snitch_sim.errors import Misuse, Unsupported
 from snitch_sim.native import i32, inline, u32, u64
 from snitch_sim.op import Offload
-from snitch_sim.shared.races import HART_MASK
+from snitch_sim.shared.conflicts import HART_MASK
 
 NEST_DEPTH = 2
 MAX_TRIPS = 1 << 16

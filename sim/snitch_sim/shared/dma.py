@@ -8,15 +8,21 @@ from snitch_sim.errors import Misuse, Unsupported
 from snitch_sim.handshake import Queue
 from snitch_sim.native import inline, u32, u64
 from snitch_sim.op import Offload
+from snitch_sim.shared.conflicts import CYCLE_SHIFT, HART_MASK, Agent, origin_of
 from snitch_sim.shared.dma_backend import DmaBackend
+from snitch_sim.shared.dma_waits import DmaWaits
 from snitch_sim.shared.memory import Memory, Region
-from snitch_sim.shared.races import HART_MASK, Agent, origin_of
 from snitch_sim.shared.wide_memory import SPILL, Channels
 
 QUEUED_TRANSFERS = 8
 TWO_DIMENSIONS = 2
 # The bus can hold about this much of a read burst that the DMA cannot take yet.
 SAFE_DRAM_ROW_BYTES = 1088
+# A row this short can still wait on the bus when the DMA is no longer busy, if slow DRAM has yet
+# to answer the two before it. A read that passes it then blocks it, unless that fits on the bus.
+LINGERING_ROW_BYTES = 64
+LINGERING_ROWS = 3
+HARMLESS_READ_BYTES = 384
 
 
 class Command(IntEnum):
@@ -62,9 +68,10 @@ class Dma:
         self._rows: u32 = 0
         self._next_id: u32 = 2
         self._completed_id: u32 = 1
-        self._launches: u64 = 0  # of transfers that move something
+        self.waits: DmaWaits = DmaWaits(memory.races.clocks)
         self._last_to_dram: u64 = 0
         self._last_to_dram_pc: u32 = 0
+        self._lingers: bool = False
         self.busy_cycles: u64 = 0
         self._spans: list[Span] | None = spans
         self._unfinished: deque[Span] = deque()
@@ -100,6 +107,10 @@ class Dma:
             offload.result = self._next_id if launches else self._status(selector & 3, now)
             if launches:
                 self._launch(offload, self._rows if selector & TWO_DIMENSIONS else 1, now)
+            elif selector & 3 == Status.COMPLETED_ID:
+                self.waits.read_id(offload.rd, offload.result, now)
+            elif selector & 3 == Status.BUSY and not offload.result:
+                self.waits.see_idle(now)
             self.answers.push(offload, now)
         return True
 
@@ -152,6 +163,7 @@ class Dma:
         transfer.pc = offload.site.pc
         self._queue.push(transfer, now)
         if not (rows and transfer.row_bytes):
+            self.waits.launch_empty(rows)
             return
         source: Region = self._region(transfer, "source", self._source, self._source_stride)
         destination: Region = self._region(
@@ -159,10 +171,12 @@ class Dma:
         )
         if self._memory.strict and source == Region.DRAM:
             self._check_read_of_dram(transfer, destination)
-        self._launches += 1
+        issued_at: u64 = offload.order >> CYCLE_SHIFT
+        self.waits.launch(source == Region.DRAM, destination == Region.DRAM, issued_at)
         if destination == Region.DRAM:
-            self._last_to_dram = self._launches
+            self._last_to_dram = self.waits.launched
             self._last_to_dram_pc = transfer.pc
+            self._lingers = rows >= LINGERING_ROWS and transfer.row_bytes <= LINGERING_ROW_BYTES
         if self._spans is not None:
             name = f"{rows} x {transfer.row_bytes} B, {self._source:#x} to {self._destination:#x}"
             self._unfinished.append(Span("DMA", name, now, now))
@@ -189,14 +203,20 @@ class Dma:
                 hart,
                 transfer.pc,
             )
+        needs_id: bool = self._lingers and transfer.row_bytes > HARMLESS_READ_BYTES
+        self._lingers = False
+        if (self.waits.counted if needs_id else self.waits.awaited) >= self._last_to_dram:
+            return
+        error = Misuse(
+            "the DMA can deadlock when it is told to read DRAM while it is still writing DRAM"
+            " (the other); wait for its completed id, or launch them in the other order",
+            hart,
+            transfer.pc,
+            (hart, self._last_to_dram_pc),
+        )
         if self.backend.transfers_written < self._last_to_dram:
-            raise Misuse(
-                "the DMA can deadlock when it is told to read DRAM while it is still writing DRAM"
-                " (the other); wait until it is not busy, or launch them in the other order",
-                hart,
-                transfer.pc,
-                (hart, self._last_to_dram_pc),
-            )
+            raise error
+        self._memory.races.conflicts.report_luck(error)
 
     def _end_span(self, spans: list[Span], now: u64) -> None:
         """A transfer's bar starts where the one before it ends."""

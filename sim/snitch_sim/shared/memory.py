@@ -79,7 +79,7 @@ class Memory:
         self._zero_base: u32 = machine.zero_memory_base
         self._dram_base: u32 = machine.dram_base
         self._dram_bytes: u64 = machine.dram_bytes
-        self.races: Races = Races(self.tcdm_base, self.tcdm_bytes)
+        self.races: Races = Races(self.tcdm_base, self.tcdm_bytes, machine.harts)
         self.changes: u64 = 0
         self._pages: dict[int, mmap.mmap] = {}
         self._page_table: Annotated[list[pointer], PAGES]
@@ -161,16 +161,15 @@ class Memory:
             self.races.write_beat(address, changed, order, origin, now)
 
     def perform(self, access: Access, reserved: bool, now: u64) -> None:
-        """`reserved` lets an `sc.w` succeed. Atomics are there to race, so they go unchecked."""
+        """`reserved` lets an `sc.w` succeed."""
         address: u32 = access.address
         if access.action == Action.LOAD:
             access.data = self.read(address, access.size_bytes, access.order, access.origin, now)
         elif access.action == Action.STORE:
             self.write(address, access.size_bytes, access.data, access.order, access.origin, now)
         else:
-            old: u32 = u32(load(self.host(address), 4))
+            old: u32 = u32(self.read(address, 4, access.order, access.origin, now))
             new: u32 = _combine(access.action, old, u32(access.data))
             if access.action != Action.LR and (reserved or access.action != Action.SC):
-                store(self.host(address), 4, new)
-                self.changes += new != old
+                self.write(address, 4, new, access.order, access.origin, now)
             access.data = u32(not reserved) if access.action == Action.SC else old

@@ -3,7 +3,7 @@
 from snitch_sim.handshake import NEVER, Arbiter
 from snitch_sim.native import bit_length, i32, u32, u64
 from snitch_sim.op import Kind, Offload
-from snitch_sim.shared.races import HART_MASK
+from snitch_sim.shared.conflicts import HART_MASK
 
 PRODUCT = 1
 QUOTIENT = 2

@@ -5,6 +5,7 @@ from snitch_sim.errors import Misuse, Unsupported
 from snitch_sim.handshake import NEVER, Arbiter, Queue
 from snitch_sim.native import u32, u64
 from snitch_sim.op import Action
+from snitch_sim.shared.conflicts import CYCLE_SHIFT
 from snitch_sim.shared.memory import CLINT_BASE, Access, Memory, Region
 
 IN_FLIGHT = 2
@@ -30,6 +31,7 @@ class NarrowBus:
         self._memory: Memory = memory
         self._dram_cycles: u32 = machine.dram_latency_cycles
         self._tohost: u32 = tohost
+        self._harts: u32 = machine.harts
         self.arbiter: Arbiter = Arbiter()
         self.in_flight: Queue = Queue(IN_FLIGHT)
         self._last_answer_at: u64 = 0
@@ -101,6 +103,14 @@ class NarrowBus:
                 self.host_called = True
                 self.host_caller = access.hart
 
+    def _signal(self, access: Access, now: u64) -> None:
+        """An interrupt orders accesses as a flag does."""
+        issued_at: u64 = access.order >> CYCLE_SHIFT
+        hart: u32
+        for hart in range(self._harts):
+            if access.data >> hart & 1:
+                self._memory.races.clocks.signal(access.hart, issued_at, now, hart, now)
+
     def _access_peripheral(self, access: Access, now: u64) -> None:
         offset: u32 = access.address - self._memory.peripheral_base
         if not _writes(access):
@@ -109,6 +119,7 @@ class NarrowBus:
                 raise Unsupported(reason, access.hart, u32(access.origin))
         elif offset == SET_INTERRUPT:
             self.interrupts |= access.data
+            self._signal(access, now)
             return
         elif offset == CLEAR_INTERRUPT:
             self.interrupts &= ~access.data

@@ -1,0 +1,150 @@
+"""Judges two accesses to one word, of which at least one writes (docs/emulator.md#races).
+
+Each access has an *order*: the cycle in which its core issued it, a count that tells apart the FP
+instructions repeated since then, and its hart. The one with the lower order must have been waited
+for, and the news must have reached the other's hart before the other was issued. Which of the two
+reached memory first makes no difference to that, so any one run shows the fault.
+"""
+
+from enum import IntEnum, auto
+
+from snitch_sim.errors import Misuse
+from snitch_sim.native import inline, u32, u64
+from snitch_sim.shared.clocks import Clocks, lane_of
+
+HART_MASK = 63
+REPEAT_STEP = 64
+REPEAT_MASK = (1 << 24) - REPEAT_STEP
+CYCLE_SHIFT = 24
+
+# A *note* holds an access's PC and agent, which are its *origin*, then its bytes and a tag.
+AGENT_SHIFT = 32
+BYTES_SHIFT = 36
+TAG_SHIFT = 44
+
+
+class Agent(IntEnum):
+    CORE = 0
+    ATOMIC = auto()
+    FPU = auto()
+    STREAM = auto()
+    DMA = auto()
+
+
+READERS = ("a load", "an atomic", "an FP load", "a stream", "a DMA transfer")
+WRITERS = ("a store", "an atomic", "a queued FP store", "a write stream", "a DMA transfer")
+REMEDIES = (
+    "use `fence` in between",
+    "use `fence` in between",
+    "use `fence` in between, as neither a launch nor a barrier waits for the FPU",
+    "wait for the FPU and then for the stream, as neither a load nor a barrier does",
+    "wait for the transfer first, counting launches, because queued transfers can share an id;"
+    " other harts then need a barrier",
+)
+
+
+@inline
+def order_at(cycle: u64, hart: u32) -> u64:
+    return cycle << CYCLE_SHIFT | hart
+
+
+@inline
+def origin_of(pc: u32, agent: Agent) -> u64:
+    return u64(agent) << AGENT_SHIFT | pc
+
+
+@inline
+def agent_of(note: u64) -> u32:
+    return note >> AGENT_SHIFT & 7
+
+
+@inline
+def stamp_of(order: u64, note: u64, cycle: u64) -> u64:
+    """A cycle and a lane, packed as in an order: the clock that has them knows the access is done.
+
+    The DMA hart is the last, so the DMA's lane is the one after its hart's.
+    """
+    if note >> AGENT_SHIFT & 7 == Agent.DMA:
+        return order + 1
+    return cycle << CYCLE_SHIFT | order & HART_MASK
+
+
+class Touch:
+    """An access to a word, and the cycle in which memory served it."""
+
+    def __init__(self, order: u64, note: u64, cycle: u64, writes: bool) -> None:
+        self.order: u64 = order
+        self.note: u64 = note
+        self.cycle: u64 = cycle
+        self.writes: bool = writes
+        self.hart: u32 = order & HART_MASK
+        self.issued_at: u64 = order >> CYCLE_SHIFT
+        self.agent: u32 = agent_of(note)
+
+
+def _race(address: u32, first: Touch, second: Touch, ordered: bool, lost: bool) -> Misuse:
+    had = "had" if lost else "was known to have"
+    other = (WRITERS if first.writes else READERS)[first.agent]
+    if second.writes:
+        done = "written" if first.writes else "read"
+        what = f"{WRITERS[second.agent]} overwrote {address:#x} before {other} that comes earlier"
+        what += f" (the other) {had} {done} it"
+    else:
+        what = f"{READERS[second.agent]} read {address:#x} before {other}"
+        what += f" (the other) {had} delivered the data"
+    remedy = REMEDIES[first.agent] if ordered else "put a barrier between them"
+    places = second.hart, u32(second.note), (first.hart, u32(first.note))
+    return Misuse(f"{what}; {remedy}", *places)
+
+
+class Conflicts:
+    def __init__(self, clocks: Clocks) -> None:
+        self._clocks: Clocks = clocks
+        self.tolerates_luck: bool = False
+        self.first_luck: object = None
+
+    def report_luck(self, error: object) -> None:
+        """A fault that did no harm with this run's timing."""
+        assert isinstance(error, Misuse)
+        if not self.tolerates_luck:
+            raise error
+        if self.first_luck is None:
+            self.first_luck = error
+
+    def judge(self, address: u32, recorded: Touch, arriving: Touch) -> None:
+        """Integer accesses of different harts may race, since that is how a flag works."""
+        if (recorded.note ^ arriving.note) >> TAG_SHIFT:
+            return
+        integers: bool = max(recorded.agent, arriving.agent) <= Agent.ATOMIC
+        if (recorded.note & arriving.note) >> BYTES_SHIFT & 0xFF:
+            if recorded.order <= arriving.order:
+                self._check(address, recorded, arriving, integers)
+            else:
+                self._check(address, arriving, recorded, integers)
+        if integers and recorded.writes:
+            # Whatever their bytes: flags that share a word share its one record.
+            self._clocks.signal(
+                recorded.hart, recorded.issued_at, recorded.cycle, arriving.hart, arriving.cycle
+            )
+
+    def _check(self, address: u32, first: Touch, second: Touch, integers: bool) -> None:
+        by_dma: bool = first.agent == Agent.DMA
+        if by_dma and second.agent == Agent.DMA and second.writes:
+            return  # The engine writes in order, and only after it has read all before.
+        if integers and max(first.agent, second.agent) == Agent.ATOMIC:
+            return
+        stamp: u64 = stamp_of(first.order, first.note, first.cycle)
+        # A stream fetches ahead of the instruction whose order it has.
+        begun_at: u64 = min(second.issued_at, second.cycle + 1)
+        known: u64 = second.issued_at
+        own: bool = stamp & HART_MASK == second.hart
+        if not own:
+            known = lane_of(self._clocks.at(second.hart, begun_at), stamp & HART_MASK)
+        ordered: bool = by_dma or first.issued_at <= known
+        lost: bool = first.cycle > second.cycle
+        if ordered and lost:
+            raise _race(address, first, second, ordered, lost)
+        if integers or (own and second.agent != Agent.DMA):
+            return
+        if stamp >> CYCLE_SHIFT > known:
+            self.report_luck(_race(address, first, second, ordered, lost))
