@@ -14,7 +14,16 @@ import pytest
 from filecheck.matcher import Matcher
 from filecheck.options import parse_argv_options
 
+from tests.support.schedule_checker import checking_schedules
+
 RUN_LINE = re.compile(r"^// RUN: (.*)$", re.MULTILINE)
+
+
+def pytest_configure(config):
+    """Not a fixture, which would miss the FileCheck tests and what is compiled on collection."""
+    stack = contextlib.ExitStack()
+    stack.enter_context(checking_schedules())
+    config.add_cleanup(stack.close)
 
 
 @pytest.fixture

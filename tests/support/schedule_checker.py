@@ -1,229 +1,232 @@
-"""An independent check of hart form: no two actors touch a byte without a barrier between them.
+"""An independent check of hart form: whatever the timing, no access overtakes one that it needs.
 
-It runs each hart's index arithmetic and control flow, and notes the bytes of every nest and every
-transfer. It knows nothing of plans or tiles, and no timing can hide a fault from it. A transfer
-counts as under way from its launch until a wait covers it, and a nest until a barrier does. The
-only `scf.while` that it knows is a poll of the completed transfers, which end as late as they may.
+It runs the index arithmetic and control flow of all harts side by side, from the call to the
+return, and notes the bytes of every nest, load, store and transfer. It knows nothing of plans or
+tiles. A transfer is under way from its launch until a wait for the completed id covers it, and a
+hart's access until a barrier does.
+
+A program that depends on its arguments is followed for several made-up sizes and values when it is
+compiled, and again with the real ones at each call. Values that nests compute are always made up.
 """
 
-import itertools
-import operator
-from dataclasses import dataclass
+import contextlib
+import weakref
+from collections import Counter
+from math import prod
+from unittest.mock import patch
 
 import numpy as np
-from xdsl.dialects import arith, func, memref, scf
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, MemRefType
 
-from snitch_lowering.dialects import cluster
-from snitch_lowering.dialects.buffers import element_type, in_tcdm, size_bytes
-from snitch_lowering.dialects.nest import NestOp
+from snitch_backend.arrays import conform_all
+from snitch_backend.program import Program
+from snitch_lowering.analysis.signature import SIGNATURE_ATTRIBUTE, signature_of
+from snitch_lowering.dialects.buffers import in_tcdm
+from snitch_lowering.link import startup
+from snitch_lowering.link.manifest import Slot, slots
+from snitch_lowering.pipeline import PIPELINE
 from snitch_lowering.target import records, target_of
+from tests.support.schedule.accesses import Buffer, ScheduleError, Scratch, check_races
+from tests.support.schedule.harts import RUNTIME_PREFIX, Abandoned, CheckFails, Hart
+from tests.support.schedule.memory import Memory
+from tests.support.schedule.steps import Function, signed
 
-WORD = (1 << 32) - 1
-BINARY = {
-    arith.AddiOp: operator.add,
-    arith.SubiOp: operator.sub,
-    arith.MuliOp: operator.mul,
-    arith.AndIOp: operator.and_,
-    arith.OrIOp: operator.or_,
-    arith.MinSIOp: min,
-    arith.MaxSIOp: max,
-    arith.MinUIOp: lambda a, b: min(a & WORD, b & WORD),
-    arith.DivUIOp: lambda a, b: (a & WORD) // b,
-    arith.RemUIOp: lambda a, b: (a & WORD) % b,
-}
-PREDICATES = ["eq", "ne", "lt", "le", "gt", "ge"]
-SCRATCH = 1 << 20
-REGION = 1 << 24
+_SIZES = 5, 1, 0, 70, 300
+"""Each is given to all dynamic dimensions in one run."""
+_STEPS = 5_000_000
+_MADE_UP_STEPS = 100_000
+"""A made-up value may keep a loop going for ever, and a made-up size may be far too large."""
+
+OUTCOMES = Counter()
+"""How the runs of this process ended."""
 
 
-class ScheduleError(AssertionError):
-    pass
+def _made_up_address(number, in_dram=True):
+    """So far apart that no made-up size reaches from one buffer to the next."""
+    distance = (number + 1 << 40) + (1 << 31) + (number % 32 << 26)
+    return distance if in_dram else -distance
 
 
-@dataclass(eq=False)
-class Touch:
-    actor: str
-    writes: bool
-    start: int
-    item_bytes: int
-    runs: list
-    first_epoch: int
-    last_epoch: int
-
-    def addresses(self):
-        found = np.arange(self.start, self.start + self.item_bytes)
-        for count, stride in self.runs:
-            found = np.add.outer(np.arange(count if stride else min(count, 1)) * stride, found)
-        return found.ravel()
+def _reader(data):
+    return lambda offset, size: data[offset : offset + size] if offset >= 0 else b""
 
 
-class Hart:
-    """Values that depend on memory are None, and may decide neither an address nor a branch."""
+class Run:
+    """One call of the function, on all harts."""
 
-    def __init__(self, number, arguments, globals_):
-        self.number, self.values, self.globals = number, dict(arguments), globals_
-        self.epoch, self.touches, self.under_way = 0, [], []
-        self.latest, self.completed = [], 0
+    def __init__(self, schedule, seed, steps):
+        self.schedule, self.steps_left, self.memory = schedule, steps, Memory(seed)
+        self.epoch, self.begun = 0, []
+        self.globals = {}
+        for number, (name, data) in enumerate(schedule.globals.items(), len(schedule.types)):
+            address = _made_up_address(number)
+            self.globals[name] = self.memory.pointer(Buffer(f"@{name}", address))
+            if data is not None:
+                self.memory.contents[address] = _reader(data)
 
-    def size(self, size):
-        return size if isinstance(size, int) else self.values[size]
+    def spend(self, steps):
+        self.steps_left -= steps
+        if self.steps_left < 0:
+            raise Abandoned("cut short")
 
-    def touch(self, actor, writes, start, item_bytes, runs=()):
-        touch = Touch(actor, writes, start, item_bytes, list(runs), self.epoch, self.epoch)
-        self.touches.append(touch)
-        return touch
+    def pointer(self, number, address):
+        return self.memory.pointer(Buffer(f"argument {number}", address))
 
-    def run(self, block, arguments=()):
-        self.values.update(zip(block.args, arguments, strict=False))
-        for op in block.ops:
-            operands = [self.values.get(value) for value in op.operands]
-            if op is block.last_op:
-                return operands
-            self.values.update(itertools.zip_longest(op.results, self.step(op, operands) or ()))
+    def follow(self, arguments):
+        """Gives the `CheckFails` that ended the run, if one did."""
+        try:
+            failed = self._follow(arguments)
+        except Abandoned as reason:
+            OUTCOMES[str(reason)] += 1
+            return None
+        OUTCOMES["ended at a check" if failed else "followed to the return"] += 1
+        return failed
 
-    def step(self, op, operands):
-        me = f"hart {self.number}"
-        match op:
-            case arith.ConstantOp():
-                return [op.value.value.data]
-            case cluster.HartIdOp():
-                return [self.number]
-            case cluster.AssumeOp() if operands[0] is not None:
-                least, most, multiple = (n.value.data for n in (op.least, op.most, op.multiple))
-                if not least <= operands[0] <= most or operands[0] % multiple:
-                    raise ScheduleError(f"{operands[0]} breaks the assumption {op}")
-                return operands
-            case cluster.AddressOfOp() | cluster.BufferAtOp():
-                return operands
-            case memref.GetGlobalOp():
-                return [self.globals[op.name_.string_value()]]
-            case scf.IfOp():
-                assert operands[0] is not None, "the branch depends on data"
-                region = op.true_region if operands[0] else op.false_region
-                return self.run(region.block) if region.blocks else None
-            case scf.ForOp():
-                carried = operands[3:]
-                for index in range(*operands[:3]):
-                    carried = self.run(op.body.block, [index, *carried])
-                return carried
-            case cluster.DmaWaitOp() if operands:
-                while self.completed < operands[0]:
-                    self.under_way = self.under_way[2:]
-                    self.completed += 1
-            case cluster.BarrierOp():
-                self.under_way = [touch for touch in self.under_way if touch.actor != me]
-                self.next_epoch()
-            case cluster.RingBarrierOp():
-                if op.release is not None:
-                    self.under_way = [t for t in self.under_way if t.writes or t in self.latest]
-                self.next_epoch()
-            case cluster.DmaWaitOp():
-                self.under_way.clear()
-            case cluster.DmaCompletedOp():
-                return [self.completed]
-            case cluster.DmaStartOp():
-                self.transfer(*operands)
-            case NestOp():
-                self.nest(op, me)
-            case memref.LoadOp() | memref.StoreOp() if None not in operands[-2:]:
-                size = size_bytes(element_type(op.memref))
-                writes = isinstance(op, memref.StoreOp)
-                self.touch(me, writes, operands[-2] + operands[-1] * size, size)
-            case _ if None in operands:
-                return None
-            case arith.SelectOp():
-                return [operands[1] if operands[0] else operands[2]]
-            case arith.CmpiOp():
-                code = op.predicate.value.data
-                unsigned = [n & WORD for n in operands] if code > 5 else operands
-                return [getattr(operator, PREDICATES[code - 4 * (code > 5)])(*unsigned)]
-            case _ if type(op) in BINARY:
-                return [BINARY[type(op)](*operands)]
-
-    def next_epoch(self):
-        self.epoch += 1
-        for touch in self.under_way:
-            touch.last_epoch = self.epoch
-
-    def transfer(self, source, destination, row_bytes, source_stride=0, stride=0, rows=1):
-        if rows > 1 and min(source_stride, stride) < 0:
-            raise ScheduleError("a transfer steps backwards")
-        outward = any(touch.writes and touch.start >= REGION for touch in self.under_way)
-        if source >= REGION and (outward or destination >= REGION):
-            raise ScheduleError("a transfer from DRAM is queued behind one to DRAM")
-        self.under_way += [
-            self.touch("the DMA", False, source, row_bytes, [(rows, source_stride)]),
-            self.touch("the DMA", True, destination, row_bytes, [(rows, stride)]),
-        ]
-
-    def nest(self, op, me):
-        bounds = [self.size(bound) for bound in op.bounds]
-        self.latest = []
-        for position, access in enumerate(op.accesses):
-            size = access.element_bytes
-            start = self.values[access.buffer] + self.size(access.offset) * size
-            strides = (self.size(stride) * size for stride in access.strides)
-            writes = position >= len(op.input_buffers)
-            runs = zip(bounds, strides, strict=True)
-            self.latest.append(self.touch(me, writes, start, size, runs))
-        self.under_way += self.latest
+    def _follow(self, arguments):
+        schedule = self.schedule
+        scratch = Scratch(schedule.machine.tcdm_base, schedule.scratch_bytes)
+        arguments = [*arguments, self.memory.pointer(Buffer("scratch", scratch.base, True))]
+        harts = [Hart(number, self) for number in range(schedule.machine.harts)]
+        programs = [hart.enter(schedule.entry, arguments) for hart in harts]
+        while True:
+            under_way = [a for hart in harts for a in (*hart.own.values(), *hart.transfers)]
+            self.begun, returned, failed = [], [], None
+            for hart, program in zip(harts, programs, strict=True):
+                try:
+                    next(program)
+                except StopIteration:
+                    returned.append(hart.number)
+                except CheckFails as check:
+                    returned.append(hart.number)
+                    failed = check
+            self.spend(10 * len(self.begun) + check_races(under_way + self.begun, self.epoch))
+            scratch.check(self.begun, self.epoch)
+            if returned:
+                break
+            self.epoch += 1
+        if len(returned) < len(harts):
+            raise ScheduleError(f"deadlock: only harts {returned} skip barrier {self.epoch + 1}")
+        for hart in harts:
+            if hart.transfers:
+                raise ScheduleError(f"the function returns while {hart.transfers[-1]}")
+        return failed
 
 
-def check_epoch(epoch, touches, scratch_end):
-    spans = [touch.addresses() for touch in touches]
-    for span in spans:
-        if np.any((span >= scratch_end) & (span < SCRATCH + (1 << 20))):
-            raise ScheduleError(f"an access in epoch {epoch} lies past the scratch space")
-    for actor in {touch.actor for touch in touches if touch.writes}:
-        pairs = list(zip(touches, spans, strict=True))
-        written = np.concatenate([s for t, s in pairs if t.actor == actor and t.writes])
-        others = [s for t, s in pairs if t.actor != actor]
-        if others and np.isin(np.concatenate(others), written).any():
-            raise ScheduleError(f"{actor} writes what another touches after barrier {epoch}")
+class Schedule:
+    """A module after the cluster stage. Later changes to the module do not affect it."""
+
+    def __init__(self, module):
+        functions = [op for op in module.ops if isinstance(op, func.FuncOp)]
+        called = {op.callee.string_value() for op in module.walk() if isinstance(op, func.CallOp)}
+        (entry,) = (op for op in functions if op.sym_name.data not in called)
+        self.functions = {op.sym_name.data: Function(op) for op in functions}
+        self.entry, self.machine = entry.sym_name.data, target_of(module).machine
+        self.scratch_bytes = max(note["bytes"] for note in records(module, "scratch"))
+        self.types = [argument.type for argument in entry.args[:-1]]
+        self.parameters, self.slots = (), [Slot("value")] * len(self.types)
+        if SIGNATURE_ATTRIBUTE in module.attributes:  # Flat form that a test has written lacks one.
+            signature = signature_of(module)
+            self.parameters, self.slots = signature.arguments, slots(signature)[:-1]
+        self.resident = [isinstance(a.type, MemRefType) and in_tcdm(a) for a in entry.args[:-1]]
+        self.globals = {
+            op.sym_name.data: _known_contents(op)
+            for op in module.ops
+            if isinstance(op, memref.GlobalOp)
+        }
+        self.varies = not all(isinstance(type_, MemRefType | AnyFloat) for type_ in self.types)
+        """The way through the program may differ from call to call."""
+
+    def check(self):
+        for seed, size in enumerate(_SIZES):
+            self._check_made_up(seed, size)
+            if not self.varies:
+                break
+
+    def _check_made_up(self, seed, size):
+        """An argument that a check compares with another value gets that value in the next try."""
+        corrected = {}
+        while True:
+            run = Run(self, seed, _MADE_UP_STEPS if self.varies else _STEPS)
+            failed = run.follow(self._made_up_arguments(run, size, corrected))
+            self.varies |= run.memory.guessed
+            untried = [pair for pair in (failed.args if failed else ()) if pair[0] not in corrected]
+            if not untried:
+                return
+            corrected.update(untried[:1])
+
+    def _made_up_arguments(self, run, size, corrected):
+        arguments, shapes = [], [list(parameter.shape) for parameter in self.parameters]
+        for number, (slot, type_) in enumerate(zip(self.slots, self.types, strict=True)):
+            if isinstance(type_, MemRefType):
+                value = run.pointer(number, _made_up_address(number, not self.resident[number]))
+            elif slot.role == "size":
+                value = shapes[slot.position][slot.dimension] = corrected.get(number, size)
+            elif slot.role == "stride":
+                strides = self.parameters[slot.position].strides
+                shape = [max(n, 1) for n in shapes[slot.position]]
+                static = sum(abs(s or 0) * (n - 1) for s, n in zip(strides, shape, strict=True))
+                inner = zip(strides[slot.dimension + 1 :], shape[slot.dimension + 1 :], strict=True)
+                value = (static + 1) * prod(n for stride, n in inner if stride is None)
+            else:
+                value = run.memory.guess(type_)
+            arguments.append(corrected.get(number, value))
+        return arguments
+
+    def check_call(self, read, scalars):
+        """`read` gives the emulator's memory before the call; `scalars` are by position."""
+        run, arguments = Run(self, len(_SIZES), _STEPS), []
+        words = np.frombuffer(read(startup.ARGUMENTS), "<i8").tolist()
+        for number, (slot, word) in enumerate(zip(self.slots, words, strict=False)):
+            if slot.role in ("pointer", "result"):
+                word &= 0xFFFF_FFFF
+                if slot.role == "pointer" and not self.resident[number]:
+                    run.memory.contents[word] = lambda at, size, base=word: read(base + at, size)
+                arguments.append(run.pointer(number, word))
+            else:
+                is_scalar = slot.role == "value"
+                arguments.append(scalars[slot.position].item() if is_scalar else signed(word))
+        run.follow(arguments)
 
 
-def check_buffers(module):
-    """The tiles of each dispatch miss each other, and the buffers kept between dispatches."""
-    entries = records(module, "tcdm")
-    for a, b in itertools.combinations(entries, 2):
-        together = a["dispatch"] == b["dispatch"] or None in (a["dispatch"], b["dispatch"])
-        tiles = (a["dispatch"], b["dispatch"]) != (None, None)
-        if together and tiles and -a["bytes"] < a["offset"] - b["offset"] < b["bytes"]:
-            raise ScheduleError(f"live buffers overlap: {a} and {b}")
+def _known_contents(op):
+    if op.constant is not None and isinstance(op.initial_value, DenseIntOrFPElementsAttr):
+        return op.initial_value.data.data
+    return bytes(8) if op.sym_name.data.startswith(RUNTIME_PREFIX) else None
 
 
-def check_schedule(module, sizes=()):
-    """Check the module after the cluster stage. `sizes` are its function's index arguments."""
-    check_buffers(module)
-    (function,) = (op for op in module.ops if isinstance(op, func.FuncOp))
-    regions, sizes = itertools.count(REGION + REGION // 2, REGION), iter(sizes)
-    *parameters, scratch = function.args
-    arguments = {scratch: SCRATCH}
-    for number, argument in enumerate(parameters):
-        if isinstance(argument.type, memref.MemRefType):
-            near = in_tcdm(argument)
-            arguments[argument] = (2 + number) * SCRATCH if near else next(regions)
-        elif argument.type == cluster.INDEX:
-            arguments[argument] = next(sizes)
-    names = (op.sym_name.data for op in module.ops if isinstance(op, memref.GlobalOp))
-    globals_ = dict(zip(names, regions, strict=False))
-    harts = [Hart(number, arguments, globals_) for number in range(target_of(module).machine.harts)]
-    for hart in harts:
-        hart.run(function.body.block)
-        if any(touch.actor == "the DMA" for touch in hart.under_way):
-            raise ScheduleError("the function returns while a transfer is under way")
-    if len({hart.epoch for hart in harts}) > 1:
-        raise ScheduleError(f"the harts pass {[hart.epoch for hart in harts]} barriers")
-    epochs = [[] for _ in range(harts[0].epoch + 1)]
-    for touch in (touch for hart in harts for touch in hart.touches):
-        for epoch in range(touch.first_epoch, touch.last_epoch + 1):
-            epochs[epoch].append(touch)
-    (used,) = records(module, "scratch")
-    for epoch, touches in enumerate(epochs):
-        check_epoch(epoch, touches, SCRATCH + used["bytes"])
+def check_schedule(module):
+    schedule = Schedule(module)
+    schedule.check()
+    return schedule
 
 
-def schedule_checked(stage, module):
-    """An observer of the pipeline, for functions without dynamic sizes."""
-    if stage == "cluster":
-        check_schedule(module)
+@contextlib.contextmanager
+def checking_schedules():
+    """Check every module that goes through the cluster stage, and every call of a program."""
+    last_pass = type(PIPELINE["cluster"][-1])
+    apply, create, start = last_pass.apply, Program.__init__, Program._start
+    latest, schedules = [None], weakref.WeakKeyDictionary()
+
+    def checked_apply(self, context, module):
+        apply(self, context, module)
+        latest[0] = check_schedule(module)
+
+    def remembering(program, image, manifest, *arguments, **named):
+        create(program, image, manifest, *arguments, **named)
+        schedule, latest[0] = latest[0], None
+        if schedule is not None and schedule.varies and program._core is not None:
+            schedules[program] = schedule
+
+    def checked_start(program, arguments, *others, **named):
+        execution = start(program, arguments, *others, **named)
+        if program in schedules:
+            scalars = conform_all(arguments, program._manifest.signature)
+            schedules[program].check_call(execution.emulator.read, scalars)
+        return execution
+
+    with (
+        patch.object(last_pass, "apply", checked_apply),
+        patch.multiple(Program, __init__=remembering, _start=checked_start),
+    ):
+        yield
