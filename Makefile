@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 KERNELS ?= 5000
 GRAPHS ?= 2000
+NETWORKS ?= 3000
 TILINGS ?= 300
 SEED ?= 0
 BIN := $(VENV)/bin
@@ -25,7 +26,8 @@ lint: $(VENV)/.dev
 fuzz: $(VENV)/.dev emulator
 	$(BIN)/python -m tests.fuzz --count $(KERNELS) --seed $(SEED)
 	$(BIN)/python -m tests.fuzz --count $(GRAPHS) --seed $(SEED) --graphs
-	$(BIN)/python -m tests.fuzz.tilings $(SEED) $(TILINGS)
+	$(BIN)/python -m tests.fuzz --count $(NETWORKS) --seed $(SEED) --networks
+	$(BIN)/python -m tests.fuzz --count $(TILINGS) --seed $(SEED) --tilings
 
 # The IR of every stage must compile to the ELF that its model gives.
 stages: $(VENV)/.dev

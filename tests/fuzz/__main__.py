@@ -1,54 +1,40 @@
-"""The long run of the fuzzers: `python -m tests.fuzz --count 5000 --seed 0`.
+"""The long run of the fuzzers: `python -m tests.fuzz --networks --count 3000 --seed 0`.
 
-Kernel N depends on the number N alone, so `--seed N --count 1` repeats it. With files, it runs
+Case N depends on the number N alone, so `--seed N --count 1` repeats it. With files, it runs
 those saved cases instead.
 """
 
 import argparse
 import gc
-import time
+import os
 from pathlib import Path
 
-from tests.fuzz.cases import Case, describe
-from tests.fuzz.choices import Choices
-from tests.fuzz.graphs import random_graph
-from tests.fuzz.kernels import random_kernel
+from tests.fuzz.campaign import GENERATORS, failures
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument("files", nargs="*", type=Path)
-    parser.add_argument("--graphs", action="store_true", help="graphs on tensors, not kernels")
+    kinds = parser.add_mutually_exclusive_group()
+    for kind in GENERATORS:
+        kinds.add_argument(f"--{kind}s", dest="kind", action="store_const", const=kind)
     parser.add_argument("--count", type=int, default=5000)
-    parser.add_argument("--seed", type=int, default=0, help="the number of the first kernel")
-    parser.add_argument("--keep-going", action="store_true", help="do not stop at a failure")
+    parser.add_argument("--seed", type=int, default=0, help="the number of the first case")
+    parser.add_argument("--seconds", type=float, default=120, help="CPU time allowed for a case")
     parser.add_argument("--failures", type=Path, default=Path("build/fuzz"), metavar="FOLDER")
+    parser.set_defaults(kind="kernel")
     args = parser.parse_args()
     gc.freeze()  # Scanning what the imports made would take a third of the time.
     gc.set_threshold(50_000)
-    kind, generate = ("graph", random_graph) if args.graphs else ("kernel", random_kernel)
-    ran = failed = in_a_row = longest = 0
-    for item in args.files or range(args.seed, args.seed + args.count):
-        case = Case.load(item) if args.files else generate(Choices.seeded(item))
-        ran += 1
-        try:
-            case.check()
-            in_a_row += 1
-            longest = max(longest, in_a_row)
-        except Exception as error:
-            failed, in_a_row = failed + 1, 0
-            path = item if args.files else args.failures / f"{kind}_{item}.mlir"
-            if not args.files:
-                case.save(path)
-            print(f"{path}: {describe(case, error)}", flush=True)
-            if not (args.keep_going or args.files):
-                break
-        if ran % 100 == 0:
-            print(f"{ran} {kind}s, {failed} failed", flush=True)
-    print(
-        f"{ran} {kind}s, {failed} failed, {longest} right in a row,"
-        f" {time.process_time():.0f} CPU seconds"
-    )
+    items = args.files or range(args.seed, args.seed + args.count)
+    noun, failed = "file" if args.files else args.kind, 0
+    for ran, failure in enumerate(failures(args.kind, items, args.failures, args.seconds), 1):
+        if failure is not None:
+            failed += 1
+            print(failure, flush=True)
+        if ran % 100 == 0 and ran < len(items):
+            print(f"{ran} {noun}s, {failed} failed", flush=True)
+    print(f"{len(items)} {noun}s, {failed} failed, {sum(os.times()[:4]):.0f} CPU seconds")
     return int(failed > 0)
 
 

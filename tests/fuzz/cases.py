@@ -4,11 +4,13 @@ import json
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
+from random import Random
 
 import numpy as np
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr, TensorType
 
-from snitch_backend.comparison import outputs
+from snitch_backend import CompileError
+from snitch_backend.comparison import Tolerance, difference, outputs
 from snitch_backend.compiler import build, read_source
 from snitch_backend.sources import source_of
 from snitch_isa.machine import Machine
@@ -19,8 +21,10 @@ from snitch_lowering.reference import Evaluator
 from snitch_lowering.reference.buffers import allocate
 from snitch_lowering.target import Target
 from tests.fuzz.knowledge import ANY, Known, mismatch
+from tests.support.memories import OTHER_DRAMS, Dram, run_on
 
 MOST_CYCLES = 100_000_000
+_REFUSALS_OF_TILES = "smaller ones", "longer than 1"
 
 
 @dataclass
@@ -31,6 +35,8 @@ class Case:
     """Fields of the `Target`, with `machine` as a dictionary."""
     known: dict = field(default_factory=dict, repr=False)
     """By the name of an output, `mem0` or `out0`. One that is left out must be exact."""
+    rounds: bool = False
+    """Its sums are inexact, so the outputs are compared as `snitchc run --check` does."""
 
     @property
     def target(self):
@@ -44,7 +50,8 @@ class Case:
             if k.ulps or not k.signed_zero
         }
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"// {json.dumps({'options': self.options, 'slack': slack})}\n{self.text}")
+        header = {"options": self.options, "slack": slack, "rounds": self.rounds}
+        path.write_text(f"// {json.dumps(header)}\n{self.text}")
         np.savez_compressed(
             path.with_suffix(".npz"), **{f"in{n}": a for n, a in enumerate(self.arguments)}
         )
@@ -59,7 +66,7 @@ class Case:
         known = {
             key: Known(ulps=ulps, signed_zero=zero) for key, (ulps, zero) in header["slack"].items()
         }
-        return Case(text, arrays, header["options"], known)
+        return Case(text, arrays, header["options"], known, header.get("rounds", False))
 
     def evaluated(self, module):
         evaluator, copies = Evaluator(module), [np.array(array) for array in self.arguments]
@@ -72,18 +79,42 @@ class Case:
         return self.evaluated(read(self.text))
 
     def compare(self, got, want):
-        faults = ((key, mismatch(got[key], want[key], self.known.get(key, ANY))) for key in want)
-        return "; ".join(f"{key} {fault}" for key, fault in faults if fault)
+        def differ(key):
+            if self.rounds:
+                return difference(got[key], want[key], Tolerance())
+            return mismatch(got[key], want[key], self.known.get(key, ANY))
+
+        return "; ".join(f"{key} {fault}" for key in want if (fault := differ(key)))
+
+    def drams(self):
+        """One of the usual other boards, and two at random. The same for a case that was saved."""
+        random = Random(self.text.rpartition("func.func")[2])
+        far = Dram(random.randint(21, 150), random.choice([64, 64, 32, 16]))
+        near = Dram(random.randint(5, 20), random.choice([64, random.randint(6, 63)]))
+        return random.choice(OTHER_DRAMS), far, near
 
     def check(self):
-        """Raises on a crash, on misuse of the hardware and on a wrong result. Gives the run."""
+        """Raises on a crash, on misuse of the hardware and on a wrong result."""
         want = self.expected()
-        run = build(source_of(self.text), None, self.target).run(
-            *self.arguments, max_cycles=MOST_CYCLES
-        )
-        if faults := self.compare(outputs(run.results, run.memrefs), want):
-            raise WrongResult(faults)
-        return run
+        try:
+            program = build(source_of(self.text), None, self.target)
+        except CompileError as error:
+            if self.options.get("tiles") and str(error).endswith(_REFUSALS_OF_TILES):
+                return
+            raise
+        first = None
+        for dram in self.drams():
+            try:
+                run = run_on(dram, program, self.arguments, MOST_CYCLES)
+                got = outputs(run.results, run.memrefs)
+                first = first or got
+                if faults := self.compare(got, want):
+                    raise WrongResult(faults)
+                if changed := [key for key in got if got[key].tobytes() != first[key].tobytes()]:
+                    raise WrongResult(f"the bits of {changed[0]} depend on the timing")
+            except Exception as error:
+                error.add_note(f"with {dram}")
+                raise
 
     def flat_outputs(self, module, signature):
         """Evaluate flat form, which takes a pointer, sizes and strides for each memref."""
@@ -126,8 +157,12 @@ class Case:
             got = self.flat_outputs(module, signature) if flat else self.evaluated(module)
             wrong.extend([stage] * bool(self.compare(got, want)))
 
-        lower(module, "dispatch", observe)
-        return wrong[0] if wrong else "a stage after dispatch"
+        on_tensors = any(
+            isinstance(of, TensorType) for of in (*signature.inputs, *signature.outputs)
+        )
+        last = "memory" if on_tensors else "dispatch"
+        lower(module, last, observe)
+        return wrong[0] if wrong else f"a stage after {last}"
 
 
 class WrongResult(AssertionError):
@@ -136,11 +171,13 @@ class WrongResult(AssertionError):
 
 def describe(case, error):
     """One line that is the same for failures of one kind, as far as that can be told."""
+    notes = "".join(f", {note}" for note in getattr(error, "__notes__", ()))
     if isinstance(error, WrongResult):
-        return f"wrong result from {case.first_wrong_stage()}: {error}"
+        return f"wrong result from {case.first_wrong_stage()}{notes}: {error}"
     while error.__cause__ is not None:
         error = error.__cause__
     frames = traceback.extract_tb(error.__traceback__)
     frame = [each for each in frames if "site-packages" not in each.filename][-1]
     place = "/".join(Path(frame.filename).parts[-2:])
-    return f"{type(error).__name__} at {place}:{frame.lineno}: {' '.join(str(error).split())[:300]}"
+    message = " ".join(str(error).split())[:300]
+    return f"{type(error).__name__} at {place}:{frame.lineno}{notes}: {message}"

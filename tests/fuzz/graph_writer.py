@@ -60,7 +60,8 @@ class GraphWriter:
         self.sizes = c.pick(
             [[1, 2, 3, 4], [1, 2, 3, 4, 6, 8], [0, 1, 2, 5], [1, 6, 17, 24], [3, 16, 70]]
         )
-        self.elements = c.pick([["f64"], ["f32"], ["f32", "i32"], list(DTYPES)])
+        integers = [element for element in DTYPES if not is_float(element)]
+        self.elements = c.pick([["f64"], ["f32"], ["f32", "i32"], integers, list(DTYPES)])
         self.lines = []
         self.globals = []
         self.arguments = []
@@ -132,7 +133,11 @@ class GraphWriter:
         return tuple(shape)
 
     def data(self, element, shape):
-        return self.values.integers(-9, 10, shape).astype(DTYPES[element])
+        """Integers take their whole range, unless they may become floats, which must be exact."""
+        if any(map(is_float, self.elements)):
+            return self.values.integers(-9, 10, shape).astype(DTYPES[element])
+        limits = np.iinfo(DTYPES[element])
+        return np.asarray(self.values.integers(limits.min, limits.max, shape, limits.dtype, True))
 
     def literal(self, element, shape):
         data = self.data(element, () if self.c.chance(20) else shape)

@@ -1,22 +1,13 @@
-"""Random networks that are larger than the TCDM, on random machines, some with random tiles.
+"""Random nests that are larger than the TCDM, on random machines, some with random tiles."""
 
-    python -m tests.fuzz.tilings FIRST_SEED COUNT
-
-Each is compared with the reference evaluator, and its schedule goes through the checker.
-"""
-
-import sys
-import tempfile
-import traceback
-from pathlib import Path
 from random import Random
 
-from snitch_backend import CompileError
-from snitch_isa.machine import Machine
+from snitch_backend.compiler import read_source
+from snitch_backend.sources import source_of
+from snitch_lowering.pipeline import lower
 from snitch_lowering.target import records
+from tests.fuzz.cases import Case
 from tests.support.networks import Network
-from tests.support.running import lowered, run_checked
-from tests.support.schedule_checker import schedule_checked
 
 
 def size(random, most):
@@ -80,47 +71,31 @@ def walks(net, random):
     return net.softmax(y) if len(shape) == 2 and random.random() < 0.3 else y
 
 
-def random_tiles(random, text, options):
+def random_tiles(random, case):
     """For one dispatch, sizes up to twice those that the compiler chose."""
-    dispatches = records(lowered(text, "cluster", **options), "dispatch")
+    module = read_source(source_of(case.text), None, case.target)
+    lower(module, "cluster")
+    dispatches = records(module, "dispatch")
     chosen = random.sample(dispatches, min(1, len(dispatches)))
     return {d["name"]: [random.randint(1, 2 * n) for n in d["tiles"]] for d in chosen}
 
 
-def check(seed, folder):
+def random_tiling(choices):
+    seed = choices.below(1 << 32)
     random = Random(seed)
     net = Network(random.choice(["f64", "f64", "f32"]), seed)
     parts = random.choices([layers, layers, window, walks], k=random.randint(1, 2))
     text = net.text(*(part(net, random) for part in parts))
-    machine = Machine(
-        compute_harts=random.choice([8, 8, 8, 4, 5, 16]),
-        tcdm_bytes=random.choice([32, 32, 64, 128]) << 10,
-        tcdm_banks=random.choice([32, 32, 16, 64]),
-        frep_depth=random.choice([32, 32, 16]),
-        dram_latency_cycles=random.choice([4, 4, 40]),
-        dram_bytes_per_cycle=random.choice([64, 64, 24]),
-    )
-    (folder / "machine.toml").write_text(machine.to_toml())
-    options = {"machine": folder / "machine.toml", "harts": random.choice([None, None, None, 1, 3])}
+    machine = {
+        "compute_harts": random.choice([8, 8, 8, 4, 5, 16]),
+        "tcdm_bytes": random.choice([32, 32, 64, 128]) << 10,
+        "tcdm_banks": random.choice([32, 32, 16, 64]),
+        "frep_depth": random.choice([32, 32, 16]),
+        "dram_latency_cycles": random.choice([4, 4, 40]),
+        "dram_bytes_per_cycle": random.choice([64, 64, 24]),
+    }
+    options = {"machine": machine, "harts": random.choice([None, None, None, 1, 3])}
+    case = Case(text, net.arguments, options, rounds=True)
     if random.random() < 0.4:
-        options["tiles"] = random_tiles(random, text, options)
-    try:
-        run_checked(text, *net.arguments, observer=schedule_checked, **options)
-    except CompileError as error:
-        if "tiles" not in options or not str(error).endswith(("smaller ones", "longer than 1")):
-            raise
-
-
-if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    failed = 0
-    with tempfile.TemporaryDirectory() as folder:
-        for seed in range(first, first + count):
-            try:
-                check(seed, Path(folder))
-            except Exception as error:
-                failed += 1
-                place = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
-                print(f"seed {seed}: {error!r} at {place.filename}:{place.lineno}", flush=True)
-    print(f"{count} networks, {failed} failed")
-    sys.exit(bool(failed))
+        options["tiles"] = random_tiles(random, case)
+    return case

@@ -26,7 +26,10 @@ class Network:
 
     def tensor(self, *shape, constant=False):
         """Random values, as an argument or as a constant."""
-        values = self.random.uniform(-1, 1, shape).astype(DTYPES[self.element])
+        return self.given(self.random.uniform(-1, 1, shape).astype(DTYPES[self.element]), constant)
+
+    def given(self, values, constant=False):
+        shape = values.shape
         if constant:
             text = f'arith.constant dense<"0x{values.tobytes().hex()}"> : {self.type(shape)}'
             return self.define(text, shape)
@@ -42,8 +45,11 @@ class Network:
         return self.define(f"linalg.{op} {operands} -> {self.type(output[1])}", output[1])
 
     def zeros(self, shape):
+        return self.filled(shape, "%zero")
+
+    def filled(self, shape, value):
         output = self.typed(self.empty(shape))
-        text = f"linalg.fill ins(%zero : {self.element}) outs({output}) -> {self.type(shape)}"
+        text = f"linalg.fill ins({value} : {self.element}) outs({output}) -> {self.type(shape)}"
         return self.define(text, shape)
 
     def generic(self, loops, inputs, output, body):
