@@ -128,6 +128,7 @@ def _caller(entry: str, loads: list[Op], machine: Machine, on_all_harts: bool) -
         Label(START),
         Op("csrw", ("mie", "zero")),
         Op("csrr", ("s0", "mhartid")),
+        *[Op("addi", ("s0", "s0", -machine.first_hart_id))] * bool(machine.first_hart_id),
         *[Op("bnez", ("s0", park))] * (not on_all_harts),
         Op("li", ("t0", machine.stack_bytes)),
         Op("mul", ("t0", "t0", "s0")),

@@ -19,8 +19,8 @@ from snitch_isa.elf_reader import read_elf
 from snitch_isa.elf_writer import write_executable
 from snitch_isa.image import Image, Symbol
 from snitch_lowering.flatten.memref_ops import global_symbol
-from snitch_lowering.link import startup
-from snitch_lowering.link.manifest import SECTION, Manifest
+from snitch_lowering.link import MANIFEST_SECTION, startup
+from snitch_lowering.link.manifest import Manifest
 from snitch_lowering.read.shared_arguments import ORDERED_ARGUMENTS, share_arguments
 from snitch_lowering.target import stage_of
 from snitch_sim.emulator import DEFAULT_MAX_CYCLES
@@ -194,10 +194,10 @@ def load(path: StrPath) -> Program:
         InputError: The file is missing, damaged, or not such an ELF.
     """
     image = read_elf(read_bytes(path, MOST_ELF_BYTES), str(path))
-    if SECTION not in image.notes:
+    if MANIFEST_SECTION not in image.notes:
         raise InputError(f"{path}: not written by `snitchc compile`; use `snitchc sim` to run it")
     try:
-        manifest = Manifest.from_bytes(image.notes[SECTION])
+        manifest = Manifest.from_bytes(image.notes[MANIFEST_SECTION])
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     needed = (startup.ARGUMENTS, startup.COPIES, startup.CALL, startup.RETURN, startup.CYCLES)

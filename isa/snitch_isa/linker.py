@@ -86,7 +86,8 @@ def _segment(kind: str, sections: list[Encoded], bases: dict[str, int]) -> Segme
             chunks += bytes(bases[section.name] - end), section.content
         end = bases[section.name] + section.size
     writable = kind in ("data", "bss")
-    return Segment(f".{kind}", start, end - start, b"".join(chunks), kind == "text", writable)
+    name = ".dram" if [section.name for section in sections] == [".dram"] else f".{kind}"
+    return Segment(name, start, end - start, b"".join(chunks), kind == "text", writable)
 
 
 def link(program: Program, base: int = Machine.dram_base, entry: str = "_start") -> Image:

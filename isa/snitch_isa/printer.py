@@ -128,7 +128,9 @@ def _section(section: Section, stock: bool) -> Iterator[str]:
 
 def print_program(program: Program, stock: bool = False) -> str:
     """In the syntax of PULP's LLVM or, with `stock`, of any assembler for RV32IMAFD."""
-    lines = [f"    .globl {_name(name)}" for name in sorted(program.exported)]
+    # Jumps have been given their forms and lengths, which no assembler or linker may change.
+    lines = ["    .option norelax", "    .option norvc"]
+    lines += [f"    .globl {_name(name)}" for name in sorted(program.exported)]
     lines += [f"    .set {_name(n)}, {_value(value)}" for n, value in program.constants.items()]
     for section in program.sections.values():
         lines += _section(section, stock)

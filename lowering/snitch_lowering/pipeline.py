@@ -101,8 +101,10 @@ def lower(module: ModuleOp, through: str = STAGES[-1], observer: Observer | None
                 observer(stage, module)
 
 
-def lower_to_assembly(module: ModuleOp, observer: Observer | None = None) -> list[Item]:
+def lower_to_assembly(
+    module: ModuleOp, observer: Observer | None = None, any_cluster: bool = False
+) -> list[Item]:
     """The last stage's ops are not built for this, so the observer does not see that stage."""
     lower(module, "kernel" if stages_after(module) else "riscv", observer)
     with in_stage("riscv"):
-        return assembly_of(module)
+        return assembly_of(module, any_cluster)

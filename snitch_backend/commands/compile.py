@@ -84,7 +84,7 @@ def _contents(args: argparse.Namespace, progress: Progress) -> list[bytes | str]
         if args.emit in STAGES:
             lower(module, args.emit, progress.stage)
             return [module_text(module)]
-        code = lower_to_assembly(module, progress.stage)
+        code = lower_to_assembly(module, progress.stage, any_cluster=args.emit != "elf")
         with in_stage("link"):
             return _linked(args, module, code)
 

@@ -1,6 +1,7 @@
 """`snitchc sim`: the emulator on its own, for any ELF or assembly file."""
 
 import argparse
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from snitch_isa.image import Image
 from snitch_isa.linker import link
 from snitch_isa.machine import Machine
 from snitch_isa.parser import load_assembly
+from snitch_lowering.link import MANIFEST_SECTION
 from snitch_sim.emulator import DEFAULT_MAX_CYCLES, Emulator
 from snitch_sim.reports import annotated_disassembly, perfetto, stall_table
 
@@ -36,7 +38,7 @@ def _dump(text: str) -> tuple[str, str]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("program", metavar="PROGRAM", help="an ELF, or assembly in a .s file")
-    add("--machine", metavar="FILE", help="a TOML machine description")
+    add("--machine", metavar="FILE", help="a TOML machine description (default: the ELF's own)")
     add("--lenient", action="store_true", help="on misuse, do what the hardware does")
     add(
         "--max-cycles",
@@ -91,6 +93,14 @@ def _load(args: argparse.Namespace, machine: Machine) -> tuple[Image, KernelCall
     return image, None
 
 
+def _machine_of(manifest: bytes, name: str) -> Machine:
+    """Reading the whole manifest would load the compiler."""
+    try:
+        return Machine.from_toml(json.loads(manifest)["machine"], f"{name}: its machine")
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise InputError(f"{name}: its manifest is damaged; give the --machine") from None
+
+
 def _check_outputs(args: argparse.Namespace, image: Image) -> None:
     """Before the run, which may be long."""
     for symbol, _ in args.dump:
@@ -143,6 +153,8 @@ def _print_text(args: argparse.Namespace, emulator: Emulator, call: KernelCall |
 def run(args: argparse.Namespace) -> int:
     machine = Machine.load(args.machine) if args.machine else Machine()
     image, call = _load(args, machine)
+    if not args.machine and MANIFEST_SECTION in image.notes:
+        machine = _machine_of(image.notes[MANIFEST_SECTION], args.program)
     _check_outputs(args, image)
     with Progress() as progress, _trace_file(args.trace) as trace:
         emulator = Emulator(

@@ -72,3 +72,17 @@ def test_damaged_descriptions_are_read_or_refused():
         except MachineError:
             refused += 1
     assert 500 < refused < 1000
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("tcdm_base = 0x1000_8000", "multiple of `tcdm_bytes`"),
+        ("tcdm_base = 0x7FFE_0000", "overlap the DRAM"),
+        ("tcdm_base = 0x1802_0000", "their own alias"),
+        ("first_hart_id = -1", "from 0 to 1023"),
+    ],
+)
+def test_a_cluster_needs_a_place_of_its_own(text, message):
+    with pytest.raises(MachineError, match=message):
+        Machine.from_toml(text)

@@ -10,7 +10,7 @@ import pytest
 
 from snitch_isa.elf_reader import read_elf
 from snitch_isa.elf_writer import write_executable
-from snitch_lowering.link.manifest import SECTION
+from snitch_lowering.link import MANIFEST_SECTION
 from tests.support.command import fail, snitchc, succeed
 
 ROOT = Path(__file__).parents[2]
@@ -183,12 +183,12 @@ def test_bad_elf_files():
         Path("bad.elf").write_bytes(write_executable(replace(image, notes=notes)))
         return fail("run", "bad.elf")
 
-    manifest = image.notes[SECTION]
+    manifest = image.notes[MANIFEST_SECTION]
     assert "snitchc sim" in message()
-    assert "damaged" in message(**{SECTION: manifest[:50]})
-    assert "damaged" in message(**{SECTION: manifest.replace(b'"f64"', b'"f63"')})
+    assert "damaged" in message(**{MANIFEST_SECTION: manifest[:50]})
+    assert "damaged" in message(**{MANIFEST_SECTION: manifest.replace(b'"f64"', b'"f63"')})
     newer = manifest.replace(b'"format_version": 1', b'"format_version": 2')
-    assert "format version 2" in message(**{SECTION: newer})
+    assert "format version 2" in message(**{MANIFEST_SECTION: newer})
     assert "without answers" in fail("run", "good.elf", "--check")
     assert "--harts" in fail("run", "good.elf", "--harts", 2, status=2)
     assert "already compiled" in fail("compile", "good.elf", "-o", "again.elf")

@@ -7,8 +7,9 @@ from xdsl.dialects.builtin import ModuleOp
 from snitch_isa.program import Align, Data, Item, Label, Program
 from snitch_lowering.analysis.signature import signature_of
 from snitch_lowering.errors import CompileError
+from snitch_lowering.link import MANIFEST_SECTION
 from snitch_lowering.link.data import add_globals
-from snitch_lowering.link.manifest import SECTION, Manifest
+from snitch_lowering.link.manifest import Manifest
 from snitch_lowering.link.startup import add_startup
 
 _RESERVED = re.compile(r"main|_start|cycles|tohost|fromhost|(in|out|mem)\d+|__snitch.*|global\..*")
@@ -41,5 +42,5 @@ def lay_out(
             f"{machine.dram_bytes:,} B; use a smaller model, or a machine with more `dram_bytes`"
         )
     if executable:
-        program.section(SECTION).append(Data(manifest.to_bytes()))
+        program.section(MANIFEST_SECTION).append(Data(manifest.to_bytes()))
     return program, manifest

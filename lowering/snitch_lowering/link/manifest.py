@@ -11,10 +11,10 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.resident import resident_bytes
 from snitch_lowering.analysis.signature import Signature, signature_of
+from snitch_lowering.link import MANIFEST_SECTION
 from snitch_lowering.riscv.passes import STACK_ATTRIBUTE
 from snitch_lowering.target import records, target_of
 
-SECTION = ".snitch.manifest"
 FORMAT_VERSION = 1
 _STABLE_KEYS: dict[str, dict[str, type]] = {
     "dispatch": {"number": int, "name": str},
@@ -136,4 +136,6 @@ class Manifest:
             TypeError,
             AttributeError,
         ) as error:
-            raise ValueError(f"its section {SECTION} is damaged; compile it again") from error
+            raise ValueError(
+                f"its section {MANIFEST_SECTION} is damaged; compile it again"
+            ) from error

@@ -1,13 +1,14 @@
 """The code around the function in an executable (docs/hardware.md#boot-and-exit).
 
-Every hart starts here. The harness has filled two tables: the function's arguments, and the
-copies that make operands resident.
+Every hart starts here, and those of other clusters than the first go to sleep. The harness has
+filled two tables: the function's arguments, and the copies that make operands resident.
 """
 
 from xdsl.dialects.builtin import bf16, f16, f32, f64, i32, i64
 
 from snitch_isa.machine import Machine
 from snitch_isa.program import Align, Item, Label, Op, Operand, Program, Ref, Zeros
+from snitch_lowering.link.data import UNINITIALIZED
 from snitch_lowering.link.manifest import Manifest, slot_type, slots
 from snitch_lowering.riscv.abi import argument_places
 from snitch_lowering.riscv.code import FIRST_FLOAT, StackSlot
@@ -20,6 +21,9 @@ COPIES = "__snitch_copies"
 """Three words for each resident operand: its DRAM address, its TCDM address and its size."""
 CALL = "__snitch_call"
 RETURN = "__snitch_return"
+FINISHED = "__snitch_finished"
+"""Two instructions that a far jump can replace. Every hart comes here with its index in s0, and
+hart 0 with the status in a0 and the count in s2."""
 
 SLOT_BYTES = 8
 COPY_BYTES = 12
@@ -27,7 +31,7 @@ TRAP_EXIT_CODE = 1 << 24
 """Plus `mcause`. Smaller exit codes are the numbers of checks."""
 
 _BARRIER = Op("csrr", ("zero", 0x7C2), "barrier")
-_DMA_BUSY = 2
+_DMA_COMPLETED_ID = 0
 _PASSED_AS = {"f64": f64, "f32": f32, "f16": f16, "bf16": bf16, "i64": i64}
 
 
@@ -47,7 +51,8 @@ def _stacks(program: Program, manifest: Manifest, frame_bytes: int) -> list[Item
     else:
         stride = needed + -needed % 16
         size = machine.harts * stride
-        program.section(".bss").extend([Align(16), Label("__snitch_stacks"), Zeros(size)])
+        stacks = Align(16), Label("__snitch_stacks"), Zeros(size)
+        program.section(UNINITIALIZED, "bss").extend(stacks)
         first = _op("la", "sp", Ref("__snitch_stacks", size - frame_bytes))
     return [
         first,
@@ -76,8 +81,8 @@ def _copies(machine: Machine, count: int, inward: bool) -> list[Item]:
         _op("dmdst", destination, "zero"),
         _op("dmcpyi", "t0", "t5", 0),
         Label(wait),
-        _op("dmstati", "t0", _DMA_BUSY),
-        _op("bnez", "t0", Ref(wait)),
+        _op("dmstati", "t3", _DMA_COMPLETED_ID),
+        _op("bltu", "t3", "t0", Ref(wait)),
         _op("addi", "t1", "t1", COPY_BYTES),
         _op("bne", "t1", "t2", Ref(loop)),
         Label(done),
@@ -131,7 +136,7 @@ def _timed_call(symbol: str) -> list[Item]:
 def _finish(machine: Machine) -> list[Item]:
     """Hart 0 publishes the slowest hart's count, and exits with the highest status."""
     return [
-        _op("bnez", "s0", Ref(".Lstart.park")),
+        _op("bnez", "s0", Ref(FINISHED)),
         _op("li", "t1", machine.harts - 1),
         Label(".Lstart.next"),
         _op("sub", "sp", "sp", "s3"),
@@ -148,6 +153,9 @@ def _finish(machine: Machine) -> list[Item]:
         _op("la", "t0", Ref(CYCLES)),
         _op("sw", "s2", 0, "t0"),
         _op("fence"),
+        Label(FINISHED),
+        _op("bnez", "s0", Ref(".Lstart.park")),
+        _op("nop"),
         Label(".Lstart.exit"),
         _op("slli", "a0", "a0", 1),
         _op("ori", "a0", "a0", 1),
@@ -163,6 +171,10 @@ def _finish(machine: Machine) -> list[Item]:
         _op("li", "t0", TRAP_EXIT_CODE),
         _op("or", "a0", "a0", "t0"),
         _op("j", Ref(".Lstart.exit")),
+        Label(".Lstart.other_cluster"),
+        _op("csrw", "mie", "zero"),
+        _op("wfi"),
+        _op("j", Ref(".Lstart.other_cluster")),
     ]
 
 
@@ -186,6 +198,9 @@ def add_startup(program: Program, manifest: Manifest) -> None:
             _op("la", "t0", Ref("__snitch_trap")),
             _op("csrw", "mtvec", "t0"),
             _op("csrr", "s0", "mhartid"),
+            _op("addi", "s0", "s0", -machine.first_hart_id),
+            _op("sltiu", "t0", "s0", machine.harts),
+            _op("beqz", "t0", Ref(".Lstart.other_cluster")),
             *_stacks(program, manifest, frame_bytes),
             *_copies(machine, copies, inward=True),
             *load_arguments,

@@ -1,8 +1,10 @@
 """Flattens allocated code into instructions, labels and branches, and those into `Op`s."""
 
 from itertools import count, islice
+from typing import NamedTuple
 
 from snitch_isa.program import Item, Label, Op, Ref
+from snitch_isa.registers import CSRS
 from snitch_lowering.riscv.code import (
     MARK,
     NAMES,
@@ -30,8 +32,17 @@ _COPIES = ("li", "mv", "fmv.d", "fmv.w.x", "fcvt.d.w")
 _LAST_SOURCE_LAST = ("load", "store", "fload", "fstore", "csr")
 
 
-def assembly(function: RvFunction, label_prefix: str) -> list[Item]:
-    return [Label(function.name), *map(assembled, Layout(label_prefix).run(function.body))]
+class HartIds(NamedTuple):
+    """Up to here, `mhartid` stands for the index in the cluster: (`mhartid` - first) mod period."""
+
+    first: int = 0
+    period: int | None = None
+    """The harts of a cluster, or None for code that runs on the first cluster only."""
+
+
+def assembly(function: RvFunction, label_prefix: str, hart_ids: HartIds) -> list[Item]:
+    code = Layout(label_prefix, hart_ids).run(function.body)
+    return [Label(function.name), *map(assembled, code)]
 
 
 def assembled(instruction: Instruction) -> Item:
@@ -53,7 +64,8 @@ def assembled(instruction: Instruction) -> Item:
 
 
 class Layout:
-    def __init__(self, label_prefix: str) -> None:
+    def __init__(self, label_prefix: str, hart_ids: HartIds) -> None:
+        self._hart_ids = hart_ids
         self._labels = (f"{label_prefix}{number}" for number in count())
         self._code: list[Instruction] = []
         self._unlikely: list[tuple[str, Block]] = []
@@ -99,6 +111,21 @@ class Layout:
             self._loop(RvLoop(Block([read, *turn]), Test(str(condition), status, limit)))
         else:
             self._code.append(instruction)
+            if instruction.mnemonic == "csrrs" and instruction.immediates == (CSRS["mhartid"],):
+                self._index_in_cluster(instruction.result or ZERO)
+
+    def _index_in_cluster(self, hart: Value) -> None:
+        """Subtracting needs no second register, and all harts would queue for the one divider."""
+
+        def add(amount: int) -> Instruction:
+            return Instruction("addi", hart, (hart,), (amount,))
+
+        first, period = self._hart_ids
+        if first:
+            self._code.append(add(-first))
+        if period is not None:
+            self._loop(RvLoop(Block([add(-period)]), Test("ge", hart, ZERO)))
+            self._code.append(add(period))
 
     def _if(self, branch: If) -> None:
         test, first, second = branch.test, branch.then, branch.otherwise

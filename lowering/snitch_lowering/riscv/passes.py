@@ -29,7 +29,7 @@ from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.riscv import generate
 from snitch_lowering.riscv.code import Call, RvFunction, StackSlot, Value, walk
 from snitch_lowering.riscv.floats import POOL_SYMBOL
-from snitch_lowering.riscv.layout import assembly
+from snitch_lowering.riscv.layout import HartIds, assembly
 from snitch_lowering.riscv.selection import Selector
 from snitch_lowering.riscv.words import wrap
 from snitch_lowering.target import record, target_of
@@ -105,13 +105,15 @@ def _allocate(module: ModuleOp, functions: list[RvFunction]) -> list[RvFunction]
     return list(by_name.values())
 
 
-def assembly_of(module: ModuleOp) -> list[Item]:
+def assembly_of(module: ModuleOp, any_cluster: bool = False) -> list[Item]:
     """The code of a module in stream form or any later one, with the entry function first.
 
     Call it once, and before reading the module's globals and notes, to which it adds.
     """
     functions = sorted(_functions_at(ALLOCATED, module), key=lambda each: each.is_internal)
-    return [item for n, each in enumerate(functions) for item in assembly(each, f".L{n}_")]
+    machine = target_of(module).machine
+    ids = HartIds(machine.first_hart_id, machine.harts if any_cluster else None)
+    return [item for n, each in enumerate(functions) for item in assembly(each, f".L{n}_", ids)]
 
 
 class _BackEndPass(ModulePass):

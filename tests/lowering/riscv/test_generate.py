@@ -4,7 +4,7 @@ import pytest
 
 from snitch_isa.machine import Machine
 from snitch_lowering.riscv import generate
-from snitch_lowering.riscv.layout import Layout
+from snitch_lowering.riscv.layout import HartIds, Layout
 from tests.lowering.riscv.checker import Hart, run_selected
 from tests.lowering.riscv.random_code import RandomCode
 
@@ -24,7 +24,7 @@ def generated(seed, width, budget_bytes=768):
         for salt in SALTS:
             assert Hart(code, places, source.calls, salt, budget_bytes).run() == expected[salt]
 
-    return frame, spills, Layout(".L").run(function.body), check
+    return frame, spills, Layout(".L", HartIds()).run(function.body), check
 
 
 @pytest.mark.parametrize("width", [4, 15, 40, 90])
