@@ -13,9 +13,9 @@ from xdsl.dialects.builtin import i8
 from snitch_backend.arrays import device_dtype, dtype_of
 from snitch_backend.errors import InputError
 from snitch_isa.image import Image, Segment, Symbol
+from snitch_lowering.analysis.overlap import distinct
 from snitch_lowering.analysis.resident import resident_offsets
 from snitch_lowering.analysis.signature import Parameter
-from snitch_lowering.flatten.overlap import distinct
 from snitch_lowering.link import startup
 from snitch_lowering.link.data import ALIGNMENT_BYTES
 from snitch_lowering.link.manifest import Manifest, Slot, slots

@@ -1,13 +1,14 @@
-"""Which memory a flat buffer may be, and which memory an op may touch."""
+"""Which memory a buffer or a view may be, and which memory an op may touch."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from xdsl.dialects import arith, memref, scf
-from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.dialects import arith, memref
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
+from snitch_lowering.analysis.control_flow import CONTROL_FLOW, carried_values
+from snitch_lowering.analysis.operations import all_ops, is_memref
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import NestOp
 
@@ -18,14 +19,13 @@ Root = SSAValue | str
 def _sources(value: SSAValue) -> list[SSAValue] | None:
     """The values that a buffer or an address is made from, or None if it is a root."""
     owner = value.block.parent_op() if isinstance(value, BlockArgument) else value.owner
-    if isinstance(owner, scf.ForOp | scf.WhileOp | scf.IfOp):
-        ends = (region.block.last_op for region in owner.regions if region.blocks)
-        passed = [*owner.operands, *(v for end in ends if end is not None for v in end.operands)]
-        return [source for source in passed if source.type == value.type]
+    if isinstance(owner, CONTROL_FLOW):
+        return carried_values([owner]).get(value, [])
     if isinstance(owner, cluster.BufferAtOp | cluster.AddressOfOp | cluster.AssumeOp):
         return list(owner.operands)
-    if isinstance(value.type, MemRefType) and not isinstance(owner, arith.SelectOp):
-        return None
+    if is_memref(value) and not isinstance(owner, arith.SelectOp):
+        is_view = isinstance(value, OpResult) and value.op.dialect_name() == "memref"
+        return (owner and is_view and list(filter(is_memref, owner.operands))) or None
     is_arithmetic = isinstance(owner, arith.SelectOp | arith.SignlessIntegerBinaryOperation)
     return [v for v in owner.operands if v.type == value.type] if owner and is_arithmetic else []
 
@@ -66,7 +66,7 @@ class Effects:
 def effects(op: Operation, nest_operands: bool = True) -> Effects:
     """What `op` and the ops in it touch: by loads and stores, and as operands of nests."""
     found = Effects()
-    for inner in op.walk():
+    for inner in all_ops(op):
         if isinstance(inner, memref.LoadOp):
             found.reads |= roots(inner.memref)
         elif isinstance(inner, memref.StoreOp):

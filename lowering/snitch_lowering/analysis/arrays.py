@@ -18,10 +18,11 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
-    MemRefType,
     TensorType,
 )
 from xdsl.ir import Attribute
+
+from snitch_lowering.analysis.operations import element_of
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -38,13 +39,6 @@ _BY_CLASS: dict[type[Attribute], DType] = {
 _BY_WIDTH: dict[int, DType] = {1: np.dtype(bool)} | {
     8 * size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)
 }
-
-
-def element_of(of: Attribute) -> Attribute:
-    """The element type of a tensor or memref; any other type itself."""
-    if isinstance(of, TensorType | MemRefType):
-        return cast(TensorType[Attribute], of).element_type
-    return of
 
 
 def is_supported(element: Attribute) -> bool:

@@ -1,12 +1,15 @@
 """The values that `scf.for`, `scf.while` and `scf.if` carry, seen alike for all three."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
 
 CONTROL_FLOW = (scf.ForOp, scf.IfOp, scf.WhileOp)
+
+_OpT = TypeVar("_OpT", bound=Operation)
 
 
 def terminator(block: Block) -> Operation:
@@ -15,7 +18,19 @@ def terminator(block: Block) -> Operation:
 
 
 def blocks_of(op: Operation) -> list[Block]:
-    return [block for region in op.regions for block in region.blocks]
+    return [block for region in op.regions for block in region.blocks] if op.regions else []
+
+
+def ancestors(op: Operation) -> Iterator[Operation]:
+    """The ops around `op`, from the inside out."""
+    parent = op.parent_op()
+    while parent is not None:
+        yield parent
+        parent = parent.parent_op()
+
+
+def enclosing(op: Operation, kind: type[_OpT]) -> _OpT | None:
+    return next((parent for parent in ancestors(op) if isinstance(parent, kind)), None)
 
 
 @dataclass(frozen=True)
@@ -70,15 +85,26 @@ class Slots:
 
 def slots_of(op: Operation) -> tuple[Slots, ...]:
     """One set for a `for` or an `if`; for a `while`, those into its test and those out of it."""
-    if isinstance(op, scf.ForOp):
+    if type(op) is scf.ForOp:
         body = op.body.block
         return (Slots(((op, 3), (terminator(body), 0)), ((body, 1), (op, 0))),)
-    if isinstance(op, scf.IfOp):
+    if type(op) is scf.IfOp:
         return (Slots(tuple((terminator(block), 0) for block in blocks_of(op)), ((op, 0),)),)
-    if isinstance(op, scf.WhileOp):
+    if type(op) is scf.WhileOp:
         test, body = op.before_region.block, op.after_region.block
         return (
             Slots(((op, 0), (terminator(body), 0)), ((test, 0),)),
             Slots(((terminator(test), 1),), ((body, 0), (op, 0))),
         )
     return ()
+
+
+def carried_values(ops: Iterable[Operation]) -> dict[SSAValue, list[SSAValue]]:
+    """For each value that one of these loops or branches delivers, those that it may be sent."""
+    return {
+        value: slots.sent(slot)
+        for op in ops
+        for slots in slots_of(op)
+        for slot in range(len(slots))
+        for value in slots.received(slot)
+    }

@@ -2,22 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.dialects import tensor
 from xdsl.ir import SSAValue
+from xdsl.ir.affine import AffineBinaryOpKind
 
+from snitch_lowering.analysis.layouts import kept_dimensions
 from snitch_lowering.analysis.operations import RESHAPES
 from snitch_lowering.analysis.polynomial import (
+    Atom,
+    Divided,
     Expr,
+    atoms,
     divide,
     dot,
     linear,
+    loop,
+    loops_in,
     never_negative,
     product,
+    substitute,
     symbols_in,
     terms_of,
 )
-from snitch_lowering.analysis.shapes import Shapes, Sizes, kept_dimensions
+from snitch_lowering.analysis.shapes import Shapes, Sizes
 
 
 @dataclass(frozen=True)
@@ -36,13 +45,20 @@ class Split:
     inner_bound: int
 
 
+def split_loop(rank: int, position: int, inner_bound: int) -> list[Expr]:
+    """Each of `rank` loops in terms of the loops that there are once one of them is two."""
+    loops: list[Expr] = [loop(d if d < position else d + 1) for d in range(rank)]
+    loops[position] = loop(position) * inner_bound + loop(position + 1)
+    return loops
+
+
 def row_major_strides(sizes: Sequence[Expr]) -> Sizes:
     return tuple(product(sizes[dim + 1 :]) for dim in range(len(sizes)))
 
 
 def _is_forward(step: Expr) -> bool:
     """Steps that are not constants are products of sizes, so their factors give their sign."""
-    return all(factor > 0 for _, factor in terms_of(step))
+    return step >= 0 if isinstance(step, int) else all(n > 0 for _, n in step.terms)
 
 
 def extremes(index: Expr, bounds: Sequence[Expr]) -> tuple[Expr, Expr] | None:
@@ -60,9 +76,41 @@ def extremes(index: Expr, bounds: Sequence[Expr]) -> tuple[Expr, Expr] | None:
     return least, most
 
 
+def static_extremes(index: Expr, counts: Sequence[object]) -> tuple[int, int] | None:
+    """As `extremes`, if they are numbers. A trip count that is no number is not known."""
+    if all(isinstance(counts[d], int) for d in loops_in([index])):
+        least, most = extremes(index, cast(Sequence[int], counts)) or (None, None)
+        if isinstance(least, int) and isinstance(most, int):
+            return least, most
+    return None
+
+
 def is_in_range(index: Expr, size: Expr, bounds: Sequence[Expr]) -> bool:
     ends = extremes(index, bounds)
     return ends is not None and never_negative(ends[0]) and never_negative(size - 1 - ends[1])
+
+
+def without_divisions(index: Expr, counts: Sequence[object]) -> Expr:
+    """`index` with each division worked out that is linear over loops of these trip counts.
+
+    It is where the terms that are no multiples stay within one divisor: for j below 4,
+    `(4 * i + j) floordiv 4` is i.
+    """
+    values: dict[Atom, Expr] = {}
+    for atom in atoms(index):
+        if not isinstance(atom, Divided) or not isinstance(divisor := atom.divisor, int):
+            continue
+        rounds_up = atom.kind == AffineBinaryOpKind.CeilDiv
+        quotient, rest = divide(
+            substitute(atom.dividend, values) + rounds_up * (divisor - 1), divisor
+        )
+        if (ends := static_extremes(rest, counts)) and (n := ends[0] // divisor) == ends[
+            1
+        ] // divisor:
+            values[atom] = (
+                rest - n * divisor if atom.kind == AffineBinaryOpKind.Mod else quotient + n
+            )
+    return substitute(index, values) if values else index
 
 
 def _suggest_split(index: Expr, size: Expr, bounds: Sequence[Expr]) -> Split | None:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from xdsl.dialects import arith, memref, scf
-from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 
-from snitch_lowering.analysis.control_flow import blocks_of, slots_of
+from snitch_lowering.analysis.control_flow import ancestors, blocks_of, carried_values
+from snitch_lowering.analysis.operations import all_ops, find_ops
 from snitch_lowering.dialects import cluster
 
 FOREVER = 1 << 62
@@ -48,23 +48,11 @@ def spans(root: Operation) -> dict[Operation, tuple[int, int]]:
 def _flows(function: Operation) -> dict[SSAValue, list[SSAValue]]:
     """For each buffer, the values that may directly take it over."""
     flows: dict[SSAValue, list[SSAValue]] = defaultdict(list)
-    for op in function.walk():
-        if isinstance(op, arith.SelectOp) and isinstance(op.result.type, MemRefType):
-            flows[op.lhs].append(op.result)
-            flows[op.rhs].append(op.result)
-        for slots in slots_of(op):
-            for slot in range(len(slots)):
-                for sent in slots.sent(slot):
-                    flows[sent] += slots.received(slot)
+    chosen = {op.result: [op.lhs, op.rhs] for op in find_ops(function, arith.SelectOp)}
+    for value, sources in (carried_values(all_ops(function)) | chosen).items():
+        for source in sources:
+            flows[source].append(value)
     return flows
-
-
-def _enclosing(op: Operation) -> list[Operation]:
-    """The op, and the ops around it from the inside out."""
-    chain = [op]
-    while (parent := chain[-1].parent_op()) is not None:
-        chain.append(parent)
-    return chain
 
 
 def _derived_addresses(address: SSAValue) -> tuple[list[SSAValue], bool]:
@@ -90,10 +78,10 @@ def lifetimes(function: Operation) -> dict[memref.AllocOp, Lifetime]:
     """
     span, flows = spans(function), _flows(function)
     found: dict[memref.AllocOp, Lifetime] = {}
-    for alloc in function.walk():
-        if not isinstance(alloc, memref.AllocOp) or alloc.memref.first_use is None:
+    for alloc in find_ops(function, memref.AllocOp):
+        if alloc.memref.first_use is None:
             continue
-        around = set(_enclosing(alloc))
+        around = {alloc, *ancestors(alloc)}
         first, last, carried = FOREVER, 0, False
         aliases: set[SSAValue] = set()
         pending: list[SSAValue] = [alloc.memref]
@@ -111,7 +99,7 @@ def lifetimes(function: Operation) -> dict[memref.AllocOp, Lifetime]:
                     buffers, escapes = _derived_addresses(user.result)
                     pending += buffers
                     last = FOREVER if escapes else last
-                for op in _enclosing(user):
+                for op in (user, *ancestors(user)):
                     if op not in around and (op is user or not isinstance(op, scf.IfOp)):
                         first, last = min(first, span[op][0]), max(last, span[op][1])
         found[alloc] = Lifetime(first, last, carried)

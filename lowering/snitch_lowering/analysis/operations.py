@@ -1,19 +1,14 @@
-"""What the passes on tensors ask of any op, type or module."""
+"""What passes ask of any op or value: its shape, its purity, and what it holds and uses."""
 
 from collections.abc import Iterator
 from math import prod
 from typing import TypeVar, cast
 
 from xdsl.dialects import func, tensor
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    MemRefType,
-    ModuleOp,
-    TensorType,
-)
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, ShapedType, TensorType
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.control_flow import CONTROL_FLOW, blocks_of
 
@@ -40,35 +35,46 @@ _READS = {
 _OpT = TypeVar("_OpT", bound=Operation)
 
 
-def find_ops(root: Operation, *types: type[_OpT]) -> list[_OpT]:
-    """The ops of exactly these types in `root`, in order: a fifth of the time of `walk`."""
-    found = [root] if type(root) in types else []
+def all_ops(root: Operation) -> list[Operation]:
+    """What `root.walk()` gives, in a fifth of the time."""
+    found = [root]
     for region in root.regions:
-        for block in region.blocks:
+        block = region.first_block
+        while block is not None:
             op = block.first_op
             while op is not None:
-                if op.regions or type(op) in types:
-                    found += find_ops(op, *types)
+                found += all_ops(op) if op.regions else (op,)
                 op = op.next_op
-    return cast(list[_OpT], found)
+            block = block.next_block
+    return found
+
+
+def find_ops(root: Operation, *types: type[_OpT]) -> list[_OpT]:
+    """The ops of exactly these types in `root`, in order. `isinstance` is slow on ops."""
+    return [cast(_OpT, op) for op in all_ops(root) if type(op) in types]
 
 
 def is_tensor(value: SSAValue) -> bool:
-    return isinstance(value.type, TensorType)
+    return type(value.type) is TensorType
 
 
-def _shaped(value: SSAValue) -> TensorType[Attribute] | MemRefType:
-    assert isinstance(value.type, TensorType | MemRefType)
-    return cast(TensorType[Attribute] | MemRefType, value.type)
+def is_memref(value: SSAValue) -> bool:
+    return type(value.type) is MemRefType
 
 
 def shape_of(value: SSAValue) -> tuple[int, ...]:
-    """The shape in the type of a tensor or memref, with DYNAMIC_INDEX for a `?`."""
-    return _shaped(value).get_shape()
+    """The shape in the type, with DYNAMIC_INDEX for a `?`. A scalar has no dimension."""
+    return value.type.get_shape() if isinstance(value.type, ShapedType) else ()
 
 
-def element_of(value: SSAValue) -> Attribute:
-    return _shaped(value).element_type
+def rank_of(value: SSAValue) -> int:
+    return len(shape_of(value))
+
+
+def element_of(of: SSAValue | Attribute) -> Attribute:
+    """The element type of a tensor or memref, or of such a type. A scalar is its own element."""
+    of = of.type if isinstance(of, SSAValue) else of
+    return of.element_type if isinstance(of, TensorType | MemRefType) else of
 
 
 def element_count(value: SSAValue) -> int | None:
@@ -81,7 +87,7 @@ def is_small(value: SSAValue) -> bool:
 
 
 def is_tensor_generic(op: object) -> bool:
-    return isinstance(op, GenericOp) and bool(op.results)
+    return type(op) is GenericOp and bool(op.results)
 
 
 def is_pure(op: Operation) -> bool:
@@ -95,7 +101,11 @@ def is_removable(op: Operation) -> bool:
 
 
 def is_deeply_pure(op: Operation) -> bool:
-    return all(map(is_pure, op.walk())) if op.regions else is_pure(op)
+    return all(map(is_pure, all_ops(op))) if op.regions else is_pure(op)
+
+
+def functions_of(module: ModuleOp) -> list[func.FuncOp]:
+    return [op for op in module.ops if type(op) is func.FuncOp]
 
 
 def tensor_functions(module: ModuleOp) -> list[func.FuncOp]:
@@ -106,7 +116,7 @@ def tensor_functions(module: ModuleOp) -> list[func.FuncOp]:
         results = (value for op in function.walk() for value in op.results)
         return any(map(is_tensor, arguments)) or any(map(is_tensor, results))
 
-    return [op for op in module.ops if isinstance(op, func.FuncOp) and has_tensors(op)]
+    return list(filter(has_tensors, functions_of(module)))
 
 
 def code_blocks(op: Operation) -> Iterator[Block]:
@@ -133,9 +143,15 @@ def used_values(op: Operation) -> list[SSAValue]:
     """The operands of `op`, and what its regions use from outside."""
     if not op.regions:
         return list(op.operands)
-    inside: set[Operation | Block] = {*op.walk(), *op.walk_blocks()}
-    used = (value for inner in op.walk() for value in inner.operands)
+    inside = owners_in(op)
+    used = (value for inner in all_ops(op) for value in inner.operands)
     return list(dict.fromkeys(value for value in used if value.owner not in inside))
+
+
+def owners_in(op: Operation) -> set[Operation | Block]:
+    """The op, and the ops and blocks in it: the owners of the values that it defines."""
+    ops = all_ops(op)
+    return {*ops, *(block for inner in ops for block in blocks_of(inner))}
 
 
 def under_views(value: SSAValue) -> SSAValue:
@@ -151,3 +167,8 @@ def block_of(value: SSAValue) -> Block | None:
 def erase(op: Operation) -> None:
     """Erase an op whose remaining users, if it has any, are about to be erased too."""
     Rewriter.erase_op(op, safe_erase=False)
+
+
+def move(op: Operation, point: InsertPoint) -> None:
+    op.detach()
+    Rewriter.insert_op(op, point)

@@ -1,14 +1,18 @@
-"""Integer polynomials over loop indices and run-time values, in which sizes and indices are kept.
+"""Integer polynomials over loop indices and run-time values, the one form of sizes and indices.
 
 Every operation gives a plain `int` when no variable is left, so static shapes never meet `Poly`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cache, cached_property
+from math import prod
+from typing import Any, NamedTuple, cast
 
+from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -19,10 +23,7 @@ from xdsl.ir.affine import (
 )
 
 
-@dataclass(frozen=True)
-class Loop:
-    """The index of a generic's loop."""
-
+class LoopIndex(NamedTuple):
     position: int
 
     @property
@@ -30,9 +31,8 @@ class Loop:
         return (0, self.position)
 
 
-@dataclass(frozen=True)
-class Symbol:
-    """A value of type `index`. Symbols are numbered in the order of their definitions."""
+class Symbol(NamedTuple):
+    """A value of type `index`. Whoever makes symbols gives each value a number of its own."""
 
     number: int
     value: SSAValue
@@ -44,21 +44,20 @@ class Symbol:
         return (1, self.number)
 
 
-@dataclass(frozen=True)
-class Divided:
+class Divided(NamedTuple):
     """The `floordiv`, `ceildiv` or `mod` of an indexing map."""
 
     kind: AffineBinaryOpKind
-    dividend: Poly
-    divisor: int
+    dividend: Expr
+    divisor: Expr
 
     @property
     def order(self) -> tuple[Any, ...]:
-        terms = [(_order(monomial), factor) for monomial, factor in terms_of(self.dividend)]
-        return (2, self.kind.value, self.divisor, terms)
+        sides = ([(_order(m), n) for m, n in terms_of(e)] for e in (self.divisor, self.dividend))
+        return (2, self.kind.value, *sides)
 
 
-Atom = Loop | Symbol | Divided
+Atom = LoopIndex | Symbol | Divided
 Monomial = tuple[Atom, ...]
 
 
@@ -67,13 +66,15 @@ class Poly:
     terms: frozenset[tuple[Monomial, int]]
 
     def __add__(self, other: Expr) -> Expr:
-        return _collect((*self.terms, *_terms(other)))
+        return _collect((*self.terms, *_terms(other))) if other else self
 
     def __mul__(self, other: Expr) -> Expr:
+        if isinstance(other, int):
+            return self if other == 1 else _collect((m, n * other) for m, n in self.terms)
         return _collect(
             (tuple(sorted(left + right, key=lambda atom: atom.order)), a * b)
             for left, a in self.terms
-            for right, b in _terms(other)
+            for right, b in other.terms
         )
 
     def __neg__(self) -> Expr:
@@ -88,8 +89,34 @@ class Poly:
     __radd__ = __add__
     __rmul__ = __mul__
 
+    @cached_property
+    def ordered_terms(self) -> list[tuple[Monomial, int]]:
+        return sorted(self.terms, key=lambda term: _order(term[0]))
+
+    @cached_property
+    def linear_form(self) -> tuple[Expr, dict[int, Expr]] | None:
+        offset: Expr = 0
+        steps: dict[int, Expr] = {}
+        for monomial, factor in self.ordered_terms:
+            symbols = tuple(atom for atom in monomial if isinstance(atom, Symbol))
+            rest = _collect([(symbols, factor)])
+            if len(symbols) == len(monomial):
+                offset = offset + rest
+            elif len(symbols) == len(monomial) - 1 and isinstance(first := monomial[0], LoopIndex):
+                steps[first.position] = steps.get(first.position, 0) + rest
+            else:
+                return None
+        return offset, steps
+
 
 Expr = int | Poly
+
+ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
+    arith.AddiOp: operator.add,
+    arith.SubiOp: operator.sub,
+    arith.MuliOp: operator.mul,
+}
+"""The ops whose result is a polynomial of their operands."""
 
 
 def _terms(expr: Expr) -> Iterable[tuple[Monomial, int]]:
@@ -112,30 +139,28 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> Expr:
 
 def terms_of(expr: Expr) -> list[tuple[Monomial, int]]:
     """Each product of atoms with its factor, in an order that is the same in every run."""
-    return sorted(_terms(expr), key=lambda term: _order(term[0]))
+    return expr.ordered_terms if isinstance(expr, Poly) else list(_terms(expr))
 
 
 def variable(atom: Atom) -> Poly:
     return Poly(frozenset({((atom,), 1)}))
 
 
+@cache
 def loop(position: int) -> Poly:
-    return variable(Loop(position))
+    return variable(LoopIndex(position))
 
 
 def product(factors: Iterable[Expr]) -> Expr:
-    result: Expr = 1
-    for factor in factors:
-        result = result * factor
-    return result
+    return prod(cast(Iterable[int], factors))
 
 
 def dot(left: Iterable[Expr], right: Iterable[Expr]) -> Expr:
     return _collect(term for a, b in zip(left, right, strict=True) for term in _terms(a * b))
 
 
-def divided(kind: AffineBinaryOpKind, dividend: Expr, divisor: int) -> Expr:
-    if isinstance(dividend, Poly):
+def divided(kind: AffineBinaryOpKind, dividend: Expr, divisor: Expr) -> Expr:
+    if isinstance(dividend, Poly) or isinstance(divisor, Poly):
         return variable(Divided(kind, dividend, divisor))
     if kind == AffineBinaryOpKind.Mod:
         return dividend % divisor
@@ -153,21 +178,20 @@ def polynomial_of(expr: AffineExpr) -> Expr:
         return a + b
     if expr.kind == AffineBinaryOpKind.Mul:
         return a * b
-    assert isinstance(b, int)
     return divided(expr.kind, a, b)
 
 
 def atoms(expr: Expr) -> Iterator[Atom]:
-    """Every atom, also those under a division."""
-    for monomial, _ in _terms(expr):
+    """Every atom, and before a division those under it."""
+    for monomial, _ in terms_of(expr):
         for atom in monomial:
-            yield atom
             if isinstance(atom, Divided):
-                yield from atoms(atom.dividend)
+                yield from (*atoms(atom.dividend), *atoms(atom.divisor))
+            yield atom
 
 
 def loops_in(exprs: Iterable[Expr]) -> set[int]:
-    return {atom.position for expr in exprs for atom in atoms(expr) if isinstance(atom, Loop)}
+    return {atom.position for expr in exprs for atom in atoms(expr) if isinstance(atom, LoopIndex)}
 
 
 def symbols_in(exprs: Iterable[Expr]) -> list[SSAValue]:
@@ -176,8 +200,8 @@ def symbols_in(exprs: Iterable[Expr]) -> list[SSAValue]:
 
 def substitute(expr: Expr, values: Mapping[Atom, Expr]) -> Expr:
     def replaced(atom: Atom) -> Expr:
-        if isinstance(atom, Divided):
-            return divided(atom.kind, substitute(atom.dividend, values), atom.divisor)
+        if isinstance(atom, Divided) and atom not in values:
+            return divided(atom.kind, *(substitute(side, values) for side in atom[1:]))
         return values[atom] if atom in values else variable(atom)
 
     if isinstance(expr, int):
@@ -192,24 +216,13 @@ def substitute(expr: Expr, values: Mapping[Atom, Expr]) -> Expr:
 
 def at_loops(exprs: Iterable[Expr], indices: Iterable[Expr]) -> tuple[Expr, ...]:
     """`exprs` with an expression in the place of each loop."""
-    values: dict[Atom, Expr] = {Loop(d): index for d, index in enumerate(indices)}
+    values: dict[Atom, Expr] = {LoopIndex(d): index for d, index in enumerate(indices)}
     return tuple(substitute(expr, values) for expr in exprs)
 
 
 def linear(expr: Expr) -> tuple[Expr, dict[int, Expr]] | None:
     """The offset and the step of each loop that occurs, if `expr` is linear in the loops."""
-    offset: Expr = 0
-    steps: dict[int, Expr] = {}
-    for monomial, factor in terms_of(expr):
-        symbols = tuple(atom for atom in monomial if isinstance(atom, Symbol))
-        rest = _collect([(symbols, factor)])
-        if len(symbols) == len(monomial):
-            offset = offset + rest
-        elif len(symbols) == len(monomial) - 1 and isinstance(first := monomial[0], Loop):
-            steps[first.position] = steps.get(first.position, 0) + rest
-        else:
-            return None
-    return offset, steps
+    return (expr, {}) if isinstance(expr, int) else expr.linear_form
 
 
 def divide(dividend: Expr, divisor: Expr) -> tuple[Expr, Expr]:
@@ -241,7 +254,7 @@ def divide(dividend: Expr, divisor: Expr) -> tuple[Expr, Expr]:
 
 
 def is_natural(atom: Atom) -> bool:
-    return isinstance(atom, Loop) or (isinstance(atom, Symbol) and atom.natural)
+    return isinstance(atom, LoopIndex) or (isinstance(atom, Symbol) and atom.natural)
 
 
 def never_negative(expr: Expr) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from xdsl.dialects import arith, scf
 from xdsl.ir import BlockArgument, SSAValue
 
+from snitch_lowering.analysis.polynomial import ARITHMETIC
 from snitch_lowering.analysis.ranges import facts, known
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
@@ -13,9 +14,7 @@ from snitch_lowering.dialects.nest import Size
 _MOST_VALUES = 128
 _SEARCH_DEPTH = 8
 _ARITHMETIC: dict[type, Callable[[int, int], int]] = {
-    arith.AddiOp: operator.add,
-    arith.SubiOp: operator.sub,
-    arith.MuliOp: operator.mul,
+    **ARITHMETIC,
     arith.MinSIOp: min,
     arith.MaxSIOp: max,
 }

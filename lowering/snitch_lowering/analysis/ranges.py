@@ -28,9 +28,9 @@ class Facts(NamedTuple):
 
 def known(size: Size) -> Size:
     """The Python number behind an integer constant; any other value unchanged."""
-    if isinstance(size, int) or not isinstance(size.owner, arith.ConstantOp):
+    if isinstance(size, int) or type(op := size.owner) is not arith.ConstantOp:
         return size
-    value = size.owner.value
+    value = op.properties["value"]
     return value.value.data if isinstance(value, IntegerAttr) else size
 
 

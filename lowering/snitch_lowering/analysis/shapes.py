@@ -1,26 +1,20 @@
 """The sizes of tensors and the values of indices, as polynomials that can be compared."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from xdsl.dialects import arith, memref, scf, tensor
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    DenseArrayBase,
-    IntegerAttr,
-    IntegerType,
-    TensorType,
-    i32,
-    i64,
-)
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, i32, i64
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.control_flow import CONTROL_FLOW, blocks_of
-from snitch_lowering.analysis.operations import shape_of
+from snitch_lowering.analysis.layouts import box_of, groups_of, kept_dimensions, mixed
+from snitch_lowering.analysis.operations import is_tensor, shape_of
 from snitch_lowering.analysis.polynomial import (
+    ARITHMETIC,
     Expr,
-    Loop,
+    LoopIndex,
     Monomial,
     Symbol,
     atoms,
@@ -33,7 +27,6 @@ from snitch_lowering.analysis.polynomial import (
     variable,
 )
 from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX
-from snitch_lowering.analysis.slices import dimensions_in_type
 
 Sizes = tuple[Expr, ...]
 
@@ -43,9 +36,7 @@ _MOST_SIZE_PRODUCT = 1 << 42
 _MOST_STEP = 1 << 16
 _MOST_FACTOR = 1 << 24
 _FOLLOWED = (
-    arith.AddiOp,
-    arith.SubiOp,
-    arith.MuliOp,
+    *ARITHMETIC,
     arith.DivSIOp,
     arith.DivUIOp,
     arith.MinSIOp,
@@ -55,10 +46,6 @@ _FOLLOWED = (
     arith.ExtSIOp,
 )
 _INTEGERS = (INDEX, i64, i32)
-
-
-def groups_of(op: tensor.CollapseShapeOp | tensor.ExpandShapeOp) -> list[list[int]]:
-    return [[int(dim.value.data) for dim in group] for group in op.reassociation]
 
 
 def _greatest(monomial: Monomial) -> int:
@@ -74,7 +61,7 @@ def _greatest(monomial: Monomial) -> int:
 
 def _mixes_loops(monomial: Monomial, factor: int) -> bool:
     """A term of a hash, which is meant to wrap, rather than of a position."""
-    loops = sum(isinstance(atom, Loop) for atom in monomial)
+    loops = sum(isinstance(atom, LoopIndex) for atom in monomial)
     return loops > 1 or (loops == 1 and abs(factor) > _MOST_STEP)
 
 
@@ -97,7 +84,8 @@ class Shapes:
     """Answers for one function, valid while a pass replaces values only by equal ones.
 
     A size that does not follow from other values gets a `tensor.dim` right after its tensor's
-    definition, to stand for it. Arithmetic on sizes alone is taken not to overflow.
+    definition, to stand for it. Arithmetic on sizes alone is taken not to overflow. Symbols are
+    numbered in the order of their definitions.
     """
 
     def __init__(self) -> None:
@@ -119,7 +107,7 @@ class Shapes:
                 following = current.next_op
                 yield current
                 if current.parent is not None:
-                    if isinstance(current, CONTROL_FLOW):
+                    if type(current) in CONTROL_FLOW:
                         yield from self.walk(current)
                     self._ask(current.results)
                     following = current.next_op
@@ -136,7 +124,7 @@ class Shapes:
 
     def _ask(self, values: Sequence[SSAValue]) -> None:
         for value in values:
-            if isinstance(value.type, TensorType):
+            if is_tensor(value):
                 self.sizes(value)
             else:
                 self.integer(value)
@@ -151,21 +139,14 @@ class Shapes:
         assert expr is not None
         return expr
 
-    def mixed(self, static: DenseArrayBase[IntegerType], dynamic: Sequence[SSAValue]) -> Sizes:
-        """One of MLIR's lists in which DYNAMIC_INDEX stands for the next operand."""
-        return self.merge(static.get_values(), dynamic)
+    def mixed(self, static: Iterable[int], dynamic: Iterable[SSAValue]) -> Sizes:
+        return mixed(static, map(self.index, dynamic))
 
-    def merge(self, static: Sequence[int], dynamic: Sequence[SSAValue]) -> Sizes:
-        rest = iter(dynamic)
-        return tuple(self.index(next(rest)) if n == DYNAMIC_INDEX else n for n in static)
-
-    def box(self, op: tensor.ExtractSliceOp | tensor.InsertSliceOp) -> tuple[Sizes, Sizes, Sizes]:
-        """The offsets, sizes and strides of a slice."""
-        return (
-            self.mixed(op.static_offsets, op.offsets),
-            self.mixed(op.static_sizes, op.sizes),
-            self.mixed(op.static_strides, op.strides),
-        )
+    def box(self, op: Operation) -> tuple[Sizes, Sizes, Sizes]:
+        """The offsets, sizes and strides of a slice or a view."""
+        dynamic = (value for value in op.operands if value.type == INDEX)
+        offsets, sizes, strides = box_of(op, map(self.index, dynamic))
+        return offsets, sizes, strides
 
     def integer(self, value: SSAValue) -> Expr | None:
         """The value of any index, or of an integer that is computed from sizes and loops alone."""
@@ -197,7 +178,7 @@ class Shapes:
         """Answer for a long chain from its far end, so that Python's stack does not limit it."""
 
         def unanswered(of: SSAValue) -> list[SSAValue]:
-            operands = of.owner.operands if isinstance(of.owner, _FOLLOWED) else ()
+            operands = of.owner.operands if type(of.owner) in _FOLLOWED else ()
             return [v for v in operands if v not in self._values and v.type in _INTEGERS]
 
         pending = unanswered(value)
@@ -233,12 +214,8 @@ class Shapes:
         if a is None or b is None:
             return None
         match op:
-            case arith.AddiOp():
-                return a + b
-            case arith.SubiOp():
-                return a - b
-            case arith.MuliOp():
-                return a * b
+            case _ if type(op) in ARITHMETIC:
+                return ARITHMETIC[type(op)](a, b)
             case arith.MinSIOp():
                 return a if never_negative(b - a) else b if never_negative(a - b) else None
             case arith.MaxSIOp():
@@ -262,7 +239,7 @@ class Shapes:
     def _derive_sizes(self, value: SSAValue) -> Sizes | None:
         match op := value.owner:
             case tensor.EmptyOp():
-                return self.merge(shape_of(value), op.dynamic_sizes)
+                return self.mixed(shape_of(value), op.dynamic_sizes)
             case GenericOp():
                 assert isinstance(value, OpResult)
                 return self.sizes(op.outputs[value.index])
@@ -271,12 +248,12 @@ class Shapes:
             case tensor.CastOp():
                 return self.sizes(op.source)
             case tensor.ExpandShapeOp():
-                return self.mixed(op.static_output_shape, op.dynamic_output_shape)
+                return self.mixed(op.static_output_shape.get_values(), op.dynamic_output_shape)
             case tensor.CollapseShapeOp():
                 source = self.sizes(op.src)
                 return tuple(product(source[d] for d in group) for group in groups_of(op))
             case tensor.ExtractSliceOp():
-                sizes = self.mixed(op.static_sizes, op.sizes)
+                sizes = self.box(op)[1]
                 return tuple(sizes[d] for d in kept_dimensions(op))
             case arith.SelectOp() if self.sizes(op.lhs) == self.sizes(op.rhs):
                 return self.sizes(op.lhs)
@@ -293,9 +270,3 @@ class Shapes:
                 self._last_measurement[value.owner] = measured
                 sizes[dim] = self._symbol(measured.result, natural=True)
         return tuple(sizes)
-
-
-def kept_dimensions(op: tensor.ExtractSliceOp | tensor.InsertSliceOp) -> list[int]:
-    """The dimension of the whole for each one of the slice, whose type may omit sizes of 1."""
-    part = shape_of(op.result if isinstance(op, tensor.ExtractSliceOp) else op.source)
-    return dimensions_in_type(op.static_sizes.get_values(), part)

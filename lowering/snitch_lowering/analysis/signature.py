@@ -25,8 +25,9 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.arrays import element_of
 from snitch_lowering.analysis.layouts import layout_of
+from snitch_lowering.analysis.operations import element_of, functions_of
+from snitch_lowering.analysis.overlap import reach
 from snitch_lowering.analysis.ranges import INDEX_MAX
 from snitch_lowering.errors import CompileError
 from snitch_lowering.target import SIGNATURE_ATTRIBUTE, SignatureAttr
@@ -66,8 +67,8 @@ class Parameter:
             return None
         if self.strides is None or 0 in shape:
             return 0, prod(shape)
-        reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-        return sum(min(reach, 0) for reach in reaches), sum(max(r, 0) for r in reaches) + 1
+        first, last = reach(zip(shape, strides, strict=True))
+        return first, last + 1
 
     @property
     def static_bytes(self) -> int | None:
@@ -113,7 +114,7 @@ class Signature:
 
 
 def entry_function(module: ModuleOp) -> func.FuncOp:
-    functions = [op for op in module.ops if isinstance(op, func.FuncOp)]
+    functions = functions_of(module)
     if len(functions) != 1:
         raise CompileError.at(module, "expected one function; run the read stage first")
     return functions[0]

@@ -7,7 +7,8 @@ from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import MemRefType, NoneAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from snitch_lowering.analysis.layouts import layout_of
+from snitch_lowering.analysis.layouts import layout_of, memref_type
+from snitch_lowering.analysis.operations import is_memref
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.analysis.signature import Parameter
 from snitch_lowering.dialects import cluster
@@ -15,7 +16,7 @@ from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.flatten.nests import flatten_copy
 from snitch_lowering.flatten.state import State
-from snitch_lowering.flatten.views import View, contiguous, is_memref, memref_type
+from snitch_lowering.flatten.views import View, contiguous
 
 _WHOLE_VIEWS = (memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp)
 

@@ -4,28 +4,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
-from xdsl.dialects import arith, memref, scf
+from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX
-from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.ir import Attribute, Block, OpResult, SSAValue
+from xdsl.rewriter import InsertPoint
 
-from snitch_lowering.analysis.layouts import layout_of
+from snitch_lowering.analysis.control_flow import terminator
+from snitch_lowering.analysis.layouts import layout_of, memref_type
+from snitch_lowering.analysis.operations import is_memref, move
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.flatten.memref_ops import global_symbol
-from snitch_lowering.flatten.state import Roots, State
-from snitch_lowering.flatten.views import View, contiguous, is_memref, memref_type, mixed, rebased
+from snitch_lowering.flatten.state import State
+from snitch_lowering.flatten.views import View, contiguous, rebased, sizes_in
 
 FlattenBlock = Callable[[Block], None]
 Results = Sequence[View | Size]
-
-_CARRIERS = (scf.ConditionOp, scf.WhileOp, scf.YieldOp)
-
-
-def _terminator(block: Block) -> Operation:
-    assert block.last_op is not None
-    return block.last_op
 
 
 def _fields(view: View) -> list[Size]:
@@ -50,7 +44,6 @@ def _common_buffer(state: State, view: View, other: View) -> View:
 def _joined(state: State, fields: Sequence[Size], a: View, b: View) -> View:
     buffer, offset, *rest = fields
     assert not isinstance(buffer, int)
-    state.choices[buffer] = state.roots(a.buffer) | state.roots(b.buffer)
     rank = len(a.sizes)
     sizes = tuple(map(state.assume, rest[:rank]))
     return View(buffer, offset, sizes, tuple(rest[rank:]), a.origin if a.origin == b.origin else 0)
@@ -68,7 +61,7 @@ def flatten_if(state: State, op: scf.IfOp, flatten_block: FlattenBlock) -> Resul
     blocks = op.true_region.block, op.false_region.block
     for block in blocks:
         flatten_block(block)
-    ends = [_terminator(block) for block in blocks]
+    ends = [terminator(block) for block in blocks]
     pairs = list(zip(ends[0].operands, ends[1].operands, strict=True))
 
     def fields(side: int) -> list[list[Size]]:
@@ -113,11 +106,10 @@ class _Carried:
             self.open += (True, *(stride is None for stride in self.strides))
         self.types = [buffer_type(self.type.element_type, length), *[INDEX] * sum(self.open)]
 
-    def pack(self, value: SSAValue, roots: Roots) -> list[SSAValue]:
+    def pack(self, value: SSAValue) -> list[SSAValue]:
         if self.type is None:
             return [value]
         state, view = self.state, self.state.views[value]
-        roots |= state.roots(view.buffer)
         if self.strides is None:
             buffer = rebased(state, view.buffer, view.offset, self.types[0])
         else:
@@ -125,15 +117,14 @@ class _Carried:
         fields = zip((*view.sizes, view.offset, *view.strides), self.open, strict=False)
         return [buffer, *(state.value(field) for field, is_open in fields if is_open)]
 
-    def unpack(self, values: Iterator[SSAValue], roots: Roots) -> View | SSAValue:
+    def unpack(self, values: Iterator[SSAValue]) -> View | SSAValue:
         if self.type is None:
             return next(values)
         state, buffer = self.state, next(values)
-        state.choices[buffer] = roots
-        sizes = tuple(map(state.assume, mixed(self.type.get_shape(), values)))
+        sizes = tuple(map(state.assume, sizes_in(self.type.get_shape(), values)))
         if self.strides is None:
             return contiguous(state, buffer, sizes)
-        return View(buffer, next(values), sizes, mixed(self.strides, values))
+        return View(buffer, next(values), sizes, sizes_in(self.strides, values))
 
 
 def _passes_through(value: SSAValue, argument: SSAValue) -> bool:
@@ -141,7 +132,7 @@ def _passes_through(value: SSAValue, argument: SSAValue) -> bool:
     if value is argument or not isinstance(value, OpResult):
         return value is argument
     if isinstance(op := value.op, scf.IfOp):
-        ends = (_terminator(region.block) for region in op.regions)
+        ends = (terminator(region.block) for region in op.regions)
         return all(_passes_through(end.operands[value.index], argument) for end in ends)
     return (
         isinstance(op, scf.ForOp)
@@ -152,81 +143,64 @@ def _passes_through(value: SSAValue, argument: SSAValue) -> bool:
 
 def _is_invariant(loop: scf.ForOp, position: int) -> bool:
     body = loop.body.block
-    return _passes_through(_terminator(body).operands[position], body.args[1 + position])
+    return _passes_through(terminator(body).operands[position], body.args[1 + position])
 
 
-def _pack(values: Sequence[SSAValue], state: State, roots: Roots) -> list[SSAValue]:
-    return [field for value in values for field in _Carried(state, value).pack(value, roots)]
+def _pack(values: Sequence[SSAValue], state: State) -> list[SSAValue]:
+    return [field for value in values for field in _Carried(state, value).pack(value)]
 
 
 def _unpack(
-    state: State, old: Sequence[SSAValue], new: Sequence[SSAValue], roots: Roots
+    state: State, old: Sequence[SSAValue], new: Sequence[SSAValue]
 ) -> list[View | SSAValue]:
     fields = iter(new)
-    return [_Carried(state, value).unpack(fields, roots) for value in old]
+    return [_Carried(state, value).unpack(fields) for value in old]
 
 
-def _open_block(
-    state: State, old: Block, new: Block, arguments: Sequence[SSAValue], roots: Roots
-) -> None:
+def _open_block(state: State, old: Block, new: Block, arguments: Sequence[SSAValue]) -> None:
     """Move the ops of `old` to `new`, which gains the fields of the carried `arguments`."""
     first = len(new.args)
     for argument in arguments:
         for type in _Carried(state, argument).types:
             new.insert_arg(type, len(new.args))
     with state.at(InsertPoint.at_end(new)):
-        unpacked = _unpack(state, arguments, new.args[first:], roots)
+        unpacked = _unpack(state, arguments, new.args[first:])
         for argument, value in zip(arguments, unpacked, strict=True):
             state.bind(argument, value)
     for op in list(old.ops):
-        op.detach()
-        Rewriter.insert_op(op, InsertPoint.at_end(new))
-
-
-def _roots_reaching(state: State, loop: Operation) -> Roots:
-    """One set for all that a loop carries: every buffer that it views, chooses or passes on."""
-    roots: Roots = set()
-    for op in loop.walk():
-        if isinstance(op, memref.GetGlobalOp):
-            roots.add(global_symbol(op.name_.string_value()))
-        elif isinstance(op, _CARRIERS) or any(map(is_memref, op.results)):
-            outer = (state.views[value] for value in op.operands if value in state.views)
-            roots.update(root for view in outer for root in state.roots(view.buffer))
-    return roots
+        move(op, InsertPoint.at_end(new))
 
 
 def flatten_for(state: State, op: scf.ForOp, flatten_block: FlattenBlock) -> Results:
-    old, end = op.body.block, _terminator(op.body.block)
+    old, end = op.body.block, terminator(op.body.block)
     positions = range(len(op.results))
     changing = [p for p in positions if not (is_memref(op.results[p]) and _is_invariant(op, p))]
     results: list[View | Size] = [state.views.get(value, value) for value in op.iter_args]
     for p in set(positions).difference(changing):
         state.bind(old.args[1 + p], results[p])
-    roots = _roots_reaching(state, op)
     body = Block(arg_types=[old.args[0].type])
     old.args[0].replace_all_uses_with(body.args[0])
-    initial = _pack([op.iter_args[p] for p in changing], state, roots)
+    initial = _pack([op.iter_args[p] for p in changing], state)
     loop = state.insert(scf.ForOp(op.lb, op.ub, op.step, initial, body))
-    _open_block(state, old, body, [old.args[1 + p] for p in changing], roots)
+    _open_block(state, old, body, [old.args[1 + p] for p in changing])
     flatten_block(body)
     with state.at(InsertPoint.before(end)):
-        end.operands = _pack([end.operands[p] for p in changing], state, roots)
-    final = _unpack(state, [op.results[p] for p in changing], loop.results, roots)
+        end.operands = _pack([end.operands[p] for p in changing], state)
+    final = _unpack(state, [op.results[p] for p in changing], loop.results)
     for p, result in zip(changing, final, strict=True):
         results[p] = result
     return results
 
 
 def flatten_while(state: State, op: scf.WhileOp, flatten_block: FlattenBlock) -> Results:
-    roots = _roots_reaching(state, op)
     types = [type for result in op.results for type in _Carried(state, result).types]
     blocks = Block(), Block()
-    initial = _pack(op.arguments, state, roots)
+    initial = _pack(op.arguments, state)
     loop = state.insert(scf.WhileOp(initial, types, [blocks[0]], [blocks[1]]))
     for region, block in zip(op.regions, blocks, strict=True):
-        end = _terminator(region.block)
-        _open_block(state, region.block, block, region.block.args, roots)
+        end = terminator(region.block)
+        _open_block(state, region.block, block, region.block.args)
         flatten_block(block)
         with state.at(InsertPoint.before(end)):
-            end.operands = _pack(end.operands, state, roots)
-    return _unpack(state, op.results, loop.results, roots)
+            end.operands = _pack(end.operands, state)
+    return _unpack(state, op.results, loop.results)

@@ -11,6 +11,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.control_flow import blocks_of, enclosing
+from snitch_lowering.analysis.layouts import memref_type
+from snitch_lowering.analysis.operations import is_memref, move
 from snitch_lowering.analysis.ranges import INDEX, known
 from snitch_lowering.analysis.resident import resident_bytes
 from snitch_lowering.analysis.signature import RecordSignaturePass, entry_function, signature_of
@@ -20,7 +23,7 @@ from snitch_lowering.flatten import calling_convention, control_flow
 from snitch_lowering.flatten.memref_ops import flatten_global, flatten_memref_op
 from snitch_lowering.flatten.nests import flatten_generic
 from snitch_lowering.flatten.state import State
-from snitch_lowering.flatten.views import View, contiguous, is_memref, memref_type
+from snitch_lowering.flatten.views import View, contiguous
 from snitch_lowering.target import target_of
 
 
@@ -55,9 +58,8 @@ class _Walker:
         if isinstance(op, scf.YieldOp | scf.ConditionOp | func.ReturnOp):
             return None
         if not any(map(is_memref, (*op.operands, *op.results))):
-            for region in op.regions:
-                for block in region.blocks:
-                    self.block(block)
+            for block in blocks_of(op):
+                self.block(block)
             return None
         match op:
             case arith.SelectOp():
@@ -88,14 +90,11 @@ def _tidy(function: func.FuncOp) -> None:
         is_name = isinstance(op, arith.ConstantOp | memref.GetGlobalOp | memref.AllocOp)
         if result.first_use is None and (is_index or is_name):
             Rewriter.erase_op(op)
-        elif isinstance(op, memref.AllocOp) and not op.dynamic_sizes:
+        elif (
+            type(op) is memref.AllocOp and not op.dynamic_sizes and (nest := enclosing(op, NestOp))
+        ):
             # A payload that stores runs in order, so its iterations can share the buffer.
-            around: Operation | None = op
-            while around is not None and not isinstance(around, NestOp):
-                around = around.parent_op()
-            if around is not None:
-                op.detach()
-                Rewriter.insert_op(op, InsertPoint.before(around))
+            move(op, InsertPoint.before(nest))
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
+import numpy as np
 from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AnyFloat,
-    ArrayAttr,
     BytesAttr,
     DenseIntOrFPElementsAttr,
-    FloatAttr,
     IndexType,
-    IntegerAttr,
     IntegerType,
     NoneAttr,
     StringAttr,
@@ -23,22 +21,21 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from snitch_lowering.analysis.layouts import layout_of
+from snitch_lowering.analysis.arrays import to_attribute
+from snitch_lowering.analysis.layouts import (
+    box_of,
+    groups_of,
+    kept_dimensions,
+    layout_of,
+    memref_type,
+)
 from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, facts, known
-from snitch_lowering.analysis.slices import dimensions_in_type
 from snitch_lowering.dialects.buffers import buffer_type, size_bytes
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import CompileError
 from snitch_lowering.flatten.nests import flatten_copy
 from snitch_lowering.flatten.state import State
-from snitch_lowering.flatten.views import (
-    View,
-    contiguous,
-    contiguous_strides,
-    memref_type,
-    mixed,
-    rebased,
-)
+from snitch_lowering.flatten.views import View, contiguous, contiguous_strides, rebased, sizes_in
 
 
 def global_symbol(name: str) -> str:
@@ -98,9 +95,7 @@ def _use_of_view(state: State, op: Operation, view: View) -> Sequence[View | Siz
         case memref.ExpandShapeOp():
             return [_expanded(state, view, op)]
         case memref.ReinterpretCastOp():
-            (offset,) = mixed(op.static_offsets.get_values(), op.offsets)
-            sizes = mixed(op.static_sizes.get_values(), op.sizes)
-            strides = mixed(op.static_strides.get_values(), op.strides)
+            (offset,), sizes, strides = box_of(op, map(known, op.operands[1:]))
             offset = state.sub(offset, view.origin)
             return [replace(view, offset=offset, sizes=sizes, strides=strides)]
         case memref.ExtractStridedMetaDataOp():
@@ -110,18 +105,17 @@ def _use_of_view(state: State, op: Operation, view: View) -> Sequence[View | Siz
             type = memref_type(op.result)
             start = state.add(view.offset, op.byte_shift)
             buffer = rebased(state, view.buffer, start, buffer_type(type.element_type))
-            state.choices[buffer] = state.roots(view.buffer)
-            return [contiguous(state, buffer, mixed(type.get_shape(), op.sizes))]
+            return [contiguous(state, buffer, sizes_in(type.get_shape(), op.sizes))]
         case _:
             return None
 
 
 def _allocation(state: State, op: memref.AllocOp) -> View:
     type = memref_type(op.memref)
-    sizes = mixed(type.get_shape(), op.dynamic_sizes)
+    sizes = sizes_in(type.get_shape(), op.dynamic_sizes)
     if (layout := layout_of(type)) is None:
         return contiguous(state, state.allocate(type.element_type, sizes), sizes)
-    offset, *strides = mixed((layout.offset, *layout.strides), op.symbol_operands)
+    offset, *strides = sizes_in((layout.offset, *layout.strides), op.symbol_operands)
     if any(isinstance(stride, int) and stride < 0 for stride in strides):
         raise state.error("cannot allocate with a negative stride; take a reversed view")
     last = state.dot([state.max(state.add(size, -1), 0) for size in sizes], strides)
@@ -134,7 +128,6 @@ def _global(state: State, op: memref.GetGlobalOp) -> View:
     flat = buffer_type(type.element_type, prod(type.get_shape()))
     symbol = global_symbol(op.name_.string_value())
     buffer = state.emit(memref.GetGlobalOp(symbol, flat))
-    state.choices[buffer] = {symbol}
     state.globals.add(symbol)
     return contiguous(state, buffer, type.get_shape())
 
@@ -152,11 +145,7 @@ def _in_range(state: State, index: Size, size: Size) -> bool:
 def _load(state: State, view: View, indices: Sequence[Size]) -> SSAValue:
     """Indices are clamped: exported models load beyond a buffer, then select another value."""
     if 0 in view.sizes:
-        element = view.element
-        if isinstance(element, IntegerType | IndexType):
-            return state.emit(arith.ConstantOp(IntegerAttr(0, element)))
-        assert isinstance(element, AnyFloat)
-        return state.emit(arith.ConstantOp(FloatAttr(0.0, element)))
+        return state.emit(arith.ConstantOp(to_attribute(np.zeros(()), view.element)))
     clamped: list[Size] = []
     for index, size in zip(map(known, indices), view.sizes, strict=True):
         if size == 1:
@@ -204,10 +193,8 @@ def _cast(state: State, view: View, result: SSAValue) -> View:
 
 
 def _subview(state: State, view: View, op: memref.SubviewOp) -> View:
-    offsets = mixed(op.static_offsets.get_values(), op.offsets)
-    sizes = mixed(op.static_sizes.get_values(), op.sizes)
-    steps = mixed(op.static_strides.get_values(), op.strides)
-    kept = dimensions_in_type(op.static_sizes.get_values(), memref_type(op.result).get_shape())
+    offsets, sizes, steps = box_of(op, map(known, op.operands[1:]))
+    kept = kept_dimensions(op)
     return replace(
         view,
         offset=view.position(state, offsets),
@@ -216,14 +203,10 @@ def _subview(state: State, view: View, op: memref.SubviewOp) -> View:
     )
 
 
-def _groups(reassociation: ArrayAttr[ArrayAttr[IntegerAttr]]) -> list[list[int]]:
-    return [[dimension.value.data for dimension in group] for group in reassociation]
-
-
 def _collapsed(state: State, view: View, op: memref.CollapseShapeOp) -> View:
     sizes: list[Size] = []
     strides: list[Size] = []
-    for group in _groups(op.reassociation):
+    for group in groups_of(op):
         sizes.append(state.assume(state.mul(*(view.sizes[d] for d in group))))
         innermost = next((d for d in reversed(group) if view.sizes[d] != 1), group[-1])
         strides.append(view.strides[innermost])
@@ -231,11 +214,9 @@ def _collapsed(state: State, view: View, op: memref.CollapseShapeOp) -> View:
 
 
 def _expanded(state: State, view: View, op: memref.ExpandShapeOp) -> View:
-    sizes = mixed(op.static_output_shape.get_values(), op.output_shape)
+    sizes = sizes_in(op.static_output_shape.get_values(), op.output_shape)
     strides: list[Size] = [] if view.sizes else [1] * len(sizes)
-    for group, size, stride in zip(
-        _groups(op.reassociation), view.sizes, view.strides, strict=True
-    ):
+    for group, size, stride in zip(groups_of(op), view.sizes, view.strides, strict=True):
         parts = [sizes[d] for d in group]
         state.check_equal(state.mul(*parts), size, "a reshape changes the number of elements")
         strides += contiguous_strides(state, parts, stride)

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from xdsl.dialects import memref
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.indexing import without_divisions
+from snitch_lowering.analysis.operations import move
+from snitch_lowering.analysis.overlap import disjoint, distinct, same_elements, told_apart
+from snitch_lowering.analysis.polynomial import Expr, at_loops, linear, loop, polynomial_of
 from snitch_lowering.analysis.ranges import INDEX, facts
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Access, NestOp, NestYieldOp, Size
-from snitch_lowering.flatten.affine import evaluate, linear
-from snitch_lowering.flatten.overlap import disjoint, distinct, same_elements
 from snitch_lowering.flatten.split_loops import split_loops
 from snitch_lowering.flatten.state import State
 from snitch_lowering.flatten.views import View
@@ -22,7 +23,7 @@ from snitch_lowering.flatten.views import View
 @dataclass
 class _Operand:
     view: View
-    indices: tuple[AffineExpr, ...]
+    indices: Sequence[Expr]
     element: SSAValue
     """The old payload's argument."""
     access: Access | None = None
@@ -35,7 +36,7 @@ def flatten_copy(state: State, source: View, destination: View) -> None:
     body = Block(arg_types=[source.element] * 2)
     body.add_op(linalg.YieldOp(body.args[0]))
     rank = len(source.sizes)
-    indices = AffineMap.identity(rank).results
+    indices = [loop(d) for d in range(rank)]
     operands = [
         _Operand(source, indices, body.args[0]),
         _Operand(destination, indices, body.args[1]),
@@ -50,7 +51,8 @@ def flatten_generic(
     operands: list[_Operand] = []
     for value, map, element in zip(op.operands, op.indexing_maps, body.args, strict=True):
         if value in state.views:
-            operands.append(_Operand(state.views[value], map.data.results, element))
+            indices = [polynomial_of(index) for index in map.data.results]
+            operands.append(_Operand(state.views[value], indices, element))
         elif value.type == element.type:
             element.replace_all_uses_with(value)
         else:
@@ -62,32 +64,31 @@ def flatten_generic(
 
 def _bounds(state: State, rank: int, operands: Sequence[_Operand]) -> list[Size]:
     """Check that the operands agree. A size that bounded an earlier nest bounds this one too."""
-    sizes: list[list[Size]] = [[] for _ in range(rank)]
+    sizes: dict[Expr, list[Size]] = {loop(d): [] for d in range(rank)}
     for operand in operands:
         for index, size in zip(operand.indices, operand.view.sizes, strict=True):
-            if isinstance(index, AffineDimExpr):
-                sizes[index.position].append(size)
-    for loop, candidates in enumerate(sizes):
+            sizes.get(index, []).append(size)
+    for d, candidates in enumerate(sizes.values()):
         first = next((n for n in candidates if state.canonical(n) in state.bounds), candidates[0])
         for size in candidates:
-            state.check_equal(size, first, f"the operands' sizes differ along loop d{loop}")
-    bounds = [state.canonical(candidates[0]) for candidates in sizes]
+            state.check_equal(size, first, f"the operands' sizes differ along loop d{d}")
+    bounds = [state.canonical(candidates[0]) for candidates in sizes.values()]
     state.bounds.update(bounds)
     return bounds
 
 
-def _access(
-    state: State, operand: _Operand, bounds: Sequence[Size], loops: Sequence[int]
-) -> Access | None:
-    forms = [form for index in operand.indices if (form := linear(index, bounds)) is not None]
+def _access(state: State, operand: _Operand, loops: Sequence[int]) -> Access | None:
+    forms = [form for index in operand.indices if (form := linear(index)) is not None]
     if len(forms) < len(operand.indices):
         return None
     view = operand.view
     strides = [state.canonical(stride) for stride in view.strides]
     return Access(
         view.buffer,
-        view.position(state, [form.constant for form in forms]),
-        tuple(state.dot([form.coefficients[d] for form in forms], strides) for d in loops),
+        view.position(state, [state.size(start) for start, _ in forms]),
+        tuple(
+            state.dot([state.size(steps.get(d, 0)) for _, steps in forms], strides) for d in loops
+        ),
     )
 
 
@@ -99,22 +100,12 @@ def _separating_loops(output: _Operand, bounds: Sequence[Size]) -> set[int]:
     static = [(n, s) for n, s in dims if isinstance(s, int) and isinstance(n, int) and n > 1]
     if not distinct([step for step in static if step[1] != 0]):
         return set()
-    found: set[int] = set()
-    for index, stride in zip(output.indices, view.strides, strict=True):
-        form = linear(index, bounds)
-        assert form is not None
-        steps = {d: (bounds[d], c) for d, c in enumerate(form.coefficients) if c and bounds[d] != 1}
-        if stride != 0 and distinct(list(steps.values())):
-            found |= steps.keys()
-    return found
-
-
-def _may_meet(state: State, a: SSAValue, b: SSAValue) -> bool:
-    return a is b or (state.may_overlap and not state.roots(a).isdisjoint(state.roots(b)))
+    moving = (i for i, stride in zip(output.indices, view.strides, strict=True) if stride != 0)
+    return told_apart(moving, bounds)
 
 
 def _conflict(state: State, a: _Operand, b: _Operand, bounds: Sequence[Size]) -> bool:
-    if not _may_meet(state, a.view.buffer, b.view.buffer):
+    if not state.may_meet(a.view.buffer, b.view.buffer):
         return False
     if a.access is None or b.access is None or a.view.buffer is not b.view.buffer:
         return True
@@ -149,12 +140,13 @@ def _build_nest(
         return
     old_indices, bounds = split_loops([i for o in (*inputs, *outputs) for i in o.indices], bounds)
     loops = [d for d, bound in enumerate(bounds) if bound != 1]
+    old_indices = at_loops(old_indices, [loop(d) if d in loops else 0 for d in range(len(bounds))])
     kept_bounds = [bounds[d] for d in loops]
     for operand in (*inputs, *outputs):
-        operand.indices = tuple(
-            i.replace_dims_and_symbols(old_indices, ()) for i in operand.indices
-        )
-        operand.access = _access(state, operand, bounds, loops)
+        operand.indices = [
+            without_divisions(i, bounds) for i in at_loops(operand.indices, old_indices)
+        ]
+        operand.access = _access(state, operand, loops)
     inputs = _distinct_inputs(inputs, outputs)
 
     # The payload is built in an op that is already in place, so that it can find the module.
@@ -165,13 +157,13 @@ def _build_nest(
         indices: list[Size] = [0] * len(bounds)
         for d, argument in zip(loops, payload.args, strict=True):
             indices[d] = _bounded_index(state, argument, bounds[d])
-        yielded = _move_payload(state, body, [evaluate(state, i, indices) for i in old_indices])
+        yielded = _move_payload(state, body, [state.size(i, indices) for i in old_indices])
         flatten_block(payload)
 
     written, read = _buffers_touched(payload)
     in_order = (
-        any(_may_meet(state, a, o.view.buffer) for a in written for o in (*inputs, *outputs))
-        or any(_may_meet(state, a, o.view.buffer) for a in read for o in outputs)
+        any(state.may_meet(a, o.view.buffer) for a in written for o in (*inputs, *outputs))
+        or any(state.may_meet(a, o.view.buffer) for a in read for o in outputs)
         or any(
             _conflict(state, output, other, kept_bounds)
             for position, output in enumerate(outputs)
@@ -224,11 +216,9 @@ def _move_payload(state: State, body: Block, indices: Sequence[Size]) -> Operati
     for op in list(body.ops):
         if isinstance(op, linalg.IndexOp):
             Rewriter.replace_op(op, [], [state.value(indices[op.dim.value.data])])
-    terminator = body.last_op
-    assert terminator is not None
-    for op in list(body.ops)[:-1]:
-        op.detach()
-        Rewriter.insert_op(op, state.point)
+    *ops, terminator = body.ops
+    for op in ops:
+        move(op, state.point)
     return terminator
 
 
@@ -258,7 +248,7 @@ def _connect_operands(
     """Give each operand an argument or a load, store where needed, and give what is yielded."""
 
     def position(operand: _Operand) -> SSAValue:
-        coordinates = [evaluate(state, index, indices) for index in operand.indices]
+        coordinates = [state.size(index, indices) for index in operand.indices]
         return state.value(operand.view.position(state, coordinates))
 
     ranges = [index.owner for index in indices if not isinstance(index, int)]

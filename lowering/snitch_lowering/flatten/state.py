@@ -8,6 +8,9 @@ from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from snitch_lowering.analysis.aliasing import roots
+from snitch_lowering.analysis.control_flow import blocks_of
+from snitch_lowering.analysis.operations import all_ops, is_memref
 from snitch_lowering.analysis.ranges import INDEX_MAX, facts, known
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import buffer_type, size_bytes
@@ -15,9 +18,6 @@ from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import CompileError
 from snitch_lowering.flatten.views import View
 from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder, OpT
-
-Roots = set[SSAValue | str]
-"""Arguments, allocations, and the symbols of globals."""
 
 
 class State(IndexBuilder):
@@ -29,8 +29,13 @@ class State(IndexBuilder):
         self.may_overlap = may_overlap
         """Whether buffers chosen at run time can coincide. Bufferized tensors never do harm."""
         self.views: dict[SSAValue, View] = {}
-        self.choices: dict[SSAValue, Roots] = {}
-        """For a buffer made from others, every buffer that it may be part of."""
+        values = (
+            v
+            for op in all_ops(source)
+            for v in (*op.results, *(a for b in blocks_of(op) for a in b.args))
+        )
+        self._roots = {value: roots(value) for value in values if is_memref(value)}
+        """Found while the function is whole. A flat buffer takes those of its memref."""
         self.globals: set[str] = set()
         """The symbols that are used."""
         self.loop_bounds: dict[SSAValue, Size] = {}
@@ -51,11 +56,14 @@ class State(IndexBuilder):
     def bind(self, old: SSAValue, new: View | Size) -> None:
         if isinstance(new, View):
             self.views[old] = new
+            self._roots.setdefault(new.buffer, self._roots[old])
         elif old.first_use is not None:
             old.replace_all_uses_with(self.value(new))
 
-    def roots(self, buffer: SSAValue) -> Roots:
-        return self.choices.get(buffer, {buffer})
+    def may_meet(self, a: SSAValue, b: SSAValue) -> bool:
+        """Whether two flat buffers may share memory."""
+        first, second = (self._roots.get(buffer, {buffer}) for buffer in (a, b))
+        return a is b or (self.may_overlap and not first.isdisjoint(second))
 
     @contextmanager
     def scope(self) -> Iterator[None]:

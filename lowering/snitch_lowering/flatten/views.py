@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import cast
 
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    MemRefType,
-)
 from xdsl.ir import Attribute, SSAValue
 
+from snitch_lowering.analysis.layouts import mixed
 from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import element_type, size_bytes
@@ -38,22 +34,8 @@ class View:
         return build.add(self.offset, build.dot(indices, self.strides))
 
 
-def is_memref(value: SSAValue) -> bool:
-    return isinstance(value.type, MemRefType)
-
-
-def memref_type(value: SSAValue) -> MemRefType:
-    assert isinstance(value.type, MemRefType)
-    return cast(MemRefType, value.type)
-
-
-def mixed(static: Iterable[int | float | None], dynamic: Iterable[SSAValue]) -> tuple[Size, ...]:
-    """MLIR's list of static entries, with an operand in the place of each dynamic one."""
-    values = iter(dynamic)
-    return tuple(
-        known(next(values)) if entry is None or entry == DYNAMIC_INDEX else int(entry)
-        for entry in static
-    )
+def sizes_in(static: Iterable[int | None], dynamic: Iterable[SSAValue]) -> tuple[Size, ...]:
+    return mixed(static, map(known, dynamic))
 
 
 def contiguous_strides(build: IndexBuilder, sizes: Sequence[Size], unit: Size = 1) -> list[Size]:

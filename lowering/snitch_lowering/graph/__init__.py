@@ -15,8 +15,10 @@ from snitch_lowering.graph.mark_exact_arithmetic import MarkExactArithmeticPass
 from snitch_lowering.graph.order_operations import OrderOperationsPass
 from snitch_lowering.graph.simplify_generics import SimplifyGenericsPass
 from snitch_lowering.graph.unify_sizes import UnifySizesPass
+from snitch_lowering.rewrite.clean_up import CleanUpPass
 
 PASSES: tuple[ModulePass, ...] = (
+    CleanUpPass(),
     ExpandTensorOpsPass(),
     DetensorizePass(),
     FoldScalarsPass(),

@@ -10,10 +10,10 @@ from snitch_lowering.analysis.polynomial import Expr, Symbol, atoms, never_negat
 from snitch_lowering.analysis.ranges import INDEX_MAX, facts
 from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.tensor_pass import TensorPass
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 
-def _check_size(builder: Builder, size: Expr) -> None:
+def _check_size(builder: TensorBuilder, size: Expr) -> None:
     if never_negative(size):
         return
     message = f"a size of {builder.origin.name} is negative or does not fit in 31 bits"
@@ -26,7 +26,9 @@ def _check_size(builder: Builder, size: Expr) -> None:
         builder.require(builder.less(-1, builder.size(size)), message)
 
 
-def _check_range(builder: Builder, offset: Expr, size: Expr, stride: Expr, whole: Expr) -> None:
+def _check_range(
+    builder: TensorBuilder, offset: Expr, size: Expr, stride: Expr, whole: Expr
+) -> None:
     ends = [
         end
         for end in dict.fromkeys((offset, offset + (size - 1) * stride))
@@ -69,9 +71,9 @@ class CheckSizesPass(TensorPass):
             if isinstance(op, tensor.EmptyOp | tensor.ExpandShapeOp | tensor.ExtractSliceOp):
                 for size in shapes.sizes(op.results[0]):
                     if is_new(op, size):
-                        _check_size(Builder(shapes, op), size)
+                        _check_size(TensorBuilder(shapes, op), size)
             if isinstance(op, tensor.ExtractSliceOp | tensor.InsertSliceOp):
                 whole = op.source if isinstance(op, tensor.ExtractSliceOp) else op.dest
                 for terms in zip(*shapes.box(op), shapes.sizes(whole), strict=True):
                     if is_new(op, *terms):
-                        _check_range(Builder(shapes, op), *terms)
+                        _check_range(TensorBuilder(shapes, op), *terms)

@@ -3,11 +3,15 @@
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import tensor
-from xdsl.dialects.builtin import AffineMapAttr, i1
-from xdsl.dialects.linalg.attrs import IteratorTypeAttr
-from xdsl.dialects.linalg.ops import GenericOp, IndexOp, YieldOp
+from xdsl.dialects.builtin import i1
+from xdsl.dialects.linalg.ops import IndexOp, YieldOp
 from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
-from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineDimExpr,
+    AffineExpr,
+)
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.indexing import (
@@ -17,10 +21,18 @@ from snitch_lowering.analysis.indexing import (
     is_expressible,
     is_in_range,
 )
-from snitch_lowering.analysis.operations import block_of, element_of, erase, is_deeply_pure, is_pure
+from snitch_lowering.analysis.layouts import tensor_of
+from snitch_lowering.analysis.operations import (
+    block_of,
+    element_of,
+    erase,
+    is_deeply_pure,
+    is_pure,
+    move,
+)
 from snitch_lowering.analysis.polynomial import (
     Expr,
-    Loop,
+    LoopIndex,
     Symbol,
     loop,
     product,
@@ -30,22 +42,24 @@ from snitch_lowering.analysis.polynomial import (
 from snitch_lowering.analysis.shapes import Sizes
 from snitch_lowering.graph.elements import trace
 from snitch_lowering.graph.structured import covers
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 _Operand = tuple[SSAValue, list[AffineExpr]]
+
+_ONE = AffineExpr.constant(1)
 
 
 def _affine(index: Expr) -> AffineExpr:
     total = AffineExpr.constant(0)
     for monomial, factor in sorted(terms_of(index), key=lambda term: not term[0]):
-        term = AffineExpr.constant(1)
+        term = _ONE
         for atom in monomial:
             assert not isinstance(atom, Symbol)
-            if isinstance(atom, Loop):
-                term = AffineExpr.dimension(atom.position)
+            if isinstance(atom, LoopIndex):
+                part = AffineExpr.dimension(atom.position)
             else:
-                divisor = AffineExpr.constant(atom.divisor)
-                term = AffineExpr.binary(atom.kind, _affine(atom.dividend), divisor)
+                part = AffineBinaryOpExpr(atom.kind, _affine(atom.dividend), _affine(atom.divisor))
+            term = part if term == _ONE else AffineBinaryOpExpr(AffineBinaryOpKind.Mul, term, part)
         total = total + (term if factor == 1 else term * factor)
     return total
 
@@ -54,7 +68,7 @@ class Composer:
     """Build the payload with `body`, from what `read` and `update` give; then `finish`."""
 
     def __init__(
-        self, builder: Builder, bounds: Sequence[Expr], parallel: Sequence[bool] | None = None
+        self, builder: TensorBuilder, bounds: Sequence[Expr], parallel: Sequence[bool] | None = None
     ) -> None:
         self.builder = builder
         self.bounds = tuple(bounds)
@@ -92,22 +106,12 @@ class Composer:
         used = [expr for _, results in (*operands, *outputs) for expr in results]
         if unbounded := [d for d in range(len(self.bounds)) if AffineDimExpr(d) not in used]:
             # A generic takes its bounds from its operands, so this one is there for its shape.
-            shape = self.builder.empty(i1, [self.bounds[d] for d in unbounded])
+            shape = self.builder.empty([self.bounds[d] for d in unbounded], i1)
             self.payload.insert_arg(i1, len(operands))
             operands.append((shape, [AffineDimExpr(d) for d in unbounded]))
-        maps = [AffineMap(len(self.bounds), 0, tuple(exprs)) for _, exprs in (*operands, *outputs)]
-        op = GenericOp(
-            [value for value, _ in operands],
-            [value for value, _ in outputs],
-            Region(self.payload),
-            [AffineMapAttr(indexing_map) for indexing_map in maps],
-            [
-                IteratorTypeAttr.parallel() if parallel else IteratorTypeAttr.reduction()
-                for parallel in self.parallel
-            ],
-            [value.type for value, _ in outputs],
-        )
-        self.builder.insert(op)
+        ins, outs = ([value for value, _ in each] for each in (operands, outputs))
+        indices = [exprs for _, exprs in (*operands, *outputs)]
+        op = self.builder.generic_op(ins, outs, indices, self.parallel, Region(self.payload))
         return [
             self.builder.reshape(result, self.builder.shapes.sizes(access.tensor))
             for result, access in zip(op.results, self.outputs, strict=True)
@@ -144,8 +148,7 @@ class Composer:
                 and not isinstance(op, IndexOp)
                 and all(map(self._is_outside, op.operands))
             ):
-                op.detach()
-                Rewriter.insert_op(op, self.builder.point)
+                move(op, self.builder.point)
 
     def _as_access(self, op: tensor.ExtractOp) -> Access | None:
         shapes = self.builder.shapes
@@ -189,8 +192,11 @@ class Composer:
             box.append((walk.start, product(extents), walk.step))
             shape += extents or [1]
             results += [AffineDimExpr(d) for d in walk.loops] or [AffineExpr.constant(0)]
-        offsets, lengths, strides = (tuple(dim[part] for dim in box) for part in range(3))
-        part = self.builder.slice(access.tensor, offsets, lengths, strides)
+        part = access.tensor
+        if box != [(0, size, 1) for size in sizes]:
+            offsets, lengths, strides = zip(*box, strict=True)
+            to = tensor_of(element_of(part), lengths)
+            part = self.builder.slice(part, to, offsets, lengths, strides)
         return self.builder.reshape(part, tuple(shape)), results
 
 
@@ -201,7 +207,7 @@ def without_unit_loops(bounds: Sizes) -> tuple[list[int], Sizes]:
 
 
 def tabulate(
-    builder: Builder,
+    builder: TensorBuilder,
     element: Attribute,
     sizes: Sizes,
     compute: Callable[[Composer, Sizes], SSAValue],
@@ -209,9 +215,9 @@ def tabulate(
     """A new tensor, for which `compute` builds the element at the indices that it is given."""
     kept, indices = without_unit_loops(sizes)
     composer = Composer(builder, [sizes[d] for d in kept])
-    composer.update(Access(builder.empty(element, sizes), indices))
+    composer.update(Access(builder.empty(sizes, element), indices))
     return composer.finish([compute(composer, indices)])[0]
 
 
-def fill(builder: Builder, scalar: SSAValue, sizes: Sizes) -> SSAValue:
+def fill(builder: TensorBuilder, scalar: SSAValue, sizes: Sizes) -> SSAValue:
     return tabulate(builder, scalar.type, sizes, lambda *_: scalar)

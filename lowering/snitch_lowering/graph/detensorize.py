@@ -11,6 +11,7 @@ from xdsl.rewriter import InsertPoint
 
 from snitch_lowering.analysis.control_flow import Slots, slots_of
 from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.layouts import kept_dimensions
 from snitch_lowering.analysis.operations import (
     SMALL_ELEMENTS,
     VIEWS,
@@ -23,11 +24,11 @@ from snitch_lowering.analysis.operations import (
     used_values,
 )
 from snitch_lowering.analysis.polynomial import Expr, product
-from snitch_lowering.analysis.shapes import Shapes, Sizes, kept_dimensions
+from snitch_lowering.analysis.shapes import Shapes, Sizes
 from snitch_lowering.graph.elements import read_element
 from snitch_lowering.graph.structured import Structured
 from snitch_lowering.graph.tensor_pass import TensorPass
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 _MOST_UNROLLED_COST = 256
 _MOST_CARRIED_INTEGERS = 4
@@ -40,7 +41,7 @@ def _positions(shape: Sizes) -> list[Sizes]:
     return list(grid(*(range(cast(int, size)) for size in shape)))
 
 
-def _elements(builder: Builder, value: SSAValue) -> Elements:
+def _elements(builder: TensorBuilder, value: SSAValue) -> Elements:
     return {at: read_element(builder, Access(value, at)) for at in _positions(shape_of(value))}
 
 
@@ -53,7 +54,7 @@ def _is_worth_carrying_as_scalars(value: SSAValue) -> bool:
 
 def _carry_scalars(op: Operation, slots: Slots) -> None:
     """Add a slot for each element. The tensor's own slot is then dead."""
-    builder = Builder(Shapes(), op)
+    builder = TensorBuilder(Shapes(), op)
     for slot in range(len(slots)):
         tensors = slots.received(slot)
         if not _is_worth_carrying_as_scalars(tensors[0]):
@@ -63,7 +64,7 @@ def _carry_scalars(op: Operation, slots: Slots) -> None:
             for (sender, _), value in zip(slots.senders, slots.sent(slot), strict=True)
         ]
         scalars = [
-            slots.append([sender.extract(value, at) for sender, value in sources])
+            slots.append([sender.load(value, at) for sender, value in sources])
             for at in _positions(shape_of(tensors[0]))
         ]
         for old, elements in zip(tensors, zip(*scalars, strict=True), strict=True):
@@ -106,7 +107,7 @@ def _wanted_as_scalars(ops: list[Operation], shapes: Shapes) -> set[Operation]:
     return chosen
 
 
-def _unroll_generic(builder: Builder, generic: Structured) -> list[Elements]:
+def _unroll_generic(builder: TensorBuilder, generic: Structured) -> list[Elements]:
     results: list[Elements] = [{} for _ in generic.outputs]
     for loops in _positions(generic.bounds):
         arguments: list[SSAValue | None] = [None] * len(generic.inputs)
@@ -124,7 +125,9 @@ def _unroll_generic(builder: Builder, generic: Structured) -> list[Elements]:
     return results
 
 
-def _inserted(builder: Builder, op: tensor.InsertOp | tensor.InsertSliceOp) -> Elements | None:
+def _inserted(
+    builder: TensorBuilder, op: tensor.InsertOp | tensor.InsertSliceOp
+) -> Elements | None:
     if isinstance(op, tensor.InsertOp):
         at = tuple(map(builder.shapes.index, op.indices))
         return {at: op.scalar} if all(isinstance(index, int) for index in at) else None
@@ -140,7 +143,7 @@ def _inserted(builder: Builder, op: tensor.InsertOp | tensor.InsertSliceOp) -> E
     return inserted
 
 
-def _unroll(builder: Builder, op: Operation) -> None:
+def _unroll(builder: TensorBuilder, op: Operation) -> None:
     if isinstance(op, arith.SelectOp):
         a, b = _elements(builder, op.lhs), _elements(builder, op.rhs)
         chosen = {at: builder.emit(arith.SelectOp(op.cond, a[at], b[at])) for at in a}
@@ -178,4 +181,4 @@ class DetensorizePass(TensorPass):
         chosen = _wanted_as_scalars(ops, shapes)
         for op in ops:
             if op in chosen:
-                _unroll(Builder(shapes, op), op)
+                _unroll(TensorBuilder(shapes, op), op)

@@ -17,10 +17,10 @@ from snitch_lowering.analysis.indexing import (
 from snitch_lowering.analysis.operations import element_of, shape_of
 from snitch_lowering.analysis.polynomial import Expr, dot
 from snitch_lowering.graph.structured import Structured
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 
-def mover_of(builder: Builder, value: SSAValue) -> Structured | None:
+def mover_of(builder: TensorBuilder, value: SSAValue) -> Structured | None:
     """The fill, copy, transposition or broadcast that defines `value`."""
     op = value.owner
     if not isinstance(op, GenericOp) or op.body.block.first_op is not op.body.block.last_op:
@@ -29,7 +29,7 @@ def mover_of(builder: Builder, value: SSAValue) -> Structured | None:
     return producer if producer is not None and producer.only_moves else None
 
 
-def trace(builder: Builder, access: Access, bounds: Sequence[Expr]) -> Access | SSAValue:
+def trace(builder: TensorBuilder, access: Access, bounds: Sequence[Expr]) -> Access | SSAValue:
     """Follow an element through views and movers, to a scalar if it is one known value."""
     while isinstance(access.tensor.type, TensorType):
         access, _ = through_views(builder.shapes, access, bounds)
@@ -45,7 +45,7 @@ def trace(builder: Builder, access: Access, bounds: Sequence[Expr]) -> Access | 
     return access.tensor
 
 
-def _listed_element(builder: Builder, access: Access) -> SSAValue | None:
+def _listed_element(builder: TensorBuilder, access: Access) -> SSAValue | None:
     op = access.tensor.owner
     if not isinstance(op, arith.ConstantOp | tensor.FromElementsOp):
         return None
@@ -61,7 +61,7 @@ def _listed_element(builder: Builder, access: Access) -> SSAValue | None:
     return builder.emit(arith.ConstantOp(to_attribute(element, element_of(access.tensor))))
 
 
-def read_element(builder: Builder, access: Access) -> SSAValue:
+def read_element(builder: TensorBuilder, access: Access) -> SSAValue:
     """The scalar at a position that depends on no loop."""
     found = trace(builder, access, ())
-    return builder.extract(found.tensor, found.indices) if isinstance(found, Access) else found
+    return builder.load(found.tensor, found.indices) if isinstance(found, Access) else found

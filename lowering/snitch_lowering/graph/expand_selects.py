@@ -11,7 +11,7 @@ from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.composer import tabulate
 from snitch_lowering.graph.structured import Structured
 from snitch_lowering.graph.tensor_pass import TensorPass
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 
 def _exists_only_for(op: arith.SelectOp, value: SSAValue, shapes: Shapes) -> bool:
@@ -26,7 +26,7 @@ def _exists_only_for(op: arith.SelectOp, value: SSAValue, shapes: Shapes) -> boo
     )
 
 
-def _expand(builder: Builder, op: arith.SelectOp) -> None:
+def _expand(builder: TensorBuilder, op: arith.SelectOp) -> None:
     chosen = tabulate(
         builder,
         element_of(op.result),
@@ -52,4 +52,4 @@ class ExpandSelectsPass(TensorPass):
                 and shapes.sizes(op.lhs) == shapes.sizes(op.rhs)
                 and any(_exists_only_for(op, value, shapes) for value in (op.lhs, op.rhs))
             ):
-                _expand(Builder(shapes, op), op)
+                _expand(TensorBuilder(shapes, op), op)

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from snitch_lowering.analysis.arrays import to_array, to_attribute
 from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.indexing import Access
-from snitch_lowering.analysis.operations import element_of, is_small, is_tensor, shape_of
+from snitch_lowering.analysis.operations import all_ops, element_of, is_small, is_tensor, shape_of
 from snitch_lowering.analysis.polynomial import Expr, product
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.analysis.shapes import Shapes, Sizes
@@ -19,13 +19,13 @@ from snitch_lowering.graph.composer import Composer, fill, tabulate
 from snitch_lowering.graph.elements import read_element
 from snitch_lowering.graph.tensor_pass import TensorPass
 from snitch_lowering.rewrite.index_builder import Condition
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 _MOST_GUARDED_ELEMENTS = 64
 """Up to here, testing each index of a padded tensor costs less than a second loop nest."""
 
 
-def _expand_splat(builder: Builder, op: arith.ConstantOp) -> SSAValue | None:
+def _expand_splat(builder: TensorBuilder, op: arith.ConstantOp) -> SSAValue | None:
     """A constant whose elements are all equal needs no memory."""
     if not isinstance(op.value, DenseIntOrFPElementsAttr) or is_small(op.result):
         return None
@@ -37,7 +37,7 @@ def _expand_splat(builder: Builder, op: arith.ConstantOp) -> SSAValue | None:
     return fill(builder, builder.emit(arith.ConstantOp(scalar)), shape_of(op.result))
 
 
-def _expand_reshape(builder: Builder, op: tensor.ReshapeOp) -> SSAValue:
+def _expand_reshape(builder: TensorBuilder, op: tensor.ReshapeOp) -> SSAValue:
     sizes: list[Expr] = []
     for dim, static in enumerate(shape_of(op.result)):
         size = read_element(builder, Access(op.shape, (dim,)))
@@ -53,30 +53,31 @@ def _expand_reshape(builder: Builder, op: tensor.ReshapeOp) -> SSAValue:
     return builder.reshape(op.source, tuple(sizes))
 
 
-def _expand_concat(builder: Builder, op: tensor.ConcatOp) -> SSAValue:
+def _expand_concat(builder: TensorBuilder, op: tensor.ConcatOp) -> SSAValue:
     along = op.dim.value.data
     parts = [builder.shapes.sizes(part) for part in op.inputs]
     sizes = list(parts[0])
     sizes[along] = sum(part[along] for part in parts)
-    whole = builder.empty(element_of(op.result), sizes)
+    whole = builder.empty(sizes, element_of(op.result))
     offsets: list[Expr] = [0] * len(sizes)
     for value, part in zip(op.inputs, parts, strict=True):
         for dim, size in enumerate(part):
             if dim != along:
                 message = f"the operands of tensor.concat differ in dimension {dim}"
                 builder.require_equal(size, sizes[dim], message)
-        whole = builder.insert_slice(value, whole, tuple(offsets))
+        whole = builder.insert_at(value, whole, tuple(offsets))
         offsets[along] += part[along]
     return whole
 
 
-def _expand_pad(builder: Builder, op: tensor.PadOp) -> SSAValue:
+def _expand_pad(builder: TensorBuilder, op: tensor.PadOp) -> SSAValue:
     """A fill and an insertion, or one generic that tests its indices.
 
     Only the second copes with negative padding, so it is taken whenever that cannot be excluded.
     """
     shapes = builder.shapes
-    low, high = shapes.mixed(op.static_low, op.low), shapes.mixed(op.static_high, op.high)
+    low = shapes.mixed(op.static_low.get_values(), op.low)
+    high = shapes.mixed(op.static_high.get_values(), op.high)
     inner = shapes.sizes(op.source)
     sizes = tuple(a + n + b for a, n, b in zip(low, inner, high, strict=True))
     if sizes == inner and not any(low):
@@ -92,24 +93,24 @@ def _expand_pad(builder: Builder, op: tensor.PadOp) -> SSAValue:
             for position, size, before, after in zip(positions, inner, low, high, strict=True)
             if (before, after) != (0, 0)
         ]
-        element = body.extract(op.source, positions)
+        element = body.load(op.source, positions)
         return body.emit(arith.SelectOp(body.flag(body.all(*inside)), element, padding))
 
     count = product(sizes)
     few = isinstance(count, int) and count <= _MOST_GUARDED_ELEMENTS
     if few or not all(isinstance(amount, int) and amount >= 0 for amount in (*low, *high)):
         return tabulate(builder, element_of(op.source), sizes, guarded)
-    return builder.insert_slice(op.source, fill(builder, padding, sizes), low)
+    return builder.insert_at(op.source, fill(builder, padding, sizes), low)
 
 
 def _require_scalar_payload(op: GenericOp) -> None:
-    for inner in op.body.walk():
+    for inner in all_ops(op)[1:]:
         if any(map(is_tensor, inner.results)) and not isinstance(inner, arith.ConstantOp):
             cause = f"{inner.name} makes a tensor inside a linalg payload; compute it outside"
             raise CompileError.at(inner, cause)
 
 
-def _expand(builder: Builder, op: Operation) -> SSAValue | None:
+def _expand(builder: TensorBuilder, op: Operation) -> SSAValue | None:
     match op:
         case arith.ConstantOp():
             return _expand_splat(builder, op)
@@ -131,7 +132,7 @@ class ExpandTensorOpsPass(TensorPass):
 
     def rewrite(self, function: func.FuncOp, shapes: Shapes) -> None:
         for op in shapes.walk(function):
-            builder = Builder(shapes, op)
+            builder = TensorBuilder(shapes, op)
             if isinstance(op, GenericOp):
                 _require_scalar_payload(op)
             elif (result := _expand(builder, op)) is not None:

@@ -21,7 +21,7 @@ from snitch_lowering.graph.fold_constants import FREE_ELEMENTS
 from snitch_lowering.graph.simplify_generics import simplify
 from snitch_lowering.graph.structured import Structured, clone_payload, cost_of
 from snitch_lowering.graph.tensor_pass import TensorPass
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 _MOST_TABLES = 8
 _LEAST_FLOAT_COST = 3
@@ -56,7 +56,9 @@ def _computation(generic: Structured, value: SSAValue) -> list[Operation]:
     return ops[::-1]
 
 
-def _table(builder: Builder, generic: Structured, value: SSAValue, loops: list[int]) -> SSAValue:
+def _table(
+    builder: TensorBuilder, generic: Structured, value: SSAValue, loops: list[int]
+) -> SSAValue:
     def compute(composer: Composer, indices: Sizes) -> SSAValue:
         at: list[Expr] = [0] * len(generic.bounds)
         for d, index in zip(loops, indices, strict=True):
@@ -74,7 +76,7 @@ def _table(builder: Builder, generic: Structured, value: SSAValue, loops: list[i
     return tabulate(builder, value.type, tuple(generic.bounds[d] for d in loops), compute)
 
 
-def _extract_tables(builder: Builder, generic: Structured) -> bool:
+def _extract_tables(builder: TensorBuilder, generic: Structured) -> bool:
     known, tables = _known_values(generic), 0
     for value, loops in known.items():
         count = product(generic.bounds[d] for d in loops)
@@ -89,9 +91,7 @@ def _extract_tables(builder: Builder, generic: Structured) -> bool:
         if sum(map(cost_of, _computation(generic, value))) < least:
             continue
         table = _table(builder, generic, value, sorted(loops))
-        entry = builder.moved(InsertPoint.after(op)).extract(
-            table, [loop(d) for d in sorted(loops)]
-        )
+        entry = builder.moved(InsertPoint.after(op)).load(table, [loop(d) for d in sorted(loops)])
         value.replace_uses_with_if(
             entry, lambda use: known.keys().isdisjoint(use.operation.results)
         )
@@ -110,7 +110,7 @@ class ExtractTablesPass(TensorPass):
             generic = Structured.of(shapes, op)
             if generic is None or generic.is_contraction or generic.cost < _LEAST_FLOAT_COST:
                 continue
-            if _extract_tables(builder := Builder(shapes, op), generic):
+            if _extract_tables(builder := TensorBuilder(shapes, op), generic):
                 changed = Structured.of(shapes, op)
                 assert changed is not None
                 simplify(builder, changed)

@@ -14,7 +14,7 @@ from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.structured import Structured
 from snitch_lowering.graph.tensor_pass import TensorPass
 from snitch_lowering.reference import CheckFailed, evaluate_op
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 FREE_ELEMENTS = 1 << 14
 """A constant of this size may be made from nothing. A larger must not outgrow its sources."""
@@ -113,7 +113,7 @@ class FoldConstantsPass(TensorPass):
                 # The check is to fail at run time, if this code is ever reached.
                 del folder.positions[op]
                 continue
-            builder = Builder(shapes, op)
+            builder = TensorBuilder(shapes, op)
             pairs = zip(arrays, op.result_types, strict=True)
             constants = [builder.insert(arith.ConstantOp(to_attribute(*pair))) for pair in pairs]
             for constant in constants:

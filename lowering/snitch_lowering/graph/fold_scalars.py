@@ -1,29 +1,28 @@
 """Work out what scalar code gives wherever constants and sizes decide it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
 from xdsl.dialects import arith, cf, func, scf, tensor
 from xdsl.dialects.builtin import IntegerAttr, IntegerType
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Operation, Region, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
 
 from snitch_lowering.analysis.arrays import to_array, to_attribute
-from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.indexing import Access
-from snitch_lowering.analysis.operations import erase, is_tensor
+from snitch_lowering.analysis.operations import all_ops, erase, is_tensor
 from snitch_lowering.analysis.polynomial import Symbol, atoms, loops_in, never_negative
 from snitch_lowering.analysis.ranges import INDEX, known
 from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.elements import trace
 from snitch_lowering.graph.tensor_pass import TensorPass
 from snitch_lowering.reference import evaluate_op
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 _NEUTRAL = {"arith.addi": 0, "arith.muli": 1, "arith.andi": -1, "arith.ori": 0, "arith.xori": 0}
 _ABSORBING = {"arith.muli": 0, "arith.andi": 0, "arith.ori": -1}
+_FOLDED = ("arith.", "math.", "tensor.")
 _RESTATED = (tensor.DimOp, arith.IndexCastOp, arith.DivSIOp, arith.DivUIOp)
 
 
@@ -53,17 +52,17 @@ def _apply_identity(op: Operation) -> SSAValue | None:
     return None
 
 
-def _fold_extract(builder: Builder, op: tensor.ExtractOp) -> SSAValue | None:
+def _fold_extract(builder: TensorBuilder, op: tensor.ExtractOp) -> SSAValue | None:
     indices = tuple(map(builder.shapes.index, op.indices))
     if loops_in(indices):
         return None
     found = trace(builder, Access(op.tensor, indices), ())
     if not isinstance(found, Access):
         return found
-    return None if found.tensor is op.tensor else builder.extract(found.tensor, found.indices)
+    return None if found.tensor is op.tensor else builder.load(found.tensor, found.indices)
 
 
-def _restate(builder: Builder, op: Operation) -> SSAValue | None:
+def _restate(builder: TensorBuilder, op: Operation) -> SSAValue | None:
     """An index, computed directly from the values that it depends on."""
     result = op.results[0]
     expr = builder.shapes.integer(result)
@@ -80,8 +79,8 @@ def _restate(builder: Builder, op: Operation) -> SSAValue | None:
     )
 
 
-def _fold(builder: Builder, op: Operation) -> list[SSAValue] | None:
-    if isinstance(op, arith.ConstantOp) or not op.name.startswith(("arith.", "math.", "tensor.")):
+def _fold(builder: TensorBuilder, op: Operation) -> list[SSAValue] | None:
+    if isinstance(op, arith.ConstantOp):
         return None
     if isinstance(op, arith.SelectOp):
         flag = 1 if op.lhs is op.rhs else known(op.cond)
@@ -103,27 +102,21 @@ def _fold(builder: Builder, op: Operation) -> list[SSAValue] | None:
     return None if value is None else [value]
 
 
-def _take_branch(op: scf.IfOp, taken: Region) -> None:
-    results: Sequence[SSAValue] = ()
-    for block in list(taken.blocks):
-        results = tuple((end := terminator(block)).operands)
-        erase(end)
-        Rewriter.inline_block(block, InsertPoint.before(op))
-    Rewriter.replace_op(op, [], results)
-
-
 def _rewrite(shapes: Shapes, op: Operation) -> None:
-    if isinstance(op, cf.AssertOp) and known(op.arg) in (1, -1):
+    if type(op) is cf.AssertOp and known(op.arg) in (1, -1):
         erase(op)
-    elif isinstance(op, scf.IfOp) and isinstance(flag := known(op.cond), int):
+    elif type(op) is scf.IfOp and isinstance(flag := known(op.cond), int):
         taken = op.true_region if flag else op.false_region
         for inner in shapes.walk(taken):
             _rewrite(shapes, inner)
-        _take_branch(op, taken)
-    elif isinstance(op, GenericOp):
-        for inner in [inner for inner in op.body.walk() if not inner.regions]:
+        Rewriter.replace_op(op, [], TensorBuilder(shapes, op).absorb(taken) if taken.blocks else ())
+    elif type(op) is GenericOp:
+        for inner in [inner for inner in all_ops(op) if not inner.regions]:
             _rewrite(shapes, inner)
-    elif (values := _fold(builder := Builder(shapes, op), op)) is not None:
+    elif (
+        op.name.startswith(_FOLDED)
+        and (values := _fold(builder := TensorBuilder(shapes, op), op)) is not None
+    ):
         builder.replace_origin(values)
 
 

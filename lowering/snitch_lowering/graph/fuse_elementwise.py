@@ -11,14 +11,21 @@ from dataclasses import dataclass, field
 from xdsl.dialects import arith, func
 from xdsl.ir import Block, SSAValue
 
-from snitch_lowering.analysis.indexing import Access, Split, as_walk, is_expressible, through_views
+from snitch_lowering.analysis.indexing import (
+    Access,
+    Split,
+    as_walk,
+    is_expressible,
+    split_loop,
+    through_views,
+)
 from snitch_lowering.analysis.operations import VIEWS, code_blocks, erase, under_views
-from snitch_lowering.analysis.polynomial import Expr, at_loops, divide, loop, product
+from snitch_lowering.analysis.polynomial import at_loops, divide, loop, product
 from snitch_lowering.analysis.shapes import Shapes, Sizes
 from snitch_lowering.graph.composer import Composer
 from snitch_lowering.graph.structured import COSTLY, Structured, covers, is_library_function
 from snitch_lowering.graph.tensor_pass import TensorPass
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 _MOST_OPERANDS = 12
 """More would leave the tiles in the TCDM too small to be worth a transfer each."""
@@ -76,12 +83,10 @@ class _Space:
 
     def split(self, split: Split) -> _Space:
         d, inner = split.loop, split.inner_bound
-        loops: list[Expr] = [loop(e if e < d else e + 1) for e in range(len(self.bounds))]
-        loops[d] = loop(d) * inner + loop(d + 1)
         return _Space(
             (*self.bounds[:d], divide(self.bounds[d], inner)[0], inner, *self.bounds[d + 1 :]),
             self.parallel[: d + 1] + self.parallel[d:],
-            at_loops(self.old_loops, loops),
+            at_loops(self.old_loops, split_loop(len(self.bounds), d, inner)),
         )
 
 
@@ -235,7 +240,7 @@ def _join(producer: Structured, placement: _Placement) -> list[_Member]:
 
 def _build(group: _Group) -> None:
     root = group.members[0]
-    builder = Builder(root.generic.shapes, root.generic.op)
+    builder = TensorBuilder(root.generic.shapes, root.generic.op)
     composer = Composer(builder, group.bounds, group.parallel)
     yielded: dict[_Member, list[SSAValue]] = {}
     for member in reversed(group.members):

@@ -10,9 +10,9 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.control_flow import slots_of, terminator
+from snitch_lowering.analysis.control_flow import carried_values, terminator
 from snitch_lowering.analysis.exactness import EXACT_ATTRIBUTE, ROUNDINGS
-from snitch_lowering.analysis.operations import element_of, is_tensor, tensor_functions
+from snitch_lowering.analysis.operations import all_ops, element_of, tensor_functions
 
 
 def _sources(value: SSAValue) -> list[SSAValue]:
@@ -32,19 +32,13 @@ def _computes(op: Operation) -> bool:
 
 
 def _mark(function: Operation) -> None:
-    ops = list(function.walk())
-    carried = {
-        value: slots.sent(slot)
-        for op in ops
-        for slots in slots_of(op)
-        for slot in range(len(slots))
-        for value in slots.received(slot)
-    }
+    ops = all_ops(function)
+    carried = carried_values(ops)
     pending = [(op.operands[0], op.parent) for op in ops if op.name in ROUNDINGS]
     seen: set[SSAValue] = set()
     while pending:
         value, user_block = pending.pop()
-        if not isinstance(element_of(value) if is_tensor(value) else value.type, AnyFloat):
+        if not isinstance(element_of(value), AnyFloat):
             continue
         op = value.owner
         if isinstance(op, Operation) and op.parent is not user_block and _computes(op):

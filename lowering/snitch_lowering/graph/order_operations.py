@@ -2,22 +2,23 @@
 
 from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects import cf, tensor
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects import cf, func, tensor
 from xdsl.ir import Block, Operation
-from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint
 
+from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.operations import (
     VIEWS,
+    all_ops,
     code_blocks,
     is_pure,
     is_tensor,
-    tensor_functions,
+    move,
     used_values,
 )
 from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.structured import Structured
+from snitch_lowering.graph.tensor_pass import TensorPass
 from snitch_lowering.rewrite.clean_up import remove_dead_code
 
 _START = -1
@@ -52,7 +53,7 @@ def _order_block(block: Block, shapes: Shapes) -> None:
             if any(p in fed and any(map(is_tensor, p.results)) for p in producers[op]):
                 fed.add(op)
         positions[op] = position
-        effects = [inner for inner in op.walk() if not is_pure(inner)]
+        effects = [inner for inner in all_ops(op) if not is_pure(inner)]
         if effects and (op in fed or not op.regions):
             last_effect = max(last_effect, position)
             if any(isinstance(inner, cf.AssertOp) for inner in effects):
@@ -66,15 +67,13 @@ def _order_block(block: Block, shapes: Shapes) -> None:
         for producer in producers[op]:
             first_use[producer] = min(first_use.get(producer, len(ops)), positions[op])
 
-    end = block.last_op
-    assert end is not None
+    end = InsertPoint.before(terminator(block))
     for op in sorted(ops, key=positions.__getitem__):
-        op.detach()
-        block.insert_op_before(op, end)
+        move(op, end)
 
 
 @dataclass(frozen=True)
-class OrderOperationsPass(ModulePass):
+class OrderOperationsPass(TensorPass):
     """Scalar code and checks go as early as they can, and so does the epilogue of a reduction.
 
     Fills, and other work on arguments and constants alone, wait until their first use.
@@ -82,10 +81,11 @@ class OrderOperationsPass(ModulePass):
 
     name = "order-operations"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in tensor_functions(op):
-            shapes = Shapes()
-            shapes.survey(function)
-            for block in list(code_blocks(function)):
-                _order_block(block, shapes)
-            remove_dead_code(function)
+    def rewrite(self, function: func.FuncOp, shapes: Shapes) -> None:
+        shapes.survey(function)
+        for block in list(code_blocks(function)):
+            _order_block(block, shapes)
+
+    def tidy(self, function: func.FuncOp) -> None:
+        """Merging equal ops would undo `clone-initializers`."""
+        remove_dead_code(function)

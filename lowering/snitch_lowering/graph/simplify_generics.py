@@ -11,7 +11,7 @@ from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.composer import Composer, without_unit_loops
 from snitch_lowering.graph.structured import Structured
 from snitch_lowering.graph.tensor_pass import TensorPass
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 
 def _live_outputs(generic: Structured) -> list[int]:
@@ -31,7 +31,7 @@ def _live_outputs(generic: Structured) -> list[int]:
     return sorted(live)
 
 
-def simplify(builder: Builder, generic: Structured) -> None:
+def simplify(builder: TensorBuilder, generic: Structured) -> None:
     kept, loops = without_unit_loops(generic.bounds)
     parallel = generic.parallel
     composer = Composer(builder, [generic.bounds[d] for d in kept], [parallel[d] for d in kept])
@@ -47,7 +47,7 @@ def simplify(builder: Builder, generic: Structured) -> None:
         if generic.reads_output(k):
             arguments[len(generic.inputs) + k] = composer.read(output)
         if k in live:
-            fresh = builder.empty(element_of(output.tensor), builder.shapes.sizes(output.tensor))
+            fresh = builder.empty(builder.shapes.sizes(output.tensor), element_of(output.tensor))
             composer.update(Access(fresh, output.indices))
     yielded = generic.inline(composer.body, loops, arguments)
     for k, result in zip(live, composer.finish([yielded[k] for k in live]), strict=True):
@@ -70,6 +70,6 @@ class SimplifyGenericsPass(TensorPass):
             if (generic := Structured.of(shapes, op)) is None:
                 continue
             if 0 in generic.bounds:
-                Builder(shapes, op).replace_origin(generic.op.outputs)
+                TensorBuilder(shapes, op).replace_origin(generic.op.outputs)
             else:
-                simplify(Builder(shapes, op), generic)
+                simplify(TensorBuilder(shapes, op), generic)

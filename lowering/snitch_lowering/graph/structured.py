@@ -18,7 +18,7 @@ from xdsl.ir.affine import (
 from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.exactness import ROUNDINGS
 from snitch_lowering.analysis.indexing import Access, as_walk
-from snitch_lowering.analysis.operations import is_pure, is_tensor_generic
+from snitch_lowering.analysis.operations import all_ops, is_pure, is_tensor_generic
 from snitch_lowering.analysis.polynomial import (
     Expr,
     at_loops,
@@ -27,7 +27,7 @@ from snitch_lowering.analysis.polynomial import (
     product,
 )
 from snitch_lowering.analysis.shapes import Shapes, Sizes
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 COSTLY = 16
 """The cost of a division or a library function, in units of one simple instruction."""
@@ -48,7 +48,10 @@ def cost_of(op: Operation) -> int:
 
 
 def clone_payload(
-    builder: Builder, ops: list[Operation], loops: Sequence[Expr], values: dict[SSAValue, SSAValue]
+    builder: TensorBuilder,
+    ops: list[Operation],
+    loops: Sequence[Expr],
+    values: dict[SSAValue, SSAValue],
 ) -> None:
     """Build ops of a payload for the iteration `loops`, and add their results to `values`."""
     for op in ops:
@@ -121,7 +124,7 @@ class Structured:
     @cached_property
     def work(self) -> list[Operation]:
         """The ops of the payload, without its terminator."""
-        return list(self.payload.walk())[:-1]
+        return all_ops(self.op)[1:-1]
 
     @cached_property
     def cost(self) -> int:
@@ -203,7 +206,7 @@ class Structured:
         return Access(access.tensor, at_loops(access.indices, loops))
 
     def inline(
-        self, builder: Builder, loops: Sequence[Expr], arguments: Sequence[SSAValue | None]
+        self, builder: TensorBuilder, loops: Sequence[Expr], arguments: Sequence[SSAValue | None]
     ) -> list[SSAValue]:
         """Build the payload of the iteration `loops`, and give what it yields."""
         pairs = zip(self.payload.args, arguments, strict=True)

@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from snitch_lowering.analysis.control_flow import CONTROL_FLOW, blocks_of, slots_of
+from snitch_lowering.analysis.layouts import groups_of, kept_dimensions
 from snitch_lowering.analysis.operations import block_of, is_tensor
 from snitch_lowering.analysis.polynomial import (
     Atom,
@@ -22,11 +23,11 @@ from snitch_lowering.analysis.polynomial import (
     terms_of,
     variable,
 )
-from snitch_lowering.analysis.shapes import Shapes, Sizes, groups_of, kept_dimensions
+from snitch_lowering.analysis.shapes import Shapes, Sizes
 from snitch_lowering.errors import CompileError
 from snitch_lowering.graph.structured import plain_loops
 from snitch_lowering.graph.tensor_pass import TensorPass
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class _Solver:
             return
         if isinstance(a, int) and isinstance(b, int) and isinstance(op.parent_op(), func.FuncOp):
             raise CompileError.at(op, f"{message} ({a} and {b}); correct the shapes")
-        Builder(self.shapes, op).require_equal(a, b, message)
+        TensorBuilder(self.shapes, op).require_equal(a, b, message)
 
     def visit(self, block: Block) -> None:
         for op in list(block.ops):
@@ -161,17 +162,17 @@ def _apply(solver: _Solver) -> None:
     for sender, position, sizes in solver.resized:
         value, sizes = sender.operands[position], tuple(map(solver.resolve, sizes))
         if solver.sizes(value) != sizes:
-            builder = Builder(shapes, sender)
-            sender.operands[position] = builder.cast(builder.reshape(value, sizes), value.type)
+            builder = TensorBuilder(shapes, sender)
+            sender.operands[position] = builder.as_type(builder.reshape(value, sizes), value.type)
 
     points: dict[Operation | Block, InsertPoint] = {}
-    tensors: dict[SSAValue, Builder] = {}
+    tensors: dict[SSAValue, TensorBuilder] = {}
     for symbol, equation in sorted(solver.equations.items(), key=lambda item: item[0].order):
         assert isinstance(symbol, Symbol)
         measured = _measured_tensor(shapes, symbol)
         defined = measured or symbol.value
         point = points.setdefault(defined.owner, shapes.after(defined))
-        builder = Builder(shapes, equation.origin, point)
+        builder = TensorBuilder(shapes, equation.origin, point)
         value = solver.resolve(equation.value)
         symbol.value.replace_all_uses_with(builder.index(value))
         if equation.message is not None:
@@ -181,7 +182,7 @@ def _apply(solver: _Solver) -> None:
     for value, builder in tensors.items():
         measurements = [size.owner for size in symbols_in(shapes.sizes(value))]
         uses = [use for use in value.uses if use.operation not in measurements]
-        resized = builder.cast(builder.reshape(value, solver.sizes(value)), value.type)
+        resized = builder.as_type(builder.reshape(value, solver.sizes(value)), value.type)
         for use in uses:
             use.operation.operands[use.index] = resized
 

@@ -21,25 +21,27 @@ from snitch_lowering.analysis.control_flow import (
     slots_of,
     terminator,
 )
+from snitch_lowering.analysis.layouts import kept_dimensions, memref_of
 from snitch_lowering.analysis.operations import (
     RESHAPES,
     element_of,
     erase,
     is_tensor,
+    owners_in,
     shape_of,
     tensor_functions,
 )
 from snitch_lowering.analysis.polynomial import symbols_in
-from snitch_lowering.analysis.shapes import Shapes, Sizes, kept_dimensions
+from snitch_lowering.analysis.shapes import Shapes, Sizes
 from snitch_lowering.dialects.core import GlobalLoadOp, GlobalStoreOp
 from snitch_lowering.memory.views import View, allocate, copy, outside_payload
 from snitch_lowering.rewrite.clean_up import clean_up
 from snitch_lowering.rewrite.globals import Globals
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 
 def _memref_type(value: SSAValue) -> MemRefType:
-    return MemRefType(element_of(value), shape_of(value))
+    return memref_of(element_of(value), shape_of(value))
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class _Bufferizer:
         self.obsolete: list[Operation] = []
         self.carried: list[tuple[Slots, list[int]]] = []
         self.states: dict[str, View] = {}
-        self.start = Builder(self.shapes, function, InsertPoint.at_start(function.body.block))
+        self.start = TensorBuilder(self.shapes, function, InsertPoint.at_start(function.body.block))
         for name, state in states.items():
             assert isinstance(state.value, DenseIntOrFPElementsAttr)
             self.states[name] = self._global(f"state_{name}", state.value, constant=False)
@@ -94,25 +96,25 @@ class _Bufferizer:
 
     def _measure(self, op: tensor.DimOp, view: View) -> None:
         """Last of all, since the sizes of views are in terms of these ops."""
-        builder, dim = Builder(self.shapes, op), self.shapes.index(op.index)
+        builder, dim = TensorBuilder(self.shapes, op), self.shapes.index(op.index)
         if isinstance(dim, int) and op.result not in symbols_in(view.sizes):
             op.result.replace_all_uses_with(builder.index(view.sizes[dim]))
         else:
             buffer = view.buffer if isinstance(dim, int) else view.build(builder)
             op.result.replace_all_uses_with(builder.emit(memref.DimOp(buffer, op.index)))
 
-    def _copy(self, builder: Builder, source: View, destination: View) -> None:
+    def _copy(self, builder: TensorBuilder, source: View, destination: View) -> None:
         if source.buffer not in self.undefined:
             copy(builder, source, destination)
 
-    def _clone(self, builder: Builder, value: SSAValue, typed: bool = False) -> View:
+    def _clone(self, builder: TensorBuilder, value: SSAValue, typed: bool = False) -> View:
         """A new buffer with the contents of a tensor; if `typed`, with the shape of its type."""
         shape = shape_of(value) if typed else None
         clone = allocate(builder, element_of(value), self.shapes.sizes(value), shape)
         self._copy(builder, self.views[value], clone)
         return clone
 
-    def _pointer(self, builder: Builder, value: SSAValue) -> SSAValue:
+    def _pointer(self, builder: TensorBuilder, value: SSAValue) -> SSAValue:
         """A contiguous memref of the tensor's shape, as selects and control flow need."""
         view = self.views[value]
         if view.offset != 0 or not view.is_contiguous:
@@ -124,7 +126,7 @@ class _Bufferizer:
             self._operation(op)
 
     def _operation(self, op: Operation) -> None:
-        builder = Builder(self.shapes, op)
+        builder = TensorBuilder(self.shapes, op)
         if isinstance(op, CONTROL_FLOW):
             self._control_flow(builder, op)
         elif isinstance(op, GenericOp):
@@ -136,20 +138,22 @@ class _Bufferizer:
             if (view := self._tensor_op(builder, op)) is not None:
                 self.views[op.results[0]] = view
 
-    def _tensor_op(self, builder: Builder, op: Operation) -> View | None:
+    def _tensor_op(self, builder: TensorBuilder, op: Operation) -> View | None:
         match op:
             case tensor.DimOp():
                 self.measurements.append((op, self.views[op.source]))
             case tensor.ExtractOp():
-                source = self.views[op.tensor].build(Builder(self.shapes, outside_payload(op)))
-                op.result.replace_all_uses_with(builder.emit(memref.LoadOp.get(source, op.indices)))
+                source = self.views[op.tensor].build(
+                    TensorBuilder(self.shapes, outside_payload(op))
+                )
+                op.result.replace_all_uses_with(builder.load(source, op.indices))
             case GlobalStoreOp():
                 copy(builder, self.views[op.value], self.states[op.global_attr.string_value()])
             case _:
                 return self._view(builder, op, self.shapes.sizes(op.results[0]))
         return None
 
-    def _view(self, builder: Builder, op: Operation, sizes: Sizes) -> View:
+    def _view(self, builder: TensorBuilder, op: Operation, sizes: Sizes) -> View:
         element = element_of(op.results[0])
         match op:
             case arith.ConstantOp():
@@ -162,10 +166,10 @@ class _Bufferizer:
                 view = allocate(builder, element, sizes)
                 flat = View.whole(view.buffer, (len(op.elements),)).build(builder)
                 for position, value in enumerate(op.elements):
-                    builder.insert(memref.StoreOp.get(value, flat, [builder.value(position)]))
+                    builder.store(value, flat, [position])
             case tensor.InsertOp():
                 view = self._clone(builder, op.dest)
-                builder.insert(memref.StoreOp.get(op.scalar, view.build(builder), op.indices))
+                builder.store(op.scalar, view.build(builder), op.indices)
             case tensor.InsertSliceOp():
                 view = self._clone(builder, op.dest)
                 part = view.slice(*self.shapes.box(op), kept_dimensions(op))
@@ -187,7 +191,7 @@ class _Bufferizer:
                 view = reshaped or View.whole(self._clone(builder, source).buffer, sizes)
         return view
 
-    def _generic(self, builder: Builder, op: GenericOp) -> None:
+    def _generic(self, builder: TensorBuilder, op: GenericOp) -> None:
         outputs = [self._clone(builder, value) for value in op.outputs]
         self.views.update(zip(op.results, outputs, strict=True))
         inputs = [self.views[v].build(builder) if is_tensor(v) else v for v in op.inputs]
@@ -196,10 +200,10 @@ class _Bufferizer:
         builder.insert(GenericOp(inputs, buffers, payload, op.indexing_maps, op.iterator_types))
         self.obsolete.append(op)
 
-    def _homes(self, builder: Builder, op: Operation) -> list[_Slot]:
+    def _homes(self, builder: TensorBuilder, op: Operation) -> list[_Slot]:
         """A buffer for each slot whose sizes are known before `op`."""
         found: list[_Slot] = []
-        inside = {*op.walk(), *op.walk_blocks()}
+        inside = owners_in(op)
         for slots in slots_of(op):
             spare = [slot for slot in found if slot.home is not None]
             for index in range(len(slots)):
@@ -216,7 +220,7 @@ class _Bufferizer:
                 found.append(_Slot(slots, index, home))
         return found
 
-    def _control_flow(self, builder: Builder, op: Operation) -> None:
+    def _control_flow(self, builder: TensorBuilder, op: Operation) -> None:
         carried = self._homes(builder, op)
         pointers: dict[_Slot, int] = {}
         for slot in carried:
@@ -240,7 +244,7 @@ class _Bufferizer:
             self.carried.append((slots, [slot.index for slot in carried if slot.slots == slots]))
 
     def _keep_unchanged(
-        self, builder: Builder, op: Operation, carried: list[_Slot]
+        self, builder: TensorBuilder, op: Operation, carried: list[_Slot]
     ) -> dict[SSAValue, View]:
         """Let a tensor that one branch passes on stand in its result's buffer throughout.
 
@@ -257,7 +261,7 @@ class _Bufferizer:
 
     def _send(self, sender: Operation, carried: list[_Slot], pointers: dict[_Slot, int]) -> None:
         """Hand the sender's tensors on all at once: no home is written before all are read."""
-        builder = Builder(self.shapes, sender)
+        builder = TensorBuilder(self.shapes, sender)
         homes = {slot.home.buffer for slot in carried if slot.home is not None}
         copies: list[tuple[View, View]] = []
         for slot in carried:
@@ -276,7 +280,7 @@ class _Bufferizer:
             self._copy(builder, source, home)
 
     def _return(self, op: Operation) -> None:
-        builder = Builder(self.shapes, op)
+        builder = TensorBuilder(self.shapes, op)
         op.operands = [
             self._clone(builder, value, typed=True).buffer if is_tensor(value) else value
             for value in op.operands

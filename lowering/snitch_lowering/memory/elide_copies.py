@@ -18,23 +18,24 @@ from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 
 from snitch_lowering.analysis.indexing import delinearize, extremes
 from snitch_lowering.analysis.lifetimes import FOREVER, spans
-from snitch_lowering.analysis.operations import erase, shape_of, used_values
-from snitch_lowering.analysis.polynomial import (
-    Expr,
-    dot,
-    never_negative,
-    polynomial_of,
-    product,
-    symbols_in,
+from snitch_lowering.analysis.operations import (
+    erase,
+    find_ops,
+    functions_of,
+    move,
+    shape_of,
+    used_values,
 )
+from snitch_lowering.analysis.overlap import apart
+from snitch_lowering.analysis.polynomial import Expr, dot, polynomial_of, product, symbols_in
 from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.memory.views import View, buffer_sizes, outside_payload, view_of
 from snitch_lowering.rewrite.clean_up import clean_up
-from snitch_lowering.rewrite.tensor_builder import Builder
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 _ROUNDS = 4
 """A copy may be held up by one before it, such as the copy of a slice's destination."""
@@ -113,12 +114,7 @@ def _ranges(shapes: Shapes, view: View) -> _Ranges:
 
 
 def _are_disjoint(a: _Ranges, b: _Ranges) -> bool:
-    return any(
-        x is not None
-        and y is not None
-        and (never_negative(y[0] - x[1] - 1) or never_negative(x[0] - y[1] - 1))
-        for x, y in zip(a, b, strict=False)
-    )
+    return any(x and y and apart(x, y) for x, y in zip(a, b, strict=False))
 
 
 def _element_position(op: GenericOp, touch: _Touch, view: View) -> Expr:
@@ -176,7 +172,7 @@ class _Elider:
             if len(left) == tried:
                 break
         for touch in self.moved:
-            builder = Builder(self.shapes, outside_payload(touch.op))
+            builder = TensorBuilder(self.shapes, outside_payload(touch.op))
             shape = shape_of(touch.op.operands[touch.operand])
             touch.op.operands[touch.operand] = touch.view.build(builder, shape)
 
@@ -279,8 +275,7 @@ class _Elider:
             # A check between the two may be what keeps the home inside its buffer.
             return False
         for op in sorted(needed, key=lambda op: (isinstance(op, GenericOp), self.order[op])):
-            op.detach()
-            Rewriter.insert_op(op, InsertPoint.before(start))
+            move(op, InsertPoint.before(start))
             self.spans[op] = (first - 1, first - 1)
         if fill is not None:
             host = self.buffers[home.buffer]
@@ -297,7 +292,7 @@ class ElideCopiesPass(ModulePass):
     name = "elide-copies"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in [inner for inner in op.ops if isinstance(inner, func.FuncOp)]:
-            if any(isinstance(inner, memref.CopyOp) for inner in function.walk()):
+        for function in functions_of(op):
+            if find_ops(function, memref.CopyOp):
                 _Elider(function).run()
                 clean_up(function)

@@ -12,18 +12,23 @@ from itertools import combinations, product
 
 from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from snitch_lowering.analysis.digits import told_apart
-from snitch_lowering.analysis.operations import used_values
-from snitch_lowering.analysis.polynomial import Expr, Symbol, linear, loop, loops_in, variable
+from snitch_lowering.analysis.aliasing import roots
+from snitch_lowering.analysis.control_flow import terminator
+from snitch_lowering.analysis.operations import find_ops, used_values
+from snitch_lowering.analysis.overlap import reach, told_apart
+from snitch_lowering.analysis.polynomial import (
+    ARITHMETIC,
+    Expr,
+    Symbol,
+    linear,
+    loop,
+    loops_in,
+    variable,
+)
 from snitch_lowering.analysis.ranges import INDEX, known
 
-_VIEWS = (
-    *(memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp, memref.SubviewOp),
-    *(memref.ExtractStridedMetaDataOp, memref.ReinterpretCastOp, memref.ViewOp),
-)
 _MOST_ACCESSES = 64
 """To buffers that the nest writes, since every pair of them is compared."""
 
@@ -65,14 +70,10 @@ class Statement:
 
 
 def root_of(buffer: SSAValue) -> SSAValue | str:
-    while isinstance(buffer.owner, _VIEWS):
-        buffer = buffer.owner.operands[0]
-    if isinstance(buffer.owner, memref.GetGlobalOp):
-        return buffer.owner.name_.string_value()
-    is_argument = isinstance(buffer, BlockArgument) and isinstance(buffer.block.parent_op(), FuncOp)
-    if not is_argument and not isinstance(buffer.owner, memref.AllocOp):
+    root, *others = roots(buffer)
+    if others:
         raise NotRaisable("a buffer is chosen at run time")
-    return buffer
+    return root
 
 
 def _is_scalar_code(op: Operation) -> bool:
@@ -100,8 +101,7 @@ class LoopNest:
         """Whether it chooses by anything but a comparison of floats, as a test of bounds does."""
         self._add_loop(outermost, self._begin(()))
         self.statements = [each for each in self.statements if self._has_effect(each)]
-        stores = [op for op in self._order if isinstance(op, memref.StoreOp)]
-        self.written = {root_of(store.memref) for store in stores}
+        self.written = {root_of(store.memref) for store in find_ops(outermost, memref.StoreOp)}
         for statement in self.statements:
             self._complete(statement)
 
@@ -126,18 +126,11 @@ class LoopNest:
             return number
         if not self.is_inside(value):
             return variable(Symbol(len(self._exprs), value, natural=False))
-        if not isinstance(op := value.owner, arith.AddiOp | arith.SubiOp | arith.MuliOp):
+        if not isinstance(op := value.owner, Operation) or type(op) not in ARITHMETIC:
             return None
-        a, b = self._exprs.get(op.lhs), self._exprs.get(op.rhs)
-        if a is None or b is None:
+        if None in (operands := [self._exprs.get(operand) for operand in op.operands]):
             return None
-        result = (
-            a + b
-            if isinstance(op, arith.AddiOp)
-            else a - b
-            if isinstance(op, arith.SubiOp)
-            else a * b
-        )
+        result = ARITHMETIC[type(op)](*operands)
         # Repeated products could grow without bound.
         small = isinstance(result, int) or (
             len(result.terms) <= 16 and all(len(m) <= 4 for m, _ in result.terms)
@@ -166,17 +159,16 @@ class LoopNest:
         offset, steps = linear(index) or (0, {})
         if not isinstance(offset, int):
             return None
-        first = last = offset
-        certain = size != DYNAMIC_INDEX
-        for number, step in steps.items():
-            if isinstance(step, int) and (count := self.trip_count(number)) is not None:
-                reach = step * max(count - 1, 0)
-                first, last = first + min(reach, 0), last + max(reach, 0)
-            else:
-                certain = False
+        counts = {number: self.trip_count(number) for number in steps}
+        static = [
+            (max(n, 1), s)
+            for d, s in steps.items()
+            if isinstance(s, int) and (n := counts[d]) is not None
+        ]
+        first, last = (offset + end for end in reach(static))
         if first < 0 or (size != DYNAMIC_INDEX and last >= size):
             return False
-        return True if certain else None
+        return True if size != DYNAMIC_INDEX and len(static) == len(steps) else None
 
     def _begin(self, loops: tuple[int, ...]) -> Statement:
         self.statements.append(Statement(loops))
@@ -194,13 +186,8 @@ class LoopNest:
             isinstance(first, BlockArgument) and first.block is op.parent and first in self.carried
         ):
             return False
-        ending = first.block.last_op
-        assert ending is not None
-        return (
-            first.has_one_use()
-            and result.has_one_use()
-            and ending.operands[first.index - 1] is result
-        )
+        handed_back = terminator(first.block).operands[first.index - 1] is result
+        return handed_back and first.has_one_use() and result.has_one_use()
 
     def _add_loop(self, op: scf.ForOp, before: Statement) -> None:
         if not self._is_rectangular(op):
@@ -276,24 +263,15 @@ class LoopNest:
                         raise NotRaisable("a loaded value is used across an inner loop")
                     statement.reads[value] = access
                     continue
-                loads = [each for each in op.walk() if isinstance(each, memref.LoadOp)]
+                loads = find_ops(op, memref.LoadOp)
                 if any(root_of(load.memref) in self.written for load in loads):
                     raise NotRaisable("a buffer is written, and read at places that depend on data")
                 pending += used_values(op)
         statement.ops = sorted(needed, key=self._order.__getitem__)
 
-    def _told_apart(self, indices: tuple[Expr, ...]) -> set[int]:
-        """The loops whose iteration can be read back from the indices, as digits of each."""
-        found: set[int] = set()
-        for index in indices:
-            _, steps = linear(index) or (0, {})
-            digits = {n: (s, self.trip_count(n)) for n, s in steps.items() if isinstance(s, int)}
-            if len(digits) == len(steps):
-                found |= told_apart(digits)
-        return found
-
     def check_independence(self) -> None:
         """The only iterations that may depend on each other are those that update one element."""
+        counts = [self.trip_count(number) for number in range(len(self.loops))]
         written = {access.root for statement in self.statements for access in statement.writes}
         touching = {
             statement: [
@@ -309,7 +287,7 @@ class LoopNest:
             for write in statement.writes:
                 if any(other.root == write.root and other != write for other in accesses):
                     raise NotRaisable("an iteration uses what another one writes")
-                if loops_in(write.indices) - self._told_apart(write.indices):
+                if loops_in(write.indices) - told_apart(write.indices, counts):
                     raise NotRaisable("different iterations may write one element")
         for first, second in combinations(self.statements, 2):
             shared = {*first.loops} & {*second.loops}
@@ -317,7 +295,7 @@ class LoopNest:
                 if a.root != b.root or not (a in first.writes or b in second.writes) or not shared:
                     continue
                 same = zip(a.indices, b.indices, strict=True) if a.buffer == b.buffer else ()
-                if shared - self._told_apart(tuple(x for x, y in same if x == y)):
+                if shared - told_apart((x for x, y in same if x == y), counts):
                     raise NotRaisable(
                         "an inner loop uses what another iteration of the outer one writes"
                     )

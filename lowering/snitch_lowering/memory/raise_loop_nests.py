@@ -12,12 +12,15 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_lowering.analysis.polynomial import Expr, Symbol, linear, loops_in, terms_of
+from snitch_lowering.analysis.control_flow import blocks_of
+from snitch_lowering.analysis.layouts import static_shape
+from snitch_lowering.analysis.operations import find_ops, move
+from snitch_lowering.analysis.polynomial import linear, loops_in
 from snitch_lowering.analysis.ranges import INDEX, known
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import source_position
 from snitch_lowering.memory.loop_statements import Access, Carried, LoopNest, NotRaisable, Statement
-from snitch_lowering.read.builder import Builder, Values, static
+from snitch_lowering.rewrite.builder import Builder, Values
 from snitch_lowering.target import record
 
 _MOST_SCALAR_ITERATIONS = 16
@@ -33,10 +36,9 @@ def _hoist_invariants(outermost: scf.ForOp) -> None:
             of == INDEX or isinstance(of, MemRefType) for of in op.result_types
         )
         if movable and not any(operand.owner in inside for operand in op.operands):
-            op.detach()
-            Rewriter.insert_op(op, InsertPoint.before(outermost))
+            move(op, InsertPoint.before(outermost))
         else:
-            inside |= {op, *(block for region in op.regions for block in region.blocks)}
+            inside |= {op, *blocks_of(op)}
 
 
 class _Raiser:
@@ -47,12 +49,6 @@ class _Raiser:
             b.ceil_div(b.max(b.sub(known(op.ub), known(op.lb)), 0), op.step) for op in nest.loops
         ]
         self.buffers: dict[Carried, SSAValue] = {}
-
-    def size(self, expr: Expr) -> Size:
-        terms = terms_of(expr)
-        return self.b.add(
-            *(self.b.mul(n, *(cast(Symbol, atom).value for atom in atoms)) for atoms, n in terms)
-        )
 
     def view(self, access: Access, loops: list[int]) -> SSAValue:
         """The accessed elements, with one dimension for each of `loops`."""
@@ -68,17 +64,13 @@ class _Raiser:
             for n, given in zip(of.get_strides() or (), parts.strides, strict=True)
         ]
         forms = [linear(index) or (0, {}) for index in access.indices]
-        offset = b.add(parts.offset, b.dot((self.size(start) for start, _ in forms), strides))
-        steps = [b.dot((self.size(each.get(n, 0)) for _, each in forms), strides) for n in loops]
+        offset = b.add(parts.offset, b.dot((b.size(start) for start, _ in forms), strides))
+        steps = [b.dot((b.size(each.get(n, 0)) for _, each in forms), strides) for n in loops]
         layout = StridedLayoutAttr(
             [step if isinstance(step, int) else None for step in steps], None
         )
-        viewed = MemRefType(of.element_type, static(sizes), layout)
-        return b.emit(
-            memref.ReinterpretCastOp.from_dynamic(
-                parts.base_buffer, [b.value(offset)], sizes, steps, viewed
-            )
-        )
+        viewed = MemRefType(of.element_type, static_shape(sizes), layout)
+        return b.slice(parts.base_buffer, viewed, [b.value(offset)], sizes, steps)
 
     def payload(self, statement: Statement, elements: dict[Access, SSAValue]) -> Values:
         """`elements` follows what each access holds, as stores change it."""
@@ -132,9 +124,7 @@ def _iterations(nest: LoopNest) -> float:
 
 
 def _raise(loop: scf.ForOp) -> bool:
-    inner = list(loop.walk())
-    accesses = any(isinstance(op, memref.LoadOp | memref.StoreOp) for op in inner)
-    if not accesses or any(isinstance(op, GenericOp) for op in inner):
+    if find_ops(loop, GenericOp) or not find_ops(loop, memref.LoadOp, memref.StoreOp):
         return False
     _hoist_invariants(loop)
     try:
@@ -150,7 +140,7 @@ def _raise(loop: scf.ForOp) -> bool:
 
 
 def _raise_inside(op: Operation) -> None:
-    for block in (block for region in op.regions for block in region.blocks):
+    for block in blocks_of(op):
         for inner in list(block.ops):
             if not isinstance(inner, GenericOp) and not (
                 isinstance(inner, scf.ForOp) and _raise(inner)

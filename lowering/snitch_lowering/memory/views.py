@@ -10,11 +10,13 @@ from xdsl.dialects.builtin import MemRefType, StridedLayoutAttr
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from snitch_lowering.analysis.control_flow import enclosing
 from snitch_lowering.analysis.indexing import delinearize, reindex, row_major_strides
+from snitch_lowering.analysis.layouts import memref_of, static_shape
 from snitch_lowering.analysis.operations import element_of, shape_of
 from snitch_lowering.analysis.polynomial import Expr, dot, linear, loop, product
 from snitch_lowering.analysis.shapes import Shapes, Sizes
-from snitch_lowering.rewrite.tensor_builder import Builder, static_shape
+from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,12 @@ class View:
 
     @property
     def is_contiguous(self) -> bool:
-        return self.position - self.offset == View.whole(self.buffer, self.sizes).position
+        steps = zip(self.sizes, self.strides, row_major_strides(self.sizes), strict=True)
+        return all(size == 1 or stride == dense for size, stride, dense in steps)
 
     def is_same(self, other: View) -> bool:
-        mine = (self.buffer, self.sizes, self.position)
-        return mine == (other.buffer, other.sizes, other.position)
+        alike = self.buffer is other.buffer and self.sizes == other.sizes
+        return alike and self.position == other.position
 
     def slice(self, offsets: Sizes, sizes: Sizes, strides: Sizes, kept: Sequence[int]) -> View:
         return View(
@@ -76,65 +79,52 @@ class View:
             return replace(part, buffer=self.buffer, offset=self.offset + part.offset)
         return self._through(delinearize(part.position, self.sizes, part.sizes), part.sizes)
 
-    def build(self, builder: Builder, shape: Sequence[int] | None = None) -> SSAValue:
+    def build(self, builder: TensorBuilder, shape: Sequence[int] | None = None) -> SSAValue:
         """A memref for the view, whose type has `shape` if that is given."""
         element = element_of(self.buffer)
-        shape = list(static_shape(self.sizes) if shape is None else shape)
-        plain = self.offset == 0 and self.is_contiguous
-        strides = row_major_strides(self.sizes) if plain else self.strides
-        if (
-            plain
-            and shape == list(shape_of(self.buffer))
-            and self.sizes == buffer_sizes(builder.shapes, self.buffer)
-        ):
-            return self.buffer
-        if plain:
-            result_type = MemRefType(element, shape)
+        shape = static_shape(self.sizes) if shape is None else tuple(shape)
+        if self.offset == 0 and self.is_contiguous:
+            whole = buffer_sizes(builder.shapes, self.buffer)
+            if shape == shape_of(self.buffer) and self.sizes == whole:
+                return self.buffer
+            strides, to = row_major_strides(self.sizes), memref_of(element, shape)
         else:
+            strides = self.strides
             offset, *steps = (n if isinstance(n, int) else None for n in (self.offset, *strides))
-            result_type = MemRefType(element, shape, StridedLayoutAttr(steps, offset))
+            to = MemRefType(element, shape, StridedLayoutAttr(steps, offset))
         sizes = [
             n if n >= 0 else builder.index(size) for n, size in zip(shape, self.sizes, strict=True)
         ]
-        return builder.emit(
-            memref.ReinterpretCastOp.from_dynamic(
-                self.buffer,
-                [builder.size(self.offset)],
-                sizes,
-                [builder.size(stride) for stride in strides],
-                result_type,
-            )
-        )
+        return builder.slice(self.buffer, to, [self.offset], sizes, strides)
 
 
 def buffer_sizes(shapes: Shapes, buffer: SSAValue) -> Sizes | None:
     """The sizes of an allocation, or of any buffer whose type has them."""
     shape = shape_of(buffer)
     if isinstance(buffer.owner, memref.AllocOp):
-        return shapes.merge(shape, buffer.owner.dynamic_sizes)
+        return shapes.mixed(shape, buffer.owner.dynamic_sizes)
     return shape if min(shape, default=0) >= 0 else None
 
 
 def view_of(shapes: Shapes, value: SSAValue) -> View | None:
     """The inverse of `View.build`, for a buffer or a view directly on one."""
     if isinstance(op := value.owner, memref.ReinterpretCastOp):
-        (offset,) = shapes.mixed(op.static_offsets, op.offsets)
-        sizes = shapes.mixed(op.static_sizes, op.sizes)
-        return View(op.source, offset, sizes, shapes.mixed(op.static_strides, op.strides))
+        (offset,), sizes, strides = shapes.box(op)
+        return View(op.source, offset, sizes, strides)
     sizes = buffer_sizes(shapes, value)
     return None if sizes is None else View.whole(value, sizes)
 
 
 def allocate(
-    builder: Builder, element: Attribute, sizes: Sizes, shape: Sequence[int] | None = None
+    builder: TensorBuilder, element: Attribute, sizes: Sizes, shape: Sequence[int] | None = None
 ) -> View:
     """A new buffer, whose type has `shape` if that is given."""
     shape = static_shape(sizes) if shape is None else shape
-    dynamic = [builder.index(size) for n, size in zip(shape, sizes, strict=True) if n < 0]
-    return View.whole(builder.emit(memref.AllocOp(dynamic, [], MemRefType(element, shape))), sizes)
+    typed = [n if n >= 0 else builder.index(size) for n, size in zip(shape, sizes, strict=True)]
+    return View.whole(builder.empty(typed, element, tensors=False), sizes)
 
 
-def copy(builder: Builder, source: View, destination: View) -> None:
+def copy(builder: TensorBuilder, source: View, destination: View) -> None:
     """Both take the destination's sizes, which the caller knows to equal the source's."""
     if product(destination.sizes) != 0 and not source.is_same(destination):
         source = replace(source, sizes=destination.sizes)
@@ -143,7 +133,4 @@ def copy(builder: Builder, source: View, destination: View) -> None:
 
 def outside_payload(op: Operation) -> Operation:
     """The op before which to build a view for `op`: the generic around it, or else itself."""
-    parent = op.parent_op()
-    while parent is not None and not isinstance(parent, GenericOp):
-        parent = parent.parent_op()
-    return parent or op
+    return enclosing(op, GenericOp) or op

@@ -25,14 +25,17 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.control_flow import blocks_of, terminator
+from snitch_lowering.analysis.layouts import box_of
+from snitch_lowering.analysis.operations import is_tensor, move, rank_of, shape_of
 from snitch_lowering.analysis.ranges import facts, known
 from snitch_lowering.analysis.signature import entry_function
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import source_position
-from snitch_lowering.read.builder import SCALAR_OPS, Builder, Values, is_tensor, rank_of, shape_of
 from snitch_lowering.read.infer_iterator_types import InferIteratorTypesPass
 from snitch_lowering.read.op_rules import loop_sizes
-from snitch_lowering.read.source_op import indexing_maps, mixed
+from snitch_lowering.read.source_op import indexing_maps
+from snitch_lowering.rewrite.builder import SCALAR_OPS, Builder, Values
 from snitch_lowering.target import target_of
 
 FAULT_GLOBAL = "__snitch_bounds_fault"
@@ -94,7 +97,7 @@ class _Checker:
                 is_write = isinstance(op, _WRITES)
                 own = self.element(b, op, operands[1], operands[2:]) if is_write else []
                 self.test(b, own + self.slice(b, op) + self.of(operands), op)
-                for inner in (inner for region in op.regions for inner in region.blocks):
+                for inner in blocks_of(op):
                     self.block(inner)
 
     def of(self, values: Values) -> list[_Fault]:
@@ -131,10 +134,8 @@ class _Checker:
         if not isinstance(op, memref.SubviewOp | tensor.ExtractSliceOp | tensor.InsertSliceOp):
             return []
         whole, *rest = op.operands[isinstance(op, tensor.InsertSliceOp) :]
-        dynamic = iter(rest)
-        lists = [mixed(op, f"static_{key}", dynamic) for key in ("offsets", "sizes", "strides")]
         faults: list[_Fault] = []
-        for axis, (offset, size, stride) in enumerate(zip(*lists, strict=True)):
+        for axis, (offset, size, stride) in enumerate(zip(*box_of(op, rest), strict=True)):
             last = b.add(offset, b.mul(b.sub(size, 1), stride))
             if fault := self.site(b, op, whole, axis, known(offset), last):
                 value = b.choose(b.equal(size, 0), b.constant(-1, i64), fault.value)
@@ -168,8 +169,7 @@ class _Checker:
                 argument = body.insert_arg(i64, len(body.args))
                 self.faults[element] = self.faults[value]._replace(value=argument)
         self.block(body)
-        end = body.last_op
-        assert end is not None
+        end = terminator(body)
         bad = [n for n, value in enumerate(end.operands) if value in self.faults]
         if not carried and not bad:
             return
@@ -219,8 +219,7 @@ class _Checker:
             # A payload goes on after a failed check, and must do no damage meanwhile.
             regions = b.block([], lambda: []), b.block([], lambda: [])
             guard = b.insert(scf.IfOp(failed, [], *regions))
-            user.detach()
-            Rewriter.insert_op(user, InsertPoint.at_start(guard.false_region.block))
+            move(user, InsertPoint.at_start(guard.false_region.block))
 
     def scalar(self, b: Builder, fault: _Fault) -> _Fault:
         whole = fault.value

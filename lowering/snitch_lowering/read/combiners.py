@@ -4,8 +4,8 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Attribute, SSAValue
 
 from snitch_lowering.analysis.reductions import neutral_element
-from snitch_lowering.read.builder import Builder
 from snitch_lowering.read.source_op import as_keyword
+from snitch_lowering.rewrite.builder import Builder
 
 _KINDS = (
     *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),

@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from snitch_lowering.read.builder import lower
+from snitch_lowering.read.lowering import lower
 from snitch_lowering.target import target_of
 
 

@@ -5,25 +5,12 @@ from dataclasses import dataclass
 from math import inf
 from typing import cast
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, f64, i1, i32
+from xdsl.dialects.builtin import DictionaryAttr, f64, i1, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineExpr
-from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.arrays import element_of
-from snitch_lowering.read.builder import (
-    SCALAR_OPS,
-    Builder,
-    Lowering,
-    Subscripts,
-    Values,
-    is_float,
-    is_tensor,
-    lower,
-    rank_of,
-    tensors_only,
-)
+from snitch_lowering.analysis.operations import element_of, is_tensor, rank_of
+from snitch_lowering.read.lowering import Lowering, LoweringPass, tensors_only
 from snitch_lowering.read.named_ops import ELEMENTWISE, FUNCTIONS, REDUCTIONS, WINDOWS, Reduction
 from snitch_lowering.read.source_op import (
     as_keyword,
@@ -35,6 +22,7 @@ from snitch_lowering.read.source_op import (
     integers,
     require,
 )
+from snitch_lowering.rewrite.builder import SCALAR_OPS, Builder, Subscripts, Values, is_float
 
 
 def _apply(b: Builder, function: str, *operands: SSAValue) -> SSAValue:
@@ -252,10 +240,8 @@ _LOWERINGS: Mapping[str, Lowering] = (
 
 
 @dataclass(frozen=True)
-class GeneralizeNamedOpsPass(ModulePass):
+class GeneralizeNamedOpsPass(LoweringPass):
     """Write each named structured op as the generic that defines it."""
 
     name = "generalize-named-ops"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lower(op, _LOWERINGS)
+    lowerings = _LOWERINGS

@@ -6,7 +6,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
+
+from snitch_lowering.analysis.control_flow import enclosing
+from snitch_lowering.analysis.operations import find_ops, move
 
 
 @dataclass(frozen=True)
@@ -16,10 +19,8 @@ class HoistLoopIndicesPass(ModulePass):
     name = "hoist-loop-indices"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for index in [each for each in op.walk() if isinstance(each, linalg.IndexOp)]:
-            outermost = index
-            while (parent := outermost.parent_op()) and not isinstance(parent, linalg.GenericOp):
-                outermost = parent
-            if parent is not None and outermost is not index:
-                index.detach()
-                Rewriter.insert_op(index, InsertPoint.before(outermost))
+        for index in find_ops(op, linalg.IndexOp):
+            if (generic := enclosing(index, linalg.GenericOp)) is not None:
+                outermost = generic.regions[0].blocks[0].find_ancestor_op_in_block(index)
+                if outermost is not None and outermost is not index:
+                    move(index, InsertPoint.before(outermost))

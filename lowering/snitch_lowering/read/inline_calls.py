@@ -10,17 +10,19 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from snitch_lowering.analysis.control_flow import ancestors
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read import limits
-from snitch_lowering.read.builder import Builder, Values, lower
 from snitch_lowering.read.diagnostics import blaming
 from snitch_lowering.read.entry import definitions, entry_of
+from snitch_lowering.read.lowering import lower
 from snitch_lowering.read.source_op import require, symbol
+from snitch_lowering.rewrite.builder import Builder, Values
 
 
 def _depth(op: Operation) -> int:
-    parent = op.parent_op()
-    return 0 if parent is None else 1 + _depth(parent)
+    return len(list(ancestors(op)))
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,7 @@ class InlineCallsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         entry, defined = entry_of(op), definitions(op)
-        calls = {
-            name: [call for call in function.walk() if isinstance(call, CallOp)]
-            for name, function in defined.items()
-        }
+        calls = {name: find_ops(function, CallOp) for name, function in defined.items()}
         callees: dict[str, list[str]] = {name: [] for name in defined}
         for name, sites in calls.items():
             for call in sites:

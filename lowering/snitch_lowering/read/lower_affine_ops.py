@@ -6,9 +6,8 @@ from functools import reduce
 from itertools import islice
 from typing import cast
 
-from xdsl.context import Context
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineSetAttr, ArrayAttr, ModuleOp
+from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineSetAttr, ArrayAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -19,27 +18,13 @@ from xdsl.ir.affine import (
     AffineExpr,
     AffineSymExpr,
 )
-from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.ranges import INDEX_MAX, facts
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.read.builder import Builder, Lowering, Values, lower
 from snitch_lowering.read.combiners import combine, identity, kind_of
-from snitch_lowering.read.source_op import as_map, attribute, integer, integers, mixed, require
+from snitch_lowering.read.lowering import Lowering, LoweringPass
+from snitch_lowering.read.source_op import as_map, attribute, integer, integers, require, sizes_of
+from snitch_lowering.rewrite.builder import Builder, Values
 from snitch_lowering.rewrite.index_builder import Condition
-
-
-def floor_div(b: Builder, x: Size, y: Size) -> Size:
-    if isinstance(x, int) and isinstance(y, int):
-        return x // y
-    if facts(x).least >= 0:
-        return b.div(x, y)
-    return b.scalar("arith.floordivsi", b.value(x), b.value(y))
-
-
-def modulo(b: Builder, x: Size, y: Size) -> Size:
-    """The divisor is positive, and so is the result."""
-    return b.rem(x, y) if facts(x).least >= 0 else b.sub(x, b.mul(floor_div(b, x, y), y))
 
 
 def _evaluate(b: Builder, expr: AffineExpr, dims: Sequence[Size], symbols: Sequence[Size]) -> Size:
@@ -52,19 +37,7 @@ def _evaluate(b: Builder, expr: AffineExpr, dims: Sequence[Size], symbols: Seque
             return symbols[expr.position]
     assert isinstance(expr, AffineBinaryOpExpr)
     x, y = (_evaluate(b, side, dims, symbols) for side in (expr.lhs, expr.rhs))
-    match expr.kind:
-        case AffineBinaryOpKind.Add:
-            return b.add(x, y)
-        case AffineBinaryOpKind.Mul:
-            return b.mul(x, y)
-        case AffineBinaryOpKind.Mod:
-            return modulo(b, x, y)
-        case AffineBinaryOpKind.FloorDiv:
-            return floor_div(b, x, y)
-        case AffineBinaryOpKind.CeilDiv:
-            if facts(x).most + facts(y).most > INDEX_MAX:
-                return b.scalar("arith.ceildivsi", b.value(x), b.value(y))
-            return floor_div(b, b.add(x, y, -1), y)
+    return b.affine(expr.kind, x, y)
 
 
 def _apply(b: Builder, op: Operation, key: str, operands: Iterator[SSAValue]) -> list[Size]:
@@ -141,17 +114,17 @@ def _if(b: Builder, op: Operation) -> Values:
 def _delinearize(b: Builder, op: Operation) -> Values:
     """The basis may leave out the outermost size, which bounds nothing."""
     rest: Size = op.operands[0]
-    basis = mixed(op, "static_basis", iter(op.operands[1:]))
+    basis = sizes_of(op, "static_basis", iter(op.operands[1:]))
     indices: list[Size] = []
     for size in basis[::-1][: len(op.results) - 1]:
-        indices.append(modulo(b, rest, size))
-        rest = floor_div(b, rest, size)
+        indices.append(b.affine(AffineBinaryOpKind.Mod, rest, size))
+        rest = b.affine(AffineBinaryOpKind.FloorDiv, rest, size)
     return [b.value(index) for index in (rest, *indices[::-1])]
 
 
 def _linearize(b: Builder, op: Operation) -> Values:
     count = len(op.operands) - integers(op, "static_basis").count(DYNAMIC_INDEX)
-    basis = mixed(op, "static_basis", iter(op.operands[count:]))
+    basis = sizes_of(op, "static_basis", iter(op.operands[count:]))
     total: Size = op.operands[0]
     for index, size in zip(op.operands[1:count], basis[len(basis) - count + 1 :], strict=True):
         total = b.add(b.mul(total, size), index)
@@ -173,10 +146,8 @@ _LOWERINGS: dict[str, Lowering] = {
 
 
 @dataclass(frozen=True)
-class LowerAffineOpsPass(ModulePass):
+class LowerAffineOpsPass(LoweringPass):
     """Evaluate affine maps with index arithmetic. Parallel loops run in order."""
 
     name = "lower-affine-ops"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lower(op, _LOWERINGS)
+    lowerings = _LOWERINGS

@@ -2,20 +2,19 @@
 
 from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
-from xdsl.passes import ModulePass
 
-from snitch_lowering.read.builder import Builder, Lowering, Values, lower
-from snitch_lowering.read.source_op import integers, mixed, require
+from snitch_lowering.analysis.control_flow import terminator
+from snitch_lowering.analysis.layouts import BOX_KEYS
+from snitch_lowering.read.lowering import Lowering, LoweringPass
+from snitch_lowering.read.source_op import integers, require, sizes_of
+from snitch_lowering.rewrite.builder import Builder, Values
 
 
 def _parallel(b: Builder, op: Operation) -> Values:
     assert isinstance(op, scf.ParallelOp)
-    ending = op.body.block.last_op
-    assert ending is not None
+    ending = terminator(op.body.block)
     reducers = [ending.detach_region(region) for region in ending.regions]
 
     def body(counters: list[SSAValue], totals: Values) -> Values:
@@ -30,10 +29,10 @@ def _parallel(b: Builder, op: Operation) -> Values:
 def _forall(b: Builder, op: Operation) -> Values:
     """Iterations write disjoint slices, so each may see what the earlier ones wrote."""
     operands = iter(op.operands)
-    bounds = [mixed(op, f"static{key}", operands) for key in ("LowerBound", "UpperBound", "Step")]
-    ending = op.regions[0].block.last_op
-    assert ending is not None
-    inserts = ending.detach_region(0)
+    bounds = [
+        sizes_of(op, f"static{key}", operands) for key in ("LowerBound", "UpperBound", "Step")
+    ]
+    inserts = terminator(op.regions[0].block).detach_region(0)
 
     def body(counters: list[SSAValue], shared: Values) -> Values:
         b.absorb(op.regions[0], [*counters, *shared])
@@ -42,9 +41,7 @@ def _forall(b: Builder, op: Operation) -> Values:
             require(insert.name == "tensor.parallel_insert_slice", "only slices in in_parallel")
             source, target, *rest = insert.operands
             sizes = iter(rest)
-            lists = [
-                mixed(insert, f"static_{key}", sizes) for key in ("offsets", "sizes", "strides")
-            ]
+            lists = [sizes_of(insert, key, sizes) for key in BOX_KEYS]
             updated[target] = b.insert_slice(source, updated[target], *lists)
         inserts.drop_all_references()
         return list(updated.values())
@@ -82,10 +79,8 @@ _LOWERINGS: dict[str, Lowering] = {
 
 
 @dataclass(frozen=True)
-class LowerControlOpsPass(ModulePass):
+class LowerControlOpsPass(LoweringPass):
     """Run parallel loops in order; the generics inside them are what the harts share."""
 
     name = "lower-control-ops"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lower(op, _LOWERINGS)
+    lowerings = _LOWERINGS

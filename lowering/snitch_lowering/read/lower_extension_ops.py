@@ -6,28 +6,16 @@ from functools import partial
 from math import inf
 from typing import cast
 
-from xdsl.context import Context
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import FloatAttr, ModuleOp, f32, f64, i1
+from xdsl.dialects.builtin import FloatAttr, f32, f64, i1
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
-from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.arrays import element_of
+from snitch_lowering.analysis.operations import element_of, is_tensor, rank_of, shape_of
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.read.builder import (
-    Builder,
-    Lowering,
-    Values,
-    is_float,
-    is_tensor,
-    lower,
-    rank_of,
-    shape_of,
-    tensors_only,
-)
 from snitch_lowering.read.generalize_named_ops import softmax
+from snitch_lowering.read.lowering import Lowering, LoweringPass, tensors_only
 from snitch_lowering.read.source_op import (
     attribute,
     has,
@@ -37,6 +25,7 @@ from snitch_lowering.read.source_op import (
     integers,
     require,
 )
+from snitch_lowering.rewrite.builder import Builder, Values, is_float
 
 
 def _axis(op: Operation, rank: int) -> int:
@@ -286,10 +275,8 @@ _LOWERINGS: dict[str, Lowering] = {
 
 
 @dataclass(frozen=True)
-class LowerExtensionOpsPass(ModulePass):
+class LowerExtensionOpsPass(LoweringPass):
     """Scans, gathers and attention become generics. Scatters and sorts become scalar loops."""
 
     name = "lower-extension-ops"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lower(op, _LOWERINGS)
+    lowerings = _LOWERINGS

@@ -20,12 +20,14 @@ from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from snitch_lowering.analysis.arrays import element_of, to_array, to_attribute
+from snitch_lowering.analysis.arrays import to_array, to_attribute
+from snitch_lowering.analysis.operations import element_of, is_tensor
 from snitch_lowering.dialects.core import GlobalLoadOp, GlobalStoreOp
 from snitch_lowering.errors import CompileError
-from snitch_lowering.read.builder import Builder, Values, is_tensor, lower
 from snitch_lowering.read.diagnostics import blaming
+from snitch_lowering.read.lowering import lower
 from snitch_lowering.read.source_op import attribute, has, require, symbol
+from snitch_lowering.rewrite.builder import Builder, Values
 
 _DECLARATIONS = ("ml_program.global", "util.global")
 _LOADS = ("ml_program.global_load", "ml_program.global_load_const", "util.global.load")

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
-from xdsl.context import Context
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
-from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.arrays import element_of
+from snitch_lowering.analysis.operations import element_of, rank_of, shape_of
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.read.builder import Builder, Lowering, Values, lower, rank_of, shape_of
 from snitch_lowering.read.combiners import combine, kind_of
+from snitch_lowering.read.lowering import Lowering, LoweringPass
 from snitch_lowering.read.source_op import as_map, attribute, require
+from snitch_lowering.rewrite.builder import Builder, Values
 
 
 def strided_view(
@@ -34,14 +33,9 @@ def strided_view(
         pairs = zip(values, typed, strict=True)
         return [b.value(v) if n is None or n == DYNAMIC_INDEX else n for v, n in pairs]
 
-    view = memref.ReinterpretCastOp.from_dynamic(
-        base,
-        as_typed([offset], [result.get_offset()]),
-        as_typed(sizes, result.get_shape()),
-        as_typed(strides, result.get_strides() or ()),
-        result,
-    )
-    return b.emit(view)
+    box = [offset], sizes, strides
+    typed = [result.get_offset()], result.get_shape(), result.get_strides() or ()
+    return b.slice(base, to, *map(as_typed, box, typed))
 
 
 def _transpose(b: Builder, op: Operation) -> Values:
@@ -124,10 +118,8 @@ _LOWERINGS: dict[str, Lowering] = {
 
 
 @dataclass(frozen=True)
-class LowerMemrefOpsPass(ModulePass):
+class LowerMemrefOpsPass(LoweringPass):
     """Buffers are placed by their lifetimes later, so hints and deallocations are dropped."""
 
     name = "lower-memref-ops"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lower(op, _LOWERINGS)
+    lowerings = _LOWERINGS

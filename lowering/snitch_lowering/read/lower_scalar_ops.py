@@ -13,20 +13,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.arrays import dtype_of, element_of, to_attribute
+from snitch_lowering.analysis.arrays import dtype_of, to_attribute
+from snitch_lowering.analysis.operations import element_of, is_tensor, rank_of, shape_of
 from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, INDEX_MIN
 from snitch_lowering.errors import CompileError
-from snitch_lowering.read.builder import (
-    Builder,
-    Lowering,
-    Values,
-    is_tensor,
-    lower,
-    rank_of,
-    shape_of,
-)
+from snitch_lowering.read.lowering import Lowering, lower
 from snitch_lowering.read.source_op import as_keyword, attribute, integers, require
 from snitch_lowering.read.syntax.scalar import INDEX_BINARY, SYNTAX
+from snitch_lowering.rewrite.builder import Builder, Values
 
 _NEEDS_DIGITS = re.compile(r"^(arith|index)\.(mul|.*div|rem|sh|and|x?or|index_cast)")
 """The ops that would give a wrong number, and not just a nearer one, for a saturated index."""

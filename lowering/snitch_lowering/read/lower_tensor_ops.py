@@ -2,39 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
 
-from xdsl.context import Context
 from xdsl.dialects import arith, tensor
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IntegerAttr, ModuleOp, TensorType, i64
-from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.passes import ModulePass
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from snitch_lowering.analysis.arrays import element_of
+from snitch_lowering.analysis.layouts import groups_of, integer_array, static_shape, tensor_of
+from snitch_lowering.analysis.operations import element_of, is_tensor, move, rank_of, shape_of
 from snitch_lowering.analysis.ranges import INDEX
-from snitch_lowering.dialects.core import ExpandShapeOp, PadOp
+from snitch_lowering.dialects.core import PadOp
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.read.builder import (
-    Builder,
-    Lowering,
-    Values,
-    dynamic,
-    is_tensor,
-    lower,
-    rank_of,
-    shape_of,
-    static,
-)
-from snitch_lowering.read.source_op import (
-    as_integers,
-    attribute,
-    has,
-    integer_array,
-    integers,
-    mixed,
-    require,
-)
+from snitch_lowering.read.lowering import Lowering, LoweringPass
+from snitch_lowering.read.source_op import has, integers, require, sizes_of
+from snitch_lowering.rewrite.builder import Builder, Values
 
 
 def empty_result(b: Builder, op: Operation, sizes: Sequence[Size]) -> SSAValue:
@@ -46,7 +27,7 @@ def empty_result(b: Builder, op: Operation, sizes: Sequence[Size]) -> SSAValue:
 
 
 def _init_tensor(b: Builder, op: Operation) -> Values:
-    return [empty_result(b, op, mixed(op, "static_sizes", iter(op.operands)))]
+    return [empty_result(b, op, sizes_of(op, "static_sizes", iter(op.operands)))]
 
 
 def _alloc_tensor(b: Builder, op: Operation) -> Values:
@@ -84,21 +65,14 @@ def _pad(b: Builder, op: Operation) -> Values | None:
     *computing, ending = block.ops
     if all(argument.first_use is None for argument in block.args):
         for each in computing:
-            each.detach()
-            Rewriter.insert_op(each, b.point)
+            move(each, b.point)
         Rewriter.replace_op(ending, tensor.YieldOp(*ending.operands))
         return None
-    low, high = mixed(op, "static_low", iter(op.low)), mixed(op, "static_high", iter(op.high))
+    low, high = sizes_of(op, "static_low", iter(op.low)), sizes_of(op, "static_high", iter(op.high))
     inner = b.dims(op.source)
     out = empty_result(b, op, [b.add(*parts) for parts in zip(low, inner, high, strict=True)])
     border = b.generate(out, lambda indices: b.absorb(op.region, indices)[0])
     return [b.insert_slice(op.source, border, low, inner, [1] * len(inner))]
-
-
-def groups_of(op: Operation) -> list[list[int]]:
-    return [
-        as_integers(each) for each in cast(ArrayAttr[Attribute], attribute(op, "reassociation"))
-    ]
 
 
 def _expand_shape(b: Builder, op: Operation) -> None:
@@ -161,7 +135,7 @@ def _scatter(b: Builder, op: Operation) -> Values:
 class _Packing:
     """How a packed tensor relates to the plain one with each tiled dimension split in two."""
 
-    groups: ArrayAttr[ArrayAttr[IntegerAttr]]
+    groups: list[range]
     split_axes: list[int]
     """For each dimension of the packed tensor, that of the split one."""
     split_sizes: list[Size]
@@ -178,12 +152,7 @@ def _packing(b: Builder, op: Operation, packed: SSAValue) -> _Packing:
     split_axes = [first[axis] for axis in outer] + [first[axis] + 1 for axis in tiled]
     packed_sizes = b.dims(packed)
     sizes = [packed_sizes[split_axes.index(axis)] for axis in range(len(split_axes))]
-    return _Packing(
-        ArrayAttr(ArrayAttr(IntegerAttr(n, i64) for n in group) for group in groups),
-        split_axes,
-        sizes,
-        [b.mul(*(sizes[n] for n in group)) for group in groups],
-    )
+    return _Packing(groups, split_axes, sizes, [b.mul(*(sizes[n] for n in g)) for g in groups])
 
 
 def _on_buffers(b: Builder, op: Operation) -> Values:
@@ -191,7 +160,7 @@ def _on_buffers(b: Builder, op: Operation) -> Values:
     source, out, *rest = op.operands
     packs = op.name == "linalg.pack"
     packing = _packing(b, op, out if packs else source)
-    groups, sizes = [as_integers(group) for group in packing.groups], packing.split_sizes
+    groups, sizes = packing.groups, packing.split_sizes
 
     def unpacked(at: list[SSAValue]) -> SSAValue:
         split: list[Size] = []
@@ -218,17 +187,16 @@ def _pack(b: Builder, op: Operation) -> Values:
     if not is_tensor(out):
         return _on_buffers(b, op)
     element, packing = element_of(source.type), _packing(b, op, out)
-    padded_type = TensorType(element, static(packing.padded_sizes))
+    padded_type = tensor_of(element, packing.padded_sizes)
     if _is_padded(op):
         high = [b.sub(*pair) for pair in zip(packing.padded_sizes, b.dims(source), strict=True)]
         body = b.block([INDEX] * len(high), lambda *_: rest[:1], tensor.YieldOp)
         low = [0] * len(high)
-        source = b.emit(PadOp(source, [], dynamic(high), body, low, static(high), padded_type))
-    sizes = packing.split_sizes
-    split_type = TensorType(element, static(sizes))
-    source = b.as_type(source, padded_type)
-    split = b.emit(ExpandShapeOp(source, dynamic(sizes), packing.groups, static(sizes), split_type))
-    loops = range(len(sizes))
+        source = b.emit(
+            PadOp(source, [], b.dynamic(high), body, low, static_shape(high), padded_type)
+        )
+    split = b.expand(b.as_type(source, padded_type), packing.groups, packing.split_sizes)
+    loops = range(rank_of(split))
     subscripts = [[packing.split_axes.index(axis) for axis in loops], loops]
     return b.generic([split], [out], subscripts, lambda x, _: [x])
 
@@ -242,12 +210,8 @@ def _unpack(b: Builder, op: Operation) -> Values:
     split = b.generic(
         [source], [b.empty(packing.split_sizes, element)], subscripts, lambda x, _: [x]
     )
-    collapse = tensor.CollapseShapeOp.create(
-        operands=split,
-        properties={"reassociation": packing.groups},
-        result_types=[TensorType(element, static(packing.padded_sizes))],
-    )
-    return [b.slice(b.emit(collapse), [0] * rank_of(out), b.dims(out), out.type)]
+    padded, rank = b.collapse(split[0], packing.groups, packing.padded_sizes), rank_of(out)
+    return [b.slice(padded, out.type, [0] * rank, b.dims(out), [1] * rank)]
 
 
 _LOWERINGS: dict[str, Lowering] = {
@@ -269,10 +233,8 @@ _LOWERINGS: dict[str, Lowering] = {
 
 
 @dataclass(frozen=True)
-class LowerTensorOpsPass(ModulePass):
+class LowerTensorOpsPass(LoweringPass):
     """Leave the tensor ops that can become views, and those that make or read single elements."""
 
     name = "lower-tensor-ops"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lower(op, _LOWERINGS)
+    lowerings = _LOWERINGS

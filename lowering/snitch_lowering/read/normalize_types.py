@@ -26,12 +26,14 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, A
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from snitch_lowering.analysis.arrays import dtype_of, element_of, is_supported
+from snitch_lowering.analysis.arrays import dtype_of, is_supported
+from snitch_lowering.analysis.control_flow import blocks_of
+from snitch_lowering.analysis.layouts import integer_array
+from snitch_lowering.analysis.operations import all_ops, element_of
 from snitch_lowering.analysis.signature import UNSIGNED_ARGUMENTS, UNSIGNED_RESULTS
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read import limits
 from snitch_lowering.read.diagnostics import blaming, brief
-from snitch_lowering.read.source_op import integer_array
 from snitch_lowering.read.syntax.attributes import SUPPORTED_TYPES
 
 _TYPED_ATTRIBUTES = ("function_type", "initial_value", "type", "value")
@@ -122,7 +124,7 @@ class NormalizeTypesPass(ModulePass):
                 seen[id(of)] = (of, of if result == of else result)
             return seen[id(of)][1]
 
-        for each in op.walk():
+        for each in all_ops(op):
             try:
                 with blaming(each):
                     _normalize(each, normal)
@@ -139,7 +141,7 @@ def _normalize(op: Operation, normal: Callable[[Attribute], Attribute]) -> None:
         ):
             if positions := [n for n, of in enumerate(types) if _is_unsigned(of)]:
                 op.attributes[key] = integer_array(positions)
-    arguments = [arg for region in op.regions for block in region.blocks for arg in block.args]
+    arguments = [arg for block in blocks_of(op) for arg in block.args]
     for value in (*op.results, *arguments):
         if (to := normal(value.type)) is not value.type:
             Rewriter.replace_value_with_new_type(value, to)

@@ -13,11 +13,11 @@ from xdsl.ir import Attribute, Operation, Region
 from xdsl.ir.affine import AffineDimExpr, AffineExpr
 from xdsl.traits import SymbolTable
 
-from snitch_lowering.analysis.arrays import dtype_of, element_of
+from snitch_lowering.analysis.arrays import dtype_of
+from snitch_lowering.analysis.layouts import BOX_KEYS, groups_of
+from snitch_lowering.analysis.operations import element_of, is_tensor, rank_of, shape_of
 from snitch_lowering.analysis.ranges import INDEX, known
 from snitch_lowering.read import limits
-from snitch_lowering.read.builder import rank_of, shape_of, tensors_only
-from snitch_lowering.read.lower_tensor_ops import groups_of
 from snitch_lowering.read.source_op import indexing_maps, integer, integers, require
 
 _CORNER_LOOPS = 6
@@ -69,7 +69,7 @@ def _corners(expr: AffineExpr, sizes: dict[int, int]) -> list[int]:
 def _generic(op: Operation) -> None:
     assert isinstance(op, linalg.GenericOp)
     _ends_with(op.body, "linalg.yield", [element_of(value.type) for value in op.outputs])
-    results = [value.type for value in tensors_only(op.outputs)]
+    results = [value.type for value in op.outputs if is_tensor(value)]
     require(list(op.result_types) == results, "a result of the type of each tensor output")
 
 
@@ -196,7 +196,7 @@ def _slice(op: Operation) -> None:
     _same_elements(op)
     inserts = op.name == "tensor.insert_slice"
     whole, part = (op.operands[1], op.operands[0]) if inserts else (op.operands[0], op.results[0])
-    lists = [integers(op, f"static_{key}") for key in ("offsets", "sizes", "strides")]
+    lists = [integers(op, key) for key in BOX_KEYS]
     require(all(len(each) == rank_of(whole) for each in lists), "a slice of each dimension")
     remaining = list(shape_of(part))
     for offset, size, stride, bound in zip(*lists, shape_of(whole), strict=True):

@@ -17,36 +17,24 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.arrays import dtype_of, element_of
+from snitch_lowering.analysis.aliasing import roots
+from snitch_lowering.analysis.arrays import dtype_of
+from snitch_lowering.analysis.operations import element_of, find_ops, is_memref, rank_of
 from snitch_lowering.analysis.signature import (
     entry_function,
     signature_attribute,
 )
-from snitch_lowering.read.builder import Builder, rank_of
 from snitch_lowering.read.lower_memref_ops import strided_view
 from snitch_lowering.read.source_op import indexing_maps
+from snitch_lowering.rewrite.builder import Builder
 from snitch_lowering.target import SIGNATURE_ATTRIBUTE, SignatureAttr, record
 
 ORDERED_ARGUMENTS = "ordered_arguments"
 
 
-def _memrefs(values: Sequence[SSAValue]) -> list[SSAValue]:
-    return [value for value in values if isinstance(value.type, MemRefType)]
-
-
 def _arguments_behind(values: Sequence[SSAValue], entry: Block) -> set[int]:
-    """What a loop or a branch hands on is taken to be any of them."""
-    found: set[int] = set()
-    seen, pending = set[SSAValue](), _memrefs(values)
-    while pending:
-        seen.add(value := pending.pop())
-        if value in entry.args:
-            found.add(entry.args.index(value))
-        elif isinstance(value.owner, Block) or value.owner.regions:
-            pending += set(_memrefs(entry.args)) - seen
-        else:
-            pending += set(_memrefs(value.owner.operands)) - seen
-    return found
+    found = {root for value in filter(is_memref, values) for root in roots(value)}
+    return {argument.index for argument in entry.args if argument in found}
 
 
 def _accesses(op: Operation) -> tuple[Sequence[SSAValue], Sequence[SSAValue]]:
@@ -66,7 +54,7 @@ class RecordOrderedArgumentsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         entry = entry_function(op).body.block
-        if len(_memrefs(entry.args)) < 2:
+        if sum(map(is_memref, entry.args)) < 2:
             return
         written: set[int] = set()
         pairs: set[tuple[int, int]] = set()
@@ -120,7 +108,7 @@ def share_arguments(module: ModuleOp, placements: Sequence[Placement], size_byte
     """
     function, signature = entry_function(module), signature_attribute(module)
     entry, parameters = function.body.block, list(signature.type.inputs)
-    for op in [op for op in function.walk() if isinstance(op, GenericOp)]:
+    for op in find_ops(function, GenericOp):
         _copy_inputs_first(op, entry, {place.position: place for place in placements})
     b = Builder(cast(Operation, entry.first_op))
     views: dict[object, SSAValue] = {}

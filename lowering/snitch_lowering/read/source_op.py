@@ -4,12 +4,11 @@ Such an op holds what MLIR's generic form would give it, whichever form it was w
 lowering serves both forms, and none of these ops needs a class of its own.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from typing import cast
 
 from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
     AffineMapAttr,
     ArrayAttr,
     DenseArrayBase,
@@ -19,7 +18,6 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
     UnregisteredAttr,
-    i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
@@ -27,6 +25,7 @@ from xdsl.irdl import traits_def
 from xdsl.traits import IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
+from snitch_lowering.analysis.layouts import mixed
 from snitch_lowering.dialects.nest import Size
 
 SEGMENTS = "operandSegmentSizes"
@@ -63,17 +62,14 @@ def has(op: Operation, name: str) -> bool:
     return op.get_attr_or_prop(name) is not None
 
 
-def integer_array(values: Sequence[int]) -> DenseArrayBase:
-    return DenseArrayBase.from_list(i64, values)
-
-
 def as_integers(value: Attribute) -> list[int]:
     """A list of integers in any of MLIR's spellings."""
     if isinstance(value, IntegerAttr):
         return [value.value.data]
     if isinstance(value, ArrayAttr):
         return [n for entry in cast(ArrayAttr[Attribute], value) for n in as_integers(entry)]
-    require(isinstance(value, DenseArrayBase | DenseIntOrFPElementsAttr), f"integers, not {value}")
+    if not isinstance(value, DenseArrayBase | DenseIntOrFPElementsAttr):
+        raise VerifyException(f"expected integers, not {value}")
     return [int(n) for n in cast(DenseArrayBase[IntegerType], value).get_values()]
 
 
@@ -100,17 +96,17 @@ def symbol(op: Operation, name: str) -> str:
 
 
 def as_map(value: Attribute) -> AffineMap:
-    require(isinstance(value, AffineMapAttr), f"an affine map, not {value}")
-    return cast(AffineMapAttr, value).data
+    if not isinstance(value, AffineMapAttr):
+        raise VerifyException(f"expected an affine map, not {value}")
+    return value.data
 
 
 def indexing_maps(op: Operation) -> list[AffineMap]:
     return [as_map(entry) for entry in cast(ArrayAttr[Attribute], attribute(op, "indexing_maps"))]
 
 
-def mixed(op: Operation, name: str, dynamic: Iterator[SSAValue]) -> list[Size]:
-    """A list of sizes, whose dynamic ones are taken from `dynamic`."""
-    return [next(dynamic) if n == DYNAMIC_INDEX else n for n in integers(op, name)]
+def sizes_of(op: Operation, name: str, dynamic: Iterator[SSAValue]) -> list[Size]:
+    return list(mixed(integers(op, name), dynamic))
 
 
 def ins_and_outs(op: Operation) -> tuple[list[SSAValue], list[SSAValue]]:

@@ -17,15 +17,16 @@ from xdsl.dialects import arith, cf, memref, scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, TensorType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsTerminator
 
+from snitch_lowering.analysis.operations import move
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.read import limits
-from snitch_lowering.read.builder import Builder, Values
 from snitch_lowering.read.diagnostics import blaming
 from snitch_lowering.read.source_op import as_integers, require
+from snitch_lowering.rewrite.builder import Builder, Values
 
 NEXT = "next"
 Variable = str | SSAValue | tuple[Block, int]
@@ -153,8 +154,7 @@ class _Structurer:
                     op.operands[position] = state[operand]
         state |= {value: passed.get(value, value) for value in self.defined[block]}
         for op in list(block.ops)[:-1]:
-            op.detach()
-            Rewriter.insert_op(op, b.point)
+            move(op, b.point)
 
         conditions: list[SSAValue] = []
         if isinstance(terminator, cf.ConditionalBranchOp):

@@ -12,14 +12,14 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from snitch_lowering.analysis.arrays import element_of
+from snitch_lowering.analysis.operations import element_of, is_tensor, rank_of
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.core import ReshapeOp
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import CompileError
-from snitch_lowering.read.builder import Builder, Lowering, Values, is_tensor, lower, rank_of
 from snitch_lowering.read.diagnostics import blaming, warn
 from snitch_lowering.read.entry import entry_of
+from snitch_lowering.read.lowering import Lowering, lower
 from snitch_lowering.read.source_op import (
     SEGMENTS,
     attribute,
@@ -29,6 +29,7 @@ from snitch_lowering.read.source_op import (
     require,
     source_op_class,
 )
+from snitch_lowering.rewrite.builder import Builder, Values
 
 _SYNCHRONIZATION = (
     *("hal.devices.get", "hal.fence.await", "hal.fence.create", "hal.fence.signal", "util.null"),
@@ -93,7 +94,9 @@ def _slice(b: Builder, op: Operation) -> Values:
     source, rank = op.operands[0], rank_of(op.operands[0])
     start = 1 if not has(op, SEGMENTS) else 1 + integers(op, SEGMENTS)[1]
     return [
-        b.slice(source, op.operands[start : start + rank], _result_sizes(op), op.results[0].type)
+        b.slice(
+            source, op.results[0].type, op.operands[start:][:rank], _result_sizes(op), [1] * rank
+        )
     ]
 
 

@@ -7,11 +7,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.control_flow import blocks_of
 from snitch_lowering.errors import CompileError
-from snitch_lowering.read.builder import SCALAR_OPS
 from snitch_lowering.read.diagnostics import blaming, unsupported_op
 from snitch_lowering.read.op_rules import FIRST_RULES, RULES
 from snitch_lowering.read.source_op import require
+from snitch_lowering.rewrite.builder import SCALAR_OPS
 
 _BY_DIALECT = {
     "arith": "remf",
@@ -44,7 +45,7 @@ def _verify(op: Operation, defined: set[SSAValue]) -> None:
             raise CompileError.at(
                 op, f"{name} is used before it is defined; move its definition up"
             )
-    for block in (block for region in op.regions for block in region.blocks):
+    for block in blocks_of(op):
         defined.update(block.args)
         for inner in block.ops:
             _verify(inner, defined)

@@ -9,11 +9,9 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.operations import VIEWS, all_ops, is_tensor, shape_of
 from snitch_lowering.errors import source_position
-from snitch_lowering.read.builder import is_tensor, shape_of
 from snitch_lowering.read.diagnostics import warn
-
-_VIEWS = (tensor.CastOp, tensor.CollapseShapeOp, tensor.ExpandShapeOp, tensor.ExtractSliceOp)
 
 
 def _warn(op: GenericOp, unwritten: dict[SSAValue, Operation]) -> None:
@@ -37,10 +35,10 @@ class WarnOfUninitializedPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         unwritten: dict[SSAValue, Operation] = {}
-        for each in op.walk():
+        for each in all_ops(op):
             if isinstance(each, tensor.EmptyOp | memref.AllocOp):
                 unwritten[each.results[0]] = each
-            elif isinstance(each, _VIEWS) and each.operands[0] in unwritten:
+            elif isinstance(each, VIEWS) and each.operands[0] in unwritten:
                 unwritten[each.results[0]] = unwritten[each.operands[0]]
             elif isinstance(each, GenericOp):
                 _warn(each, unwritten)

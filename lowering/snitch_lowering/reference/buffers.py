@@ -10,18 +10,15 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Operation
 
 from snitch_lowering.analysis.arrays import Array, DType, dtype_of
+from snitch_lowering.analysis.layouts import box_of, groups_of, kept_dimensions, static_list
+from snitch_lowering.analysis.operations import shape_of
 from snitch_lowering.reference.values import (
     Buffer,
     CheckFailed,
     filled_in,
     garbage,
-    kept_axes,
-    reassociation,
     require_shape,
-    result_shape,
     row_major,
-    slice_of,
-    static_sizes,
 )
 
 _FIRST_ADDRESS = 0x1000_0000
@@ -46,7 +43,7 @@ def allocate(of: Attribute, shape: Sequence[int]) -> Buffer:
 
 
 def _alloc(op: Operation, *sizes: Array) -> Buffer:
-    shape = filled_in(result_shape(op), sizes)
+    shape = filled_in(shape_of(op.results[0]), sizes)
     require_shape(op, shape, op.results[0].type)
     return allocate(op.results[0].type, shape)
 
@@ -57,8 +54,8 @@ def _cast(op: Operation, source: Buffer) -> Buffer:
 
 
 def _subview(op: Operation, source: Buffer, *dynamic: Array) -> Buffer:
-    offsets, sizes, steps = slice_of(op, dynamic)
-    kept = kept_axes(op, op.results[0].type)
+    offsets, sizes, steps = box_of(op, map(int, dynamic))
+    kept = kept_dimensions(op)
     strides = tuple(source.strides[axis] * steps[axis] for axis in kept)
     return Buffer(
         source.base, int(source.positions(offsets)), tuple(sizes[a] for a in kept), strides
@@ -66,24 +63,24 @@ def _subview(op: Operation, source: Buffer, *dynamic: Array) -> Buffer:
 
 
 def _collapse(op: Operation, source: Buffer) -> Buffer:
-    groups = reassociation(op)
+    groups = groups_of(op)
     shape = tuple(prod(source.shape[axis] for axis in group) for group in groups)
     innermost = [max((a for a in g if source.shape[a] != 1), default=g[-1]) for g in groups]
     return Buffer(source.base, source.offset, shape, tuple(source.strides[a] for a in innermost))
 
 
 def _expand(op: Operation, source: Buffer, *dynamic: Array) -> Buffer:
-    shape = filled_in(static_sizes(op, "static_output_shape"), dynamic)
+    shape = filled_in(static_list(op, "static_output_shape"), dynamic)
     strides = [
         stride * inner
-        for group, stride in zip(reassociation(op), source.strides, strict=True)
+        for group, stride in zip(groups_of(op), source.strides, strict=True)
         for inner in row_major([shape[axis] for axis in group])
     ]
     return Buffer(source.base, source.offset, shape, tuple(strides) or row_major(shape))
 
 
 def _reinterpret(op: Operation, source: Buffer, *dynamic: Array) -> Buffer:
-    (offset,), sizes, strides = slice_of(op, dynamic)
+    (offset,), sizes, strides = box_of(op, map(int, dynamic))
     return Buffer(source.base, offset, sizes, strides)
 
 
@@ -98,7 +95,7 @@ def _retyped(raw: Array, dtype: DType) -> Array:
 
 def _view(op: Operation, source: Buffer, shift: Array, *sizes: Array) -> Buffer:
     base = _retyped(source.base[source.offset + int(shift) :], dtype_of(op.results[0].type))
-    shape = filled_in(result_shape(op), sizes)
+    shape = filled_in(shape_of(op.results[0]), sizes)
     return Buffer(base, 0, shape, row_major(shape))
 
 

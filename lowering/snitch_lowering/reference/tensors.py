@@ -8,22 +8,14 @@ import numpy as np
 from xdsl.ir import Operation
 
 from snitch_lowering.analysis.arrays import Array, dtype_of
+from snitch_lowering.analysis.layouts import box_of, groups_of, kept_dimensions, static_list
+from snitch_lowering.analysis.operations import shape_of
 from snitch_lowering.reference.scalars import number
-from snitch_lowering.reference.values import (
-    CheckFailed,
-    filled_in,
-    garbage,
-    kept_axes,
-    reassociation,
-    require_shape,
-    result_shape,
-    slice_of,
-    static_sizes,
-)
+from snitch_lowering.reference.values import CheckFailed, filled_in, garbage, require_shape
 
 
 def _empty(op: Operation, *sizes: Array) -> Array:
-    shape = filled_in(result_shape(op), sizes)
+    shape = filled_in(shape_of(op.results[0]), sizes)
     require_shape(op, shape, op.results[0].type)
     return np.broadcast_to(garbage(dtype_of(op.results[0].type)), shape)
 
@@ -46,7 +38,7 @@ def _insert(op: Operation, element: Array, target: Array, *indices: Array) -> Ar
 def _slices(op: Operation, shape: Sequence[int], dynamic: Sequence[Array]) -> tuple[Any, ...]:
     """Index arrays for the slice, which unlike NumPy's slices allow any stride."""
     axes: list[Array] = []
-    for offset, size, stride, bound in zip(*slice_of(op, dynamic), shape, strict=True):
+    for offset, size, stride, bound in zip(*box_of(op, map(int, dynamic)), shape, strict=True):
         axes.append(offset + stride * np.arange(size))
         if size < 0 or (size and not 0 <= axes[-1].min() <= axes[-1].max() < bound):
             raise CheckFailed(op, f"{op.name}: the slice is outside the shape {tuple(shape)}")
@@ -55,12 +47,14 @@ def _slices(op: Operation, shape: Sequence[int], dynamic: Sequence[Array]) -> tu
 
 def _extract_slice(op: Operation, source: Array, *dynamic: Array) -> Array:
     part = np.asarray(source[_slices(op, source.shape, dynamic)])
-    return part.reshape([part.shape[axis] for axis in kept_axes(op, op.results[0].type)])
+    return part.reshape([part.shape[axis] for axis in kept_dimensions(op)])
 
 
 def _insert_slice(op: Operation, part: Array, target: Array, *dynamic: Array) -> Array:
     result = target.copy()
-    result[_slices(op, target.shape, dynamic)] = _reshaped(op, part, slice_of(op, dynamic)[1])
+    result[_slices(op, target.shape, dynamic)] = _reshaped(
+        op, part, box_of(op, map(int, dynamic))[1]
+    )
     return result
 
 
@@ -76,13 +70,13 @@ def _typed(op: Operation, result: Array) -> Array:
 
 
 def _collapse(op: Operation, source: Array) -> Array:
-    shape = [prod(source.shape[axis] for axis in group) for group in reassociation(op)]
+    shape = [prod(source.shape[axis] for axis in group) for group in groups_of(op)]
     return _typed(op, _reshaped(op, source, shape))
 
 
 def _expand(op: Operation, source: Array, *dynamic: Array) -> Array:
     return _typed(
-        op, _reshaped(op, source, filled_in(static_sizes(op, "static_output_shape"), dynamic))
+        op, _reshaped(op, source, filled_in(static_list(op, "static_output_shape"), dynamic))
     )
 
 
@@ -96,7 +90,7 @@ def _concat(op: Operation, *parts: Array) -> Array:
 def pad(op: Operation, fill: Array, source: Array, *dynamic: Array) -> Array:
     """Negative padding crops."""
     values = iter(dynamic)
-    low, high = (filled_in(static_sizes(op, key), values) for key in ("static_low", "static_high"))
+    low, high = (filled_in(static_list(op, key), values) for key in ("static_low", "static_high"))
     shape = [sum(parts) for parts in zip(low, source.shape, high, strict=True)]
     require_shape(op, shape, op.results[0].type)
     result = np.full(shape, fill, source.dtype)
@@ -120,7 +114,7 @@ TENSOR_OPS: dict[str, Callable[..., Array]] = {
     "tensor.extract_slice": _extract_slice,
     "tensor.from_elements": lambda op, *elements: np.array(
         elements, dtype_of(op.results[0].type)
-    ).reshape(result_shape(op)),
+    ).reshape(shape_of(op.results[0])),
     "tensor.insert": _insert,
     "tensor.insert_slice": _insert_slice,
     "tensor.reshape": lambda op, source, shape: _typed(op, _reshaped(op, source, shape.tolist())),

@@ -8,17 +8,11 @@ from math import prod
 from typing import cast
 
 import numpy as np
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    ArrayAttr,
-    DenseArrayBase,
-    IntegerAttr,
-    IntegerType,
-    ShapedType,
-)
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
 from xdsl.ir import Attribute, Operation
 
 from snitch_lowering.analysis.arrays import Array, DType
+from snitch_lowering.analysis.layouts import mixed
 from snitch_lowering.errors import source_position
 
 
@@ -75,29 +69,7 @@ def garbage(dtype: DType) -> Array:
 
 
 def filled_in(static: Iterable[int], dynamic: Iterable[Array]) -> tuple[int, ...]:
-    """`static` with each dynamic entry replaced by the next of `dynamic`."""
-    values = iter(dynamic)
-    return tuple(int(next(values)) if size == DYNAMIC_INDEX else size for size in static)
-
-
-def static_sizes(op: Operation, name: str) -> tuple[int, ...]:
-    return cast(DenseArrayBase[IntegerType], op.properties[name]).get_values()
-
-
-def slice_of(op: Operation, dynamic: Sequence[Array]) -> list[tuple[int, ...]]:
-    """The offsets, sizes and strides of an op that takes a slice."""
-    values = iter(dynamic)
-    keys = ("static_offsets", "static_sizes", "static_strides")
-    return [filled_in(static_sizes(op, key), values) for key in keys]
-
-
-def reassociation(op: Operation) -> list[list[int]]:
-    groups = cast(ArrayAttr[ArrayAttr[IntegerAttr]], op.properties["reassociation"])
-    return [[axis.value.data for axis in group] for group in groups]
-
-
-def result_shape(op: Operation) -> tuple[int, ...]:
-    return cast(ShapedType, op.results[0].type).get_shape()
+    return mixed(static, map(int, dynamic))
 
 
 def require_shape(op: Operation, shape: Sequence[int], of: Attribute) -> None:
@@ -108,12 +80,3 @@ def require_shape(op: Operation, shape: Sequence[int], of: Attribute) -> None:
     )
     if not fits:
         raise CheckFailed(op, f"{op.name}: a value of shape {tuple(shape)} is not a {of}")
-
-
-def kept_axes(op: Operation, part: Attribute) -> list[int]:
-    """The dimensions of a slice that remain in `part`, which may drop some of size 1."""
-    wanted, kept = cast(ShapedType, part).get_shape(), list[int]()
-    for axis, size in enumerate(static_sizes(op, "static_sizes")):
-        if len(kept) < len(wanted) and (size != 1 or wanted[len(kept)] == 1):
-            kept.append(axis)
-    return kept

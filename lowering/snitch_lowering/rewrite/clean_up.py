@@ -1,31 +1,35 @@
 """Merge equal pure ops, and erase what nothing observable depends on."""
 
 import struct
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, ModuleOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.control_flow import Slots, blocks_of, slots_of
 from snitch_lowering.analysis.operations import (
+    all_ops,
     erase,
+    find_ops,
     is_deeply_pure,
     is_removable,
     is_tensor_generic,
+    move,
     tensor_functions,
 )
 
 
 def _attribute_key(attribute: Attribute) -> Hashable:
-    if isinstance(attribute, FloatAttr):
+    if type(attribute) is FloatAttr:
         # By its bits, since 0.0 equals -0.0.
         return struct.pack("d", attribute.value.data)
-    if isinstance(attribute, DenseIntOrFPElementsAttr):
+    if type(attribute) is DenseIntOrFPElementsAttr:
         return attribute.data.data
     return attribute
 
@@ -43,25 +47,29 @@ def _key(op: Operation, local: dict[SSAValue, int]) -> Hashable:
     return op.name, operands, properties, op.result_types, tuple(regions)
 
 
-def _merge_equal_ops(block: Block, known: dict[Hashable, Operation]) -> None:
-    added: list[Hashable] = []
+def _merge_equal_ops(
+    block: Block, known: dict[Hashable, list[Operation]], key: Callable[[Operation], Hashable]
+) -> None:
+    """A generic is slow to hash, so only those with the same operands are compared."""
+    added: list[list[Operation]] = []
     for op in list(block.ops):
         for inner in blocks_of(op):
-            _merge_equal_ops(inner, known)
+            _merge_equal_ops(inner, known, key)
         if not op.results or (op.regions and not is_tensor_generic(op)) or not is_deeply_pure(op):
             continue
-        key = _key(op, {})
-        if (earlier := known.setdefault(key, op)) is op:
-            added.append(key)
-        else:
+        alike = known.setdefault(tuple(op.operands) if op.regions else _key(op, {}), [])
+        if earlier := next((o for o in alike if not op.regions or key(o) == key(op)), None):
             Rewriter.replace_op(op, [], earlier.results)
-    for key in added:
-        del known[key]
+        else:
+            alike.append(op)
+            added.append(alike)
+    for alike in added:
+        alike.pop()
 
 
 def remove_dead_code(function: Operation) -> None:
     """Mark from the effects backwards, so that a value which only feeds itself in a loop goes."""
-    ops = list(function.walk())
+    ops = all_ops(function)
     all_slots: list[tuple[Operation, Slots]] = [(op, s) for op in ops for s in slots_of(op)]
     senders: dict[SSAValue, list[SSAValue]] = {}
     own_operands: dict[Operation, int] = {}
@@ -72,20 +80,18 @@ def remove_dead_code(function: Operation) -> None:
             senders |= dict.fromkeys(received, slots.sent(slot) + received)
 
     live: set[Operation | SSAValue] = {function}
-    pending: list[Operation | SSAValue] = [op for op in ops if not is_removable(op)]
+    pending: list[Operation | None] = [op for op in ops if not is_removable(op)]
     while pending:
-        if (item := pending.pop()) in live:
+        if (op := pending.pop()) is None or op in live:
             continue
-        live.add(item)
-        if isinstance(item, SSAValue):
-            pending += senders.get(item, ())
-            owner = item.owner if isinstance(item.owner, Operation) else item.owner.parent_op()
-        else:
-            pending += item.operands[: own_operands.get(item)]
-            pending += [block.last_op for block in blocks_of(item) if block.last_op is not None]
-            owner = item.parent_op()
-        if owner is not None:
-            pending.append(owner)
+        live.add(op)
+        pending += (op.parent_op(), *(block.last_op for block in blocks_of(op)))
+        values = list(op.operands)[: own_operands.get(op)]
+        while values:
+            if (value := values.pop()) not in live:
+                live.add(value)
+                values += senders.get(value, ())
+                pending.append(value.op if type(value) is OpResult else value.owner.parent_op())
 
     for op, slots in all_slots:
         dead = {slot for slot in range(len(slots)) if slots.received(slot)[0] not in live}
@@ -99,21 +105,20 @@ def remove_dead_code(function: Operation) -> None:
 def _gather_constants(function: Operation) -> None:
     """In the entry block a constant is visible to every op that could share it."""
     entry = blocks_of(function)[0]
-    for op in reversed([op for op in function.walk() if isinstance(op, arith.ConstantOp)]):
-        if op.parent is not entry and entry.first_op is not None:
-            op.detach()
-            entry.insert_op_before(op, entry.first_op)
+    for op in reversed(find_ops(function, arith.ConstantOp)):
+        if op.parent is not entry:
+            move(op, InsertPoint.at_start(entry))
 
 
 def clean_up(function: Operation) -> None:
     remove_dead_code(function)
     _gather_constants(function)
-    _merge_equal_ops(blocks_of(function)[0], {})
+    _merge_equal_ops(blocks_of(function)[0], {}, cache(lambda op: _key(op, {})))
 
 
 @dataclass(frozen=True)
 class CleanUpPass(ModulePass):
-    """The other passes on tensors end with this, so that a value's uses can be counted."""
+    """Passes on tensors start and end with this, so that a value's uses can be counted."""
 
     name = "clean-up"
 

@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from math import gcd
 from typing import TypeVar
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IntegerAttr, i1
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import IntegerAttr, LocationAttr, i1
+from xdsl.dialects.linalg.ops import IndexOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineBinaryOpKind
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.polynomial import (
+    Atom,
+    Expr,
+    LoopIndex,
+    Poly,
+    Symbol,
+    divide,
+    terms_of,
+    variable,
+)
 from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, INDEX_MIN, facts, known
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
 
 Condition = bool | SSAValue
 OpT = TypeVar("OpT", bound=Operation)
+
+
+@lru_cache(maxsize=4096)
+def _constant(number: int) -> dict[str, Attribute]:
+    return {"value": IntegerAttr((number - INDEX_MIN) % (1 << 32) + INDEX_MIN, INDEX)}
 
 
 class IndexBuilder:
@@ -27,11 +46,18 @@ class IndexBuilder:
     unused ops are left for the back end to remove.
     """
 
-    def __init__(self, point: InsertPoint) -> None:
+    def __init__(self, point: InsertPoint, location: LocationAttr | None = None) -> None:
         self.point = point
+        self.location = location
+        """If there is one, new ops get it."""
 
     def insert(self, op: OpT) -> OpT:
-        Rewriter.insert_op(op, self.point)
+        if self.location is not None:
+            op.location = self.location
+        if (before := self.point.insert_before) is None:
+            self.point.block.add_op(op)
+        else:
+            self.point.block.insert_op_before(op, before)
         return op
 
     def emit(self, op: Operation) -> SSAValue:
@@ -41,16 +67,17 @@ class IndexBuilder:
     def value(self, size: Size) -> SSAValue:
         if not isinstance(size, int):
             return size
-        wrapped = (size - INDEX_MIN) % (1 << 32) + INDEX_MIN
-        return self.emit(arith.ConstantOp(IntegerAttr(wrapped, INDEX)))
+        return self.emit(arith.ConstantOp.create(result_types=[INDEX], properties=_constant(size)))
 
     def flag(self, condition: Condition) -> SSAValue:
         if isinstance(condition, bool):
             return self.emit(arith.ConstantOp(IntegerAttr(int(condition), i1)))
         return condition
 
-    def _binary(self, op: Callable[[SSAValue, SSAValue], Operation], a: Size, b: Size) -> SSAValue:
-        return self.emit(op(self.value(a), self.value(b)))
+    def _binary(self, op: type[Operation], a: Size, b: Size) -> SSAValue:
+        # `create` spares the sorting of arguments that makes an op's constructor slow.
+        left, right = self.value(a), self.value(b)
+        return self.emit(op.create(operands=(left, right), result_types=[left.type]))
 
     def add(self, *terms: Size) -> Size:
         """The constant part is added last, where it can become an address offset."""
@@ -60,7 +87,7 @@ class IndexBuilder:
             if isinstance(term, int):
                 constant += term
                 continue
-            if isinstance(op := term.owner, arith.AddiOp) and isinstance(n := known(op.rhs), int):
+            if type(op := term.owner) is arith.AddiOp and isinstance(n := known(op.rhs), int):
                 constant, term = constant + n, op.lhs
             total = term if total == 0 else self._binary(arith.AddiOp, total, term)
         if isinstance(total, int):
@@ -79,7 +106,7 @@ class IndexBuilder:
             if isinstance(factor, int):
                 constant *= factor
                 continue
-            if isinstance(op := factor.owner, arith.MuliOp) and isinstance(n := known(op.rhs), int):
+            if type(op := factor.owner) is arith.MuliOp and isinstance(n := known(op.rhs), int):
                 constant, factor = constant * n, op.lhs
             values.append(factor)
         if constant == 0 or not values:
@@ -118,6 +145,61 @@ class IndexBuilder:
             if least >= 0 and most < b:
                 return a
         return self._binary(arith.RemUIOp, a, b)
+
+    def affine(self, kind: AffineBinaryOpKind, a: Size, b: Size) -> Size:
+        """An operator of MLIR's affine maps. A divisor is positive, and so is a remainder."""
+        match kind:
+            case AffineBinaryOpKind.Add:
+                return self.add(a, b)
+            case AffineBinaryOpKind.Mul:
+                return self.mul(a, b)
+            case AffineBinaryOpKind.CeilDiv if facts(a).most + facts(b).most > INDEX_MAX:
+                return self._binary(arith.CeilDivSIOp, a, b)
+            case AffineBinaryOpKind.CeilDiv:
+                return self.affine(AffineBinaryOpKind.FloorDiv, self.add(a, b, -1), b)
+            case _ if facts(a).least >= 0:
+                return self.rem(a, b) if kind == AffineBinaryOpKind.Mod else self.div(a, b)
+            case AffineBinaryOpKind.Mod:
+                return self.sub(a, self.mul(self.affine(AffineBinaryOpKind.FloorDiv, a, b), b))
+            case _ if isinstance(a, int) and isinstance(b, int):
+                return a // b
+            case _:
+                return self._binary(arith.FloorDivSIOp, a, b)
+
+    def size(self, expr: Expr | Size, loops: Sequence[Size] | None = None) -> Size:
+        """Compute a polynomial, at the iteration `loops` or else at that of the generic around.
+
+        Equal polynomials get equal ops, which `clean_up` then merges.
+        """
+        if not isinstance(expr, Poly):
+            return expr
+
+        def value(atom: Atom) -> Size:
+            if isinstance(atom, Symbol):
+                return atom.value
+            if isinstance(atom, LoopIndex):
+                return self.emit(IndexOp(atom.position)) if loops is None else loops[atom.position]
+            return self.affine(atom.kind, *(self.size(side, loops) for side in atom[1:]))
+
+        terms = terms_of(expr)
+        shared = Counter(atom for monomial, _ in terms for atom in dict.fromkeys(monomial))
+        atom, count = shared.most_common(1)[0]
+        if count > 1:
+            quotient, rest = divide(expr, variable(atom))
+            return self.add(
+                self.mul(value(atom), self.size(quotient, loops)), self.size(rest, loops)
+            )
+        added: list[Size] = []
+        subtracted: list[Size] = []
+        for monomial, factor in terms:
+            (added if factor > 0 else subtracted).append(
+                self.mul(*map(value, monomial), abs(factor))
+            )
+        total = self.add(*added)
+        return self.sub(total, self.add(*subtracted)) if subtracted else total
+
+    def index(self, expr: Expr | Size) -> SSAValue:
+        return self.value(self.size(expr))
 
     def min(self, a: Size, b: Size) -> Size:
         if a is b or self._decide(b, a) is False:

@@ -11,8 +11,9 @@ from xdsl.ir import SSAValue
 
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.aliasing import Effects, roots
+from snitch_lowering.analysis.polynomial import Expr
 from snitch_lowering.analysis.ranges import facts
-from snitch_lowering.analysis.sizes import NOMINAL_SIZE, Polynomial, nominal, polynomial
+from snitch_lowering.analysis.sizes import NOMINAL_SIZE, nominal, polynomial, sort_key
 from snitch_lowering.dialects.buffers import element_type, size_bytes
 from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import NestOp, Size
@@ -127,11 +128,11 @@ class Workload:
             d: stride for d, stride in zip(loops, access.strides, strict=True) if stride != 0
         }
 
-        def shape(d: int) -> tuple[Polynomial, Polynomial]:
+        def shape(d: int) -> tuple[Expr, Expr]:
             return polynomial(strides[d]), polynomial(self.bounds[d])
 
         own = sorted(
-            (d for d in strides if d >= self.shared), key=lambda d: [*map(sorted, shape(d))]
+            (d for d in strides if d >= self.shared), key=lambda d: [*map(sort_key, shape(d))]
         )
         key = (
             access.buffer,

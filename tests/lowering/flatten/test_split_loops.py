@@ -3,7 +3,8 @@ import random
 
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr
 
-from snitch_lowering.flatten.affine import linear
+from snitch_lowering.analysis.indexing import without_divisions
+from snitch_lowering.analysis.polynomial import at_loops, linear, polynomial_of
 from snitch_lowering.flatten.split_loops import split_loops
 
 DIVISIONS = AffineBinaryOpKind.FloorDiv, AffineBinaryOpKind.CeilDiv, AffineBinaryOpKind.Mod
@@ -23,12 +24,11 @@ def test_split_loops_visit_the_same_elements_in_the_same_order():
     made_linear = 0
     for _ in range(800):
         index, bounds = random_index(choose, choose((1, 2))), [choose((1, 5, 8, 12)) for _ in "ij"]
-        old, split = split_loops([index], bounds)
+        old, split = split_loops([polynomial_of(index)], bounds)
         points = list(itertools.product(*map(range, split)))
         before = list(itertools.product(*map(range, bounds)))
-        assert [tuple(expr.eval(point, ()) for expr in old) for point in points] == before
-        if (form := linear(index.replace_dims_and_symbols(old, ()), split)) is not None:
-            made_linear += split != bounds
-            sums = [sum(c * i for c, i in zip(form.coefficients, p, strict=True)) for p in points]
-            assert [form.constant + s for s in sums] == [index.eval(p, ()) for p in before]
+        assert [at_loops(old, point) for point in points] == before
+        new = without_divisions(*at_loops([polynomial_of(index)], old), split)
+        assert [at_loops([new], p) for p in points] == [(index.eval(p, ()),) for p in before]
+        made_linear += split != bounds and linear(new) is not None
     assert made_linear > 40

@@ -29,8 +29,8 @@ from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
 from snitch_lowering.analysis.arrays import dtype_of, is_supported, to_attribute
+from snitch_lowering.analysis.layouts import integer_array
 from snitch_lowering.read import limits
-from snitch_lowering.read.source_op import integer_array
 from snitch_lowering.read.syntax.affine import SemiAffineParser
 from snitch_lowering.read.syntax.lexer import Lexer
 from snitch_lowering.read.syntax.literals import decode_hex, decode_list, find_resources, unquoted

@@ -19,8 +19,9 @@ from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.parser import UnresolvedOperand
 from xdsl.traits import IsTerminator
 
-from snitch_lowering.analysis.arrays import element_of
-from snitch_lowering.read.source_op import integer_array, source_op_class
+from snitch_lowering.analysis.layouts import integer_array
+from snitch_lowering.analysis.operations import element_of
+from snitch_lowering.read.source_op import source_op_class
 from snitch_lowering.read.syntax.attributes import AttributeParser
 from snitch_lowering.read.syntax.parts import Parts, Syntax, segments
 

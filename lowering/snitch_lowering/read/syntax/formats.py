@@ -20,7 +20,7 @@ Anything else stands for itself.
 from xdsl.dialects.builtin import AffineMapAttr, IndexType, StringAttr
 from xdsl.ir import Attribute, Region, SSAValue, TypedAttribute
 
-from snitch_lowering.analysis.arrays import element_of
+from snitch_lowering.analysis.operations import element_of
 from snitch_lowering.read.syntax.attributes import AttributeParser
 from snitch_lowering.read.syntax.parts import Parts, Syntax
 

@@ -1,8 +1,8 @@
-"""What the reader's lowerings build with, and the walk that applies them."""
+"""Builds the ops of core form: scalars, tensors, memrefs, generics and control flow."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 from xdsl.dialects import arith, math, memref, scf, tensor
@@ -14,9 +14,6 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
-    MemRefType,
-    ShapedType,
-    TensorType,
     f32,
     i32,
     i64,
@@ -25,45 +22,39 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
+from xdsl.irdl import IRDLOperation
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator
+from xdsl.utils.exceptions import VerifyException
 
-from snitch_lowering.analysis.arrays import dtype_of, element_of
+from snitch_lowering.analysis.arrays import dtype_of
+from snitch_lowering.analysis.layouts import (
+    BOX_KEYS,
+    integer_array,
+    memref_of,
+    reassociation,
+    static_shape,
+    tensor_of,
+)
+from snitch_lowering.analysis.operations import element_of, is_tensor, rank_of, shape_of
+from snitch_lowering.analysis.polynomial import Expr
 from snitch_lowering.analysis.ranges import INDEX, known
+from snitch_lowering.dialects.core import ExpandShapeOp
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.read.diagnostics import blaming
-from snitch_lowering.read.source_op import integer_array, require
-from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder, OpT
+from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
 
 Values = Sequence[SSAValue]
+Sizes = Sequence[Expr | Size]
+Groups = Sequence[Sequence[int]]
 Subscripts = Sequence[int | AffineExpr]
 """The results of an indexing map. An integer stands for the loop of that number."""
 
+ITERATOR_TYPES = {True: IteratorTypeAttr.parallel(), False: IteratorTypeAttr.reduction()}
 SCALAR_OPS = {op.name: op for op in (*arith.Arith.operations, *math.Math.operations)}
-
-
-def shape_of(value: SSAValue) -> tuple[int, ...]:
-    return value.type.get_shape() if isinstance(value.type, ShapedType) else ()
-
-
-def rank_of(value: SSAValue) -> int:
-    return len(shape_of(value))
-
-
-def is_tensor(value: SSAValue) -> bool:
-    return isinstance(value.type, TensorType)
 
 
 def is_float(of: Attribute) -> bool:
     return isinstance(of, AnyFloat)
-
-
-def static(sizes: Sequence[Size]) -> list[int]:
-    return [size if isinstance(size, int) else DYNAMIC_INDEX for size in sizes]
-
-
-def dynamic(sizes: Sequence[Size]) -> list[SSAValue]:
-    return [size for size in sizes if not isinstance(size, int)]
 
 
 def _bits(of: Attribute) -> int:
@@ -71,15 +62,10 @@ def _bits(of: Attribute) -> int:
 
 
 class Builder(IndexBuilder):
-    """Inserts ops before `source`, with its location."""
+    """Inserts ops before `source` unless given another point, and gives them its location."""
 
-    def __init__(self, source: Operation) -> None:
-        super().__init__(InsertPoint.before(source))
-        self.location = source.location
-
-    def insert(self, op: OpT) -> OpT:
-        op.location = self.location
-        return super().insert(op)
+    def __init__(self, source: Operation, point: InsertPoint | None = None) -> None:
+        super().__init__(point or InsertPoint.before(source), source.location)
 
     # Scalars
 
@@ -132,13 +118,16 @@ class Builder(IndexBuilder):
     def dims(self, shaped: SSAValue) -> list[Size]:
         return [self.dim(shaped, axis) for axis in range(rank_of(shaped))]
 
-    def empty(self, sizes: Sequence[Size], element: Attribute, tensors: bool = True) -> SSAValue:
+    def dynamic(self, sizes: Sizes) -> list[SSAValue]:
+        return [self.index(size) for size in sizes if not isinstance(size, int)]
+
+    def empty(self, sizes: Sizes, element: Attribute, tensors: bool = True) -> SSAValue:
         if tensors:
-            return self.emit(tensor.EmptyOp(dynamic(sizes), TensorType(element, static(sizes))))
-        return self.emit(memref.AllocOp(dynamic(sizes), [], MemRefType(element, static(sizes))))
+            return self.empty_of(tensor_of(element, sizes), self.dynamic(sizes))
+        return self.emit(memref.AllocOp(self.dynamic(sizes), [], memref_of(element, sizes)))
 
     def empty_of(self, of: Attribute, dynamic_sizes: Values) -> SSAValue:
-        return self.emit(tensor.EmptyOp(dynamic_sizes, of))
+        return self.emit(tensor.EmptyOp.create(operands=dynamic_sizes, result_types=[of]))
 
     def as_type(self, shaped: SSAValue, to: Attribute) -> SSAValue:
         """The same value, with more or less of its shape known."""
@@ -147,8 +136,8 @@ class Builder(IndexBuilder):
         op = tensor.CastOp if is_tensor(shaped) else memref.CastOp
         return self.emit(op.create(operands=[shaped], result_types=[to]))
 
-    def load(self, shaped: SSAValue, indices: Sequence[Size]) -> SSAValue:
-        at = [self.value(index) for index in indices]
+    def load(self, shaped: SSAValue, indices: Sizes) -> SSAValue:
+        at = [self.index(index) for index in indices]
         if is_tensor(shaped):
             return self.emit(tensor.ExtractOp(shaped, at, element_of(shaped.type)))
         return self.emit(memref.LoadOp.get(shaped, at))
@@ -161,22 +150,40 @@ class Builder(IndexBuilder):
         self.insert(memref.StoreOp.get(value, shaped, at))
         return shaped
 
-    def slice(
-        self, source: SSAValue, offsets: Sequence[Size], sizes: Sequence[Size], to: Attribute
+    def _with_box(
+        self, op: type[IRDLOperation], operands: Values, box: Sequence[Sizes], to: Attribute
     ) -> SSAValue:
-        return self.emit(tensor.ExtractSliceOp(source, offsets, sizes, [1] * len(sizes), to))
+        lists = dict(zip(BOX_KEYS, map(integer_array, map(static_shape, box)), strict=True))
+        dynamic = [self.dynamic(sizes) for sizes in box]
+        return self.emit(
+            op.build(operands=[*operands, *dynamic], properties=lists, result_types=[to])
+        )
+
+    def slice(self, source: SSAValue, to: Attribute, *offsets_sizes_strides: Sizes) -> SSAValue:
+        """A slice of a tensor, or a strided view of a memref's buffer."""
+        op = tensor.ExtractSliceOp if is_tensor(source) else memref.ReinterpretCastOp
+        return self._with_box(op, [source], offsets_sizes_strides, to)
 
     def insert_slice(
-        self, source: SSAValue, into: SSAValue, *offsets_sizes_strides: Sequence[Size]
+        self, source: SSAValue, into: SSAValue, *offsets_sizes_strides: Sizes
     ) -> SSAValue:
-        keys = ("static_offsets", "static_sizes", "static_strides")
-        lists = dict(zip(keys, offsets_sizes_strides, strict=True))
-        op = tensor.InsertSliceOp.build(
-            operands=[source, into, *map(dynamic, lists.values())],
-            properties={key: integer_array(static(sizes)) for key, sizes in lists.items()},
-            result_types=[into.type],
+        return self._with_box(
+            tensor.InsertSliceOp, [source, into], offsets_sizes_strides, into.type
+        )
+
+    def collapse(self, source: SSAValue, groups: Groups, sizes: Sizes) -> SSAValue:
+        op = tensor.CollapseShapeOp.create(
+            operands=[source],
+            result_types=[tensor_of(element_of(source), sizes)],
+            properties={"reassociation": reassociation(groups)},
         )
         return self.emit(op)
+
+    def expand(self, source: SSAValue, groups: Groups, sizes: Sizes) -> SSAValue:
+        shape, to = static_shape(sizes), tensor_of(element_of(source), sizes)
+        return self.emit(
+            ExpandShapeOp(source, self.dynamic(sizes), reassociation(groups), shape, to)
+        )
 
     # Regions
 
@@ -195,11 +202,12 @@ class Builder(IndexBuilder):
     def absorb(self, region: Region, arguments: Values = ()) -> list[SSAValue]:
         """Move a region's ops here, and give the operands of its terminator."""
         block = region.block
-        given = tuple(argument.type for argument in arguments)
-        require(block.arg_types == given, f"a region with arguments ({', '.join(map(str, given))})")
-        terminator = block.last_op
-        require(terminator is not None and terminator.has_trait(IsTerminator), "a terminator")
-        assert terminator is not None
+        if block.arg_types != (given := tuple(argument.type for argument in arguments)):
+            raise VerifyException(
+                f"expected a region with arguments ({', '.join(map(str, given))})"
+            )
+        if (terminator := block.last_op) is None or not terminator.has_trait(IsTerminator):
+            raise VerifyException("expected a terminator")
         Rewriter.inline_block(block, self.point, arguments)
         yielded = list(terminator.operands)
         Rewriter.erase_op(terminator)
@@ -223,18 +231,23 @@ class Builder(IndexBuilder):
             tuple(AffineExpr.dimension(e) if isinstance(e, int) else e for e in results)
             for results in subscripts
         ]
-        maps = [AffineMapAttr(AffineMap(loops, 0, results)) for results in exprs]
         written = [AffineMap(loops, 0, results).used_dims() for results in exprs[len(ins) :]]
-        kinds = [
-            IteratorTypeAttr.parallel()
-            if all(loop in used for used in written)
-            else IteratorTypeAttr.reduction()
-            for loop in range(loops)
-        ]
-        body = self.block([element_of(v.type) for v in (*ins, *outs)], payload, linalg.YieldOp)
+        parallel = [all(loop in used for used in written) for loop in range(loops)]
+        body = self.block([element_of(v) for v in (*ins, *outs)], payload, linalg.YieldOp)
+        return list(self.generic_op(ins, outs, exprs, parallel, body).results or outs)
+
+    def generic_op(
+        self,
+        ins: Values,
+        outs: Values,
+        indices: Sequence[Sequence[AffineExpr]],
+        parallel: Sequence[bool],
+        payload: Region,
+    ) -> linalg.GenericOp:
+        maps = [AffineMapAttr(AffineMap(len(parallel), 0, tuple(each))) for each in indices]
         results = [value.type for value in outs if is_tensor(value)]
-        op = self.insert(linalg.GenericOp(ins, outs, body, maps, kinds, results))
-        return list(op.results or outs)
+        kinds = [ITERATOR_TYPES[flag] for flag in parallel]
+        return self.insert(linalg.GenericOp(ins, outs, payload, maps, kinds, results))
 
     def map(self, ins: Values, out: SSAValue, element: Callable[..., SSAValue]) -> SSAValue:
         """Set each element of `out` from those of `ins`, which have its shape or are scalars."""
@@ -280,26 +293,3 @@ class Builder(IndexBuilder):
     ) -> Values:
         regions = self.block([], then), self.block([], otherwise)
         return self.insert(scf.IfOp(self.flag(condition), types, *regions)).results
-
-
-Lowering = Callable[[Builder, Operation], Values | None]
-"""Builds what replaces an op and gives its results, or gives None to keep the op."""
-
-
-def lower(root: Operation, lowerings: Mapping[str, Lowering]) -> None:
-    """Apply to each op the lowering under its name, to the ops inside it first."""
-    for op in [op for op in root.walk(region_first=True) if op.name in lowerings]:
-        with blaming(op):
-            results = lowerings[op.name](Builder(op), op)
-            if results is None:
-                continue
-            types = tuple(value.type for value in results)
-            require(types == tuple(op.result_types), f"results ({', '.join(map(str, types))})")
-            for old, new in zip(op.results, results, strict=True):
-                old.replace_all_uses_with(new)
-            Rewriter.erase_op(op)
-
-
-def tensors_only(values: Values) -> list[SSAValue]:
-    """Of a destination-style op's outputs, those that are its results."""
-    return [value for value in values if is_tensor(value)]

@@ -1,6 +1,7 @@
 import pytest
 
-from snitch_lowering.analysis.digits import told_apart
+from snitch_lowering.analysis.overlap import distinct, told_apart
+from snitch_lowering.analysis.polynomial import loop
 
 
 @pytest.mark.parametrize(
@@ -14,4 +15,7 @@ from snitch_lowering.analysis.digits import told_apart
     ],
 )
 def test_a_loop_is_told_apart_if_it_steps_past_all_lower_ones(digits, loops):
-    assert told_apart(digits) == loops
+    index = sum(step * loop(d) for d, (step, _) in digits.items())
+    assert told_apart([index], {d: count for d, (_, count) in digits.items()}) == loops
+    steps = [(count, step) for step, count in digits.values()]
+    assert distinct(steps) == (loops == digits.keys())
