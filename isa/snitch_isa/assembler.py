@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
-from snitch_isa.encoding import encode
 from snitch_isa.errors import AssemblyError
 from snitch_isa.fields import FIELDS
 from snitch_isa.instructions import BY_MNEMONIC
@@ -70,25 +70,24 @@ def located(source: str, message: object) -> AssemblyError:
     return AssemblyError(f"{source}: {message}" if source else str(message))
 
 
-def _number(name: str, operand: Operand) -> int:
+@lru_cache(maxsize=1 << 14)
+def _bits(name: str, operand: Operand) -> int:
     kind = FIELDS[name]
     number = kind.names.get(operand) if isinstance(operand, str) else operand
     if number is None or isinstance(number, Ref):
         raise AssemblyError(f"expected {kind.what}, not `{operand}`")
-    return number
+    return kind.encode(number)
 
 
 def encode_op(op: Op, source: str = "") -> Data | Fixup:
     """`op` is a row of the table with all of its operands."""
     row = BY_MNEMONIC[op.mnemonic]
-    numbers, pending = list[int](), None
+    bits, pending = row.match, None
     for name, operand in zip(row.fields, op.operands, strict=True):
-        if isinstance(operand, Ref) and pending is None:
+        if type(operand) is Ref and pending is None:
             pending = operand, name
-            numbers.append(FIELDS[name].bias)  # which leaves the field's bits clear
         else:
-            numbers.append(_number(name, operand))
-    bits = encode(row, numbers)
+            bits |= _bits(name, operand)
     return Fixup(*pending, bits, 4, source) if pending else Data(bits.to_bytes(4, "little"))
 
 

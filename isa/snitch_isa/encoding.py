@@ -1,6 +1,5 @@
-"""Between an instruction with numeric operands and its 32 bits."""
+"""From 32 bits to an instruction with numeric operands."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,13 +19,6 @@ class Decoded(NamedTuple):
     instruction: Instruction
     operands: dict[str, int]
     """By field, as assembly has them: sign-extended, and an FREP's length not minus one."""
-
-
-def encode(instruction: Instruction, operands: Sequence[int]) -> int:
-    word = instruction.match
-    for name, value in zip(instruction.fields, operands, strict=True):
-        word |= FIELDS[name].encode(value)
-    return word
 
 
 @lru_cache(maxsize=1 << 16)

@@ -71,6 +71,7 @@ _ALIASES = {
     (name, len({word for word in text.split() if word.startswith("$")})): text.split()
     for name, text in _DEFINITIONS
 }
+_COUNTS = {name: len(row.fields) for name, row in BY_MNEMONIC.items()}
 _EXTENSIONS = {"sext.b": ("srai", 24), "sext.h": ("srai", 16), "zext.h": ("srli", 16)}
 _SEQUENCES = {
     **{(name, 2): ("rd", "rs1") for name in _EXTENSIONS},
@@ -142,6 +143,8 @@ def _load_immediate(rd: Operand, value: Operand) -> list[Op | Label]:
 def expand(op: Op, labels: Iterator[str]) -> list[Op | Label]:
     """Rows of the instruction table with all of their operands. `labels` gives fresh names."""
     mnemonic, operands = op.mnemonic, op.operands
+    if _COUNTS.get(mnemonic) == len(operands):
+        return [op]
     fields = fields_of(mnemonic, len(operands))
     if alias := _ALIASES.get((mnemonic, len(operands))):
         arguments = [

@@ -7,11 +7,12 @@ from elftools.elf.elffile import ELFFile
 
 from snitch_isa.assembler import assemble
 from snitch_isa.disassembler import disassemble
-from snitch_isa.encoding import decode, encode
+from snitch_isa.encoding import decode
 from snitch_isa.fields import FIELDS
 from snitch_isa.instructions import BY_MNEMONIC, INSTRUCTIONS
 from snitch_isa.linker import link
 from snitch_isa.parser import parse_assembly
+from tests.support.assembly import encode
 
 STANDARD = ("I", "M", "A", "F", "D", "Zicsr", "Zifencei", "Zfh")
 

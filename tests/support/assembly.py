@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from snitch_isa.assembler import encode_op
 from snitch_isa.linker import link
 from snitch_isa.machine import Machine
 from snitch_isa.parser import parse_assembly
+from snitch_isa.program import Op
 from snitch_sim.emulator import Emulator
 
 TCDM = Machine.tcdm_base
@@ -98,3 +100,7 @@ def transfer(source, destination, row_bytes, rows=1, strides=(0, 0)):
         li t0, {strides[0]}; li t1, {strides[1]}; dmstr t0, t1; li t0, {rows}; dmrep t0
         li t0, {row_bytes}; dmcpyi t1, t0, 2
     """
+
+
+def encode(row, numbers):
+    return int.from_bytes(encode_op(Op(row.mnemonic, tuple(numbers))).content, "little")

@@ -1,7 +1,9 @@
 """The `ssr` dialect: stream jobs whose bounds may be run-time values."""
 
+from functools import cache
+
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i64
-from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
+from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -30,6 +32,7 @@ READ_ONLY = 12
 """A write to it changes nothing, but like any other it stalls while a job waits in the mover."""
 
 ALL_MOVERS = 31
+_number = cache(lambda number: IntegerAttr(number, i64))
 
 
 @irdl_op_definition
@@ -61,8 +64,9 @@ class ConfigureOp(IRDLOperation):
     register = prop_def(IntegerAttr)
 
     def __init__(self, mover: int, register: int, value: SSAValue) -> None:
-        properties = {"mover": IntegerAttr(mover, i64), "register": IntegerAttr(register, i64)}
-        super().__init__(operands=[value], properties=properties)
+        # Kernels make these by the thousand, and IRDL's general constructor is slow.
+        properties = {"mover": _number(mover), "register": _number(register)}
+        Operation.__init__(self, operands=[value], properties=properties)
 
     @property
     def launches(self) -> bool:
@@ -100,7 +104,7 @@ class PopOp(IRDLOperation):
     result = result_def()
 
     def __init__(self, mover: int, result_type: Attribute) -> None:
-        super().__init__(result_types=[result_type], properties={"mover": IntegerAttr(mover, i64)})
+        Operation.__init__(self, result_types=[result_type], properties={"mover": _number(mover)})
 
 
 @irdl_op_definition
@@ -117,7 +121,7 @@ class PushOp(IRDLOperation):
     mover = prop_def(IntegerAttr)
 
     def __init__(self, mover: int, value: SSAValue) -> None:
-        super().__init__(operands=[value], properties={"mover": IntegerAttr(mover, i64)})
+        Operation.__init__(self, operands=[value], properties={"mover": _number(mover)})
 
 
 @irdl_op_definition
@@ -138,7 +142,7 @@ class WaitOp(IRDLOperation):
     mover = prop_def(IntegerAttr)
 
     def __init__(self, mover: int) -> None:
-        super().__init__(properties={"mover": IntegerAttr(mover, i64)})
+        super().__init__(properties={"mover": _number(mover)})
 
 
 Ssr = Dialect(

@@ -8,6 +8,7 @@ only where the next access, barrier or return could tell.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from xdsl.context import Context
@@ -53,7 +54,6 @@ OFFLOAD_CHANNEL_DEPTH = 2
 """Instructions on their way from the core to the FPU and the movers (docs/hardware.md#frep)."""
 
 
-_STREAM_USES = (stream.PopOp, stream.PushOp)
 _NO_HANDOVER_BEFORE = (cluster.BarrierOp, cluster.MarkOp, func.CallOp)
 
 
@@ -98,6 +98,8 @@ def _launch_effect(op: stream.ConfigureOp) -> Ordering:
 
 
 def _own_effect(op: Operation) -> Ordering:
+    if type(op) in (stream.PopOp, stream.PushOp, scf.YieldOp):
+        return Ordering()
     if type(op) is stream.ConfigureOp:
         if op.launches:
             return _launch_effect(op)
@@ -118,13 +120,10 @@ def _own_effect(op: Operation) -> Ordering:
             return Ordering()
 
 
-def _with_effects(block: Block) -> list[Operation]:
-    return [op for op in block.ops if type(op) not in _STREAM_USES and not is_arithmetic(op)]
-
-
 class _Fencer:
     def __init__(self, callees: dict[func.CallOp, func.FuncOp]) -> None:
         self._callees = callees
+        self._ops = cache(lambda block: [op for op in block.ops if not is_arithmetic(op)])
         self._effects: dict[Operation, Ordering] = {}
         self._fenced: dict[func.FuncOp, tuple[Pending, Pending]] = {}
         """What each callee allows to be under way when it starts, and may leave when it ends."""
@@ -137,7 +136,7 @@ class _Fencer:
             waits_for, starts = (NOTHING, NOTHING) if op.regions else _own_effect(op)
             for block in (block for region in op.regions for block in region.blocks):
                 left = NOTHING
-                for inner in _with_effects(block):
+                for inner in self._ops(block):
                     effect = self.effect(inner)
                     waits_for |= effect.waits_for
                     left = NOTHING if type(inner) is cluster.BarrierOp else left | effect.starts
@@ -146,7 +145,7 @@ class _Fencer:
         return self._effects[op]
 
     def run(self, block: Block, pending: Pending) -> Pending:
-        for op in _with_effects(block):
+        for op in self._ops(block):
             waits_for, starts = self.effect(op)
             before = InsertPoint.before(op)
             if type(op) is scf.IfOp:
@@ -177,7 +176,7 @@ class _Fencer:
 
     def _guard_repeats(self, block: Block, pending: Pending) -> Pending:
         """In a section only a new repeat count waits: it would apply to words already fetched."""
-        for op in _with_effects(block):
+        for op in self._ops(block):
             if type(op) is scf.IfOp:
                 blocks = (region.first_block or Block() for region in op.regions)
                 pending = NOTHING.union(*(self._guard_repeats(side, pending) for side in blocks))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 
@@ -28,7 +29,10 @@ Register = tuple[int, int]
 
 ENABLED: Register = (-1, -1)
 
-_REGISTERS = list(product(range(Machine.streams), range(stream.REPEAT, stream.STRIDE + 4)))
+Written = dict[Register, set[Size]]
+_SETTINGS = product(range(Machine.streams), range(stream.REPEAT, stream.STRIDE + 4))
+_ANY: Written = {register: {0, 1} for register in _SETTINGS}
+"""What a callee may write. Two values stand for any."""
 
 State = dict[Register, Size]
 """The registers whose values are known."""
@@ -43,19 +47,24 @@ def _setting(op: Operation) -> tuple[Register, Size]:
     return ENABLED, 1
 
 
-def _written(op: Operation) -> dict[Register, set[Size]]:
-    values: dict[Register, set[Size]] = defaultdict(set)
-    for inner in find_ops(op, stream.ConfigureOp, stream.EnableOp, func.CallOp):
+def _written(blocks: Iterable[Block], loops: dict[Operation, Written]) -> Written:
+    """Keeps in `loops` what it finds for each op that has regions."""
+    values: Written = defaultdict(set)
+    for inner in (each for block in blocks for each in block.ops if not is_arithmetic(each)):
         if is_setting(inner):
             register, value = _setting(inner)
             values[register].add(value)
-        elif stream.STREAMS_ATTRIBUTE in inner.attributes:
-            for register in _REGISTERS:
-                values[register] |= {0, 1}  # Or anything else.
+        elif inner.regions or stream.STREAMS_ATTRIBUTE in inner.attributes:
+            nested = [block for region in inner.regions for block in region.blocks]
+            loops[inner] = _written(nested, loops) if nested else _ANY
+            for register, more in loops[inner].items():
+                values[register] |= more
     return values
 
 
-def _drop_repeated(block: Block, state: State, runs: list[Run]) -> State:
+def _drop_repeated(
+    block: Block, state: State, runs: list[Run], loops: dict[Operation, Written]
+) -> State:
     """Adds the settings that stay to `runs`, and gives the state at the end of the block."""
     runs.append([])
     for op in [op for op in block.ops if not is_arithmetic(op)]:
@@ -69,17 +78,17 @@ def _drop_repeated(block: Block, state: State, runs: list[Run]) -> State:
         if stream.STREAMS_ATTRIBUTE in op.attributes:
             state = {ENABLED: 1}
         elif type(op) is stream.SectionOp:
-            state = _drop_repeated(op.body.block, state, runs)
+            state = _drop_repeated(op.body.block, state, runs, loops)
         elif type(op) is scf.IfOp:
             then, otherwise = (
-                _drop_repeated(region.block, dict(state), runs) if region.blocks else state
+                _drop_repeated(region.block, dict(state), runs, loops) if region.blocks else state
                 for region in op.regions
             )
             state = {key: value for key, value in then.items() if otherwise.get(key) == value}
         elif op.regions:
-            _enter_loop(op, state, runs)
+            _enter_loop(op, loops[op], state, runs)
             for region in op.regions:
-                _drop_repeated(region.block, dict(state), runs)
+                _drop_repeated(region.block, dict(state), runs, loops)
         runs.append([])
     return state
 
@@ -92,10 +101,10 @@ def _keep(setting: Operation, state: State, runs: list[Run]) -> None:
         runs.append([])
 
 
-def _enter_loop(loop: Operation, state: State, runs: list[Run]) -> None:
+def _enter_loop(loop: Operation, written: Written, state: State, runs: list[Run]) -> None:
     """Set before the loop what it only ever sets to one constant, and forget what it changes."""
     build = IndexBuilder(InsertPoint.before(loop))
-    for register, (value, *others) in _written(loop).items():
+    for register, (value, *others) in written.items():
         if others or not (isinstance(value, int) or state.get(register) is value):
             state.pop(register, None)
         elif state.get(register) != value and register == ENABLED:
@@ -135,11 +144,8 @@ def _close(build: IndexBuilder, repeating: list[int]) -> None:
 
 
 def _simplify(scope: Block, is_callee: bool) -> None:
-    written: dict[Register, set[Size]] = defaultdict(set)
-    for op in (op for op in scope.ops if not is_arithmetic(op)):
-        for register, values in _written(op).items():
-            written[register] |= values
-    state = _drop_repeated(scope, {ENABLED: 1} if is_callee else {}, runs := list[Run]())
+    written = _written([scope], loops := dict[Operation, Written]())
+    state = _drop_repeated(scope, {ENABLED: 1} if is_callee else {}, runs := list[Run](), loops)
     for run in (run for run in runs if len(run) > 1):
         _broadcast(run, set(written))
     if is_callee:
@@ -174,7 +180,7 @@ class ReuseStreamSettingsPass(ModulePass):
                 call.attributes[stream.STREAMS_ATTRIBUTE] = UnitAttr()
                 Rewriter.insert_op(stream.EnableOp(), InsertPoint.before(call))
             if function not in called:
-                for scope in list(stream_scopes(function.body.block)):
+                for scope in stream_scopes(function.body.block):
                     _simplify(scope, is_callee=False)
             elif uses_streams(function):
                 streaming.add(function)

@@ -1,7 +1,5 @@
 """Where a function uses streams, and which ops only prepare for their use."""
 
-from collections.abc import Iterator
-
 from xdsl.dialects import arith, func, scf
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -59,36 +57,26 @@ def _on_dma_hart(value: SSAValue) -> int | None:
 
 def _compute_side(op: Operation) -> int | None:
     """The region of a branch that the DMA hart, which has no streams, cannot enter."""
-    taken = _on_dma_hart(op.cond) if isinstance(op, scf.IfOp) else None
+    taken = _on_dma_hart(op.cond) if type(op) is scf.IfOp else None
     return None if taken is None else int(bool(taken))
 
 
-def _exposed(block: Block) -> bool:
-    """Whether the block uses streams other than behind a branch on the hart."""
-    return any(
-        _is_stream_use(op)
-        or (
-            bool(op.regions)
-            and any(
-                _exposed(inner)
-                for index, region in enumerate(op.regions)
-                if index != _compute_side(op)
-                for inner in region.blocks
-            )
-        )
-        for op in block.ops
-    )
-
-
-def stream_scopes(block: Block) -> Iterator[Block]:
+def stream_scopes(block: Block) -> list[Block]:
     """The outermost blocks that use streams and that only compute harts run."""
-    if _exposed(block):
-        yield block
-        return
-    for op in block.ops:
-        for index, region in enumerate(op.regions):
-            for inner in region.blocks:
-                if index != _compute_side(op):
-                    yield from stream_scopes(inner)
-                elif any(map(uses_streams, inner.ops)):
-                    yield inner
+    scopes: list[Block] = []
+
+    def is_exposed(block: Block) -> bool:
+        """Whether it uses streams other than behind a branch on the hart."""
+        for op in block.ops:
+            if _is_stream_use(op):
+                return True
+            for index, region in enumerate(op.regions):
+                if index == _compute_side(op):
+                    scopes.extend(
+                        side for side in region.blocks if any(map(uses_streams, side.ops))
+                    )
+                elif any(map(is_exposed, region.blocks)):
+                    return True
+        return False
+
+    return [block] if is_exposed(block) else scopes

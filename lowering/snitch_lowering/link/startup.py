@@ -11,7 +11,7 @@ from snitch_isa.program import Align, Item, Label, Op, Operand, Program, Ref, Ze
 from snitch_lowering.link.data import UNINITIALIZED
 from snitch_lowering.link.manifest import Manifest, slot_type, slots
 from snitch_lowering.riscv.abi import argument_places
-from snitch_lowering.riscv.code import FIRST_FLOAT, StackSlot
+from snitch_lowering.riscv.registers import FIRST_FLOAT, StackSlot
 
 ENTRY = "_start"
 CYCLES = "cycles"

@@ -7,19 +7,17 @@ save next to none: each is allocated before its callers, which see what it overw
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import FixedBitwidthType, VectorType
+from xdsl.dialects.builtin import VectorType
 from xdsl.ir import Attribute
 
 from snitch_lowering.dialects.fpu import in_fp_register
-from snitch_lowering.riscv.code import RA, Place, StackSlot, Value, register_named
+from snitch_lowering.riscv.registers import RA, Place, StackSlot, Value, register_named
 
 
 def _registers(*groups: tuple[str, Iterable[int]]) -> tuple[Value, ...]:
     return tuple(register_named(f"{prefix}{n}") for prefix, numbers in groups for n in numbers)
 
 
-INT_ARGUMENTS = _registers(("a", range(8)))
-FLOAT_ARGUMENTS = _registers(("fa", range(8)))
 CALLER_SAVED = _registers(("t", range(7)), ("a", range(8)), ("ft", range(12)), ("fa", range(8)))
 CALLEE_SAVED = _registers(("s", range(12)), ("fs", range(12)))
 FAR_BASE, FAR_SCRATCH = register_named("s11"), register_named("t1")
@@ -32,7 +30,7 @@ class Convention(NamedTuple):
     preserved: tuple[Value, ...]
 
 
-ILP32D = Convention(INT_ARGUMENTS, FLOAT_ARGUMENTS, (RA, *CALLEE_SAVED))
+ILP32D = Convention(_registers(("a", range(8))), _registers(("fa", range(8))), (RA, *CALLEE_SAVED))
 INTERNAL = Convention(
     _registers(("a", range(8)), ("t", (0, 2, 3, 4, 5, 6)), ("s", range(11))),
     _registers(("fa", range(8)), ("ft", range(3, 12))),
@@ -42,9 +40,7 @@ INTERNAL = Convention(
 
 def bit_width(value_type: Attribute) -> int:
     """An index and a buffer are 32 bits; a vector fills an FP register."""
-    if isinstance(value_type, VectorType):
-        return 64
-    return value_type.bitwidth if isinstance(value_type, FixedBitwidthType) else 32
+    return 64 if type(value_type) is VectorType else getattr(value_type, "bitwidth", 32)
 
 
 def argument_places(

@@ -8,30 +8,12 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
-from snitch_lowering.riscv.code import (
-    POLL,
-    PRELOAD,
-    SELECT,
-    Block,
-    Call,
-    If,
-    Instruction,
-    Node,
-    Place,
-    Return,
-    RvFunction,
-    RvLoop,
-    StackSlot,
-    Test,
-    Value,
-    inner_blocks,
-    move,
-    operands,
-    walk,
-)
+from snitch_lowering.riscv.code import Block, Call, If, Node, Return, RvFunction, RvLoop, Test
+from snitch_lowering.riscv.instructions import POLL, PRELOAD, SELECT, Instruction, move
 from snitch_lowering.riscv.liveness import Liveness
 from snitch_lowering.riscv.pinning import values_to_pin
 from snitch_lowering.riscv.register_file import OpenLoop, RegisterFile, store
+from snitch_lowering.riscv.registers import Place, StackSlot, Value
 
 _WORKING_REGISTERS = 6
 """Never given to carried values: enough for any instruction, and for the loop's test."""
@@ -74,7 +56,7 @@ class Allocator:
 
     def _find_partners(self) -> None:
         partners = self._file.partners
-        for node in walk(self._function.body):
+        for node in self._function.body.walk():
             if isinstance(node, Instruction):
                 if node.reads_result and node.result is not None:
                     partners[node.sources[-1]] = node.result
@@ -85,7 +67,7 @@ class Allocator:
                 partners.update(zip(node.initial, node.results, strict=True))
             elif isinstance(node, Return):
                 self._file.wanted.update(
-                    (v, p) for v, p in node.values if isinstance(p, Value) and v.remat is None
+                    (v, p) for v, p in node.arguments if isinstance(p, Value) and v.remat is None
                 )
         for constant in [value for value in partners if value.remat is not None]:
             del partners[constant]
@@ -109,7 +91,7 @@ class Allocator:
                 case Call():
                     self._call(node)
                 case Return():
-                    file.arrange({place: value for value, place in node.values})
+                    file.arrange({place: value for value, place in node.arguments})
                     out.nodes.append(Return())
             file.keep_only(self._live.after[node])
         file.position = self._live.position[block]
@@ -129,7 +111,7 @@ class Allocator:
         sources = last.sources if isinstance(last, Instruction) else ()
         missing = [value for value in sources if value not in file.where and value in file.slots]
         if missing and all(isinstance(node, Instruction) for node in upcoming):
-            needed = [value for node in upcoming for value in operands(node)]
+            needed = [value for node in upcoming for value in node.sources]
             for value in missing:
                 file.use(value, [file.where[value] for value in needed if value in file.where])
 
@@ -188,7 +170,7 @@ class Allocator:
                 kept[value] = register
         arguments = {place: value for value, place in call.arguments}
         file.arrange(_targets(kept, [], []) | arguments)
-        file.out.nodes.append(Call(call.symbol, clobbers=call.clobbers))
+        file.out.nodes.append(Call(symbol=call.symbol, clobbers=call.clobbers))
         file.reset(kept)
         for value, place in call.results:
             file.define(value, place)
@@ -201,7 +183,7 @@ class Allocator:
         out, entry = file.out, dict(file.where)
         out.nodes.append(allocated)
         ends: list[tuple[Block, Block, dict[Value, Value]]] = []
-        for side, side_out in zip(inner_blocks(branch), inner_blocks(allocated), strict=True):
+        for side, side_out in zip(branch.blocks, allocated.blocks, strict=True):
             file.reset(entry)
             if side.returns:
                 self._returning_block(side, side_out)

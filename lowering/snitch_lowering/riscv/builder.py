@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from snitch_lowering.riscv.code import UNDEFINED, ZERO, Block, Effect, Instruction, Node, Value
+from snitch_lowering.riscv.code import Block, Node
+from snitch_lowering.riscv.instructions import UNDEFINED, Effect, Instruction
+from snitch_lowering.riscv.registers import ZERO, Value
 
 # A value that was last wanted this many instructions ago is computed again rather than kept in a
 # register or spilled. Floats are kept for longer, because their constants are dear.

@@ -7,8 +7,10 @@ from typing import Any, TypeVar, cast
 from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN
 from snitch_lowering.riscv import words
 from snitch_lowering.riscv.builder import Scope
-from snitch_lowering.riscv.code import ZERO, If, Instruction, RvLoop, Test, Value
+from snitch_lowering.riscv.code import If, RvLoop, Test
+from snitch_lowering.riscv.instructions import Instruction
 from snitch_lowering.riscv.integers import Comparison, Integers, either
+from snitch_lowering.riscv.registers import ZERO, Value
 from snitch_lowering.riscv.words import Inductions, Word, fits_immediate, number
 
 Part = Word | Value

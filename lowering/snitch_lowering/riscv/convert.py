@@ -1,22 +1,14 @@
 """The working form as xDSL ops, and back without loss.
 
-A constant is an op at the top of its function that is marked `rematerialized`.
+Each register that a function reads is an op at its top, and so is each `rematerialized` constant.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from xdsl.dialects import riscv, riscv_func, riscv_snitch, rv32
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    IntegerAttr,
-    IntegerType,
-    ModuleOp,
-    StringAttr,
-    UnitAttr,
-    i32,
-)
+from xdsl.dialects import builtin, riscv, riscv_func, riscv_snitch, rv32
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, IntegerType, StringAttr, UnitAttr, i32
 from xdsl.dialects.riscv.attrs import i12, si12, ui5, ui12
 from xdsl.dialects.riscv.ops import GetFloatRegisterOp, LabelOp
 from xdsl.dialects.riscv.registers import FloatRegisterType, IntRegisterType, RISCVRegisterType
@@ -26,13 +18,15 @@ from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects import rv
 from snitch_lowering.errors import CompileError
 from snitch_lowering.riscv import code
-from snitch_lowering.riscv.code import Call, If, Instruction, Return, RvLoop, Test, Value
+from snitch_lowering.riscv.code import Call, If, Node, Return, RvFunction, RvLoop, Test
+from snitch_lowering.riscv.instructions import MARK, Effect, Instruction
+from snitch_lowering.riscv.registers import NAMES, Place, StackSlot, Value, register_named
 
 _CLASSES: dict[str, type[Operation]] = {
     op.name.partition(".")[2]: op
     for dialect in (riscv.RISCV, rv32.RV32, riscv_snitch.RISCV_Snitch)
     for op in dialect.operations
-} | {code.MARK: LabelOp}
+} | {MARK: LabelOp}
 _MNEMONICS = {op: mnemonic for mnemonic, op in _CLASSES.items()}
 _GETTERS = rv32.GetRegisterOp, GetFloatRegisterOp
 _IMMEDIATES: dict[str, tuple[tuple[str, IntegerType], ...]] = {
@@ -46,7 +40,7 @@ _IMMEDIATES: dict[str, tuple[tuple[str, IntegerType], ...]] = {
         (("csr", ui12), ("immediate", ui5)): "csrrsi csrrci",
         (("config", ui5),): "dmcpyi",
         (("status", ui5),): "dmstati",
-        (("label", i32),): code.MARK,
+        (("label", i32),): MARK,
     }.items()
     for mnemonic in mnemonics.split()
 }
@@ -55,11 +49,11 @@ _IMMEDIATES: dict[str, tuple[tuple[str, IntegerType], ...]] = {
 
 def _attribute(datum: object, bits: IntegerType = i32) -> Attribute:
     match datum:
-        case int() | code.StackSlot():
+        case int() | StackSlot():
             return IntegerAttr(datum if isinstance(datum, int) else datum.offset or 0, bits)
         case Value(is_float, register):
             kind = FloatRegisterType if is_float else IntRegisterType
-            return kind.from_name("" if register is None else code.NAMES[register])
+            return kind.from_name("" if register is None else NAMES[register])
         case [*items]:
             return ArrayAttr(map(_attribute, items))
         case _:
@@ -75,7 +69,7 @@ def _datum(attribute: Any) -> Any:
         case IntegerAttr():
             return attribute.value.data
         case RISCVRegisterType():
-            return code.register_named(attribute.register_name)
+            return register_named(attribute.register_name)
         case ArrayAttr():
             return tuple(map(_datum, attribute))
         case _:
@@ -92,10 +86,8 @@ class OpWriter:
         self._is_allocated = is_allocated
         self._top: list[Operation] = []
         self._values: dict[Value, SSAValue] = {}
-        self._written: dict[Value, SSAValue] = {}
-        """The registers' values since the last branch, loop or call."""
 
-    def function(self, function: code.RvFunction) -> riscv_func.FuncOp:
+    def function(self, function: RvFunction) -> riscv_func.FuncOp:
         region = self._region(function.body, [value for value, _ in function.arguments])
         Block.insert_ops_before(region.block, self._top, next(iter(region.ops)))
         op = riscv_func.FuncOp(function.name, region, (region.block.arg_types, ()))
@@ -103,24 +95,24 @@ class OpWriter:
         return op
 
     def _read(self, value: Value) -> SSAValue:
-        if value not in self._values and value not in self._written:
-            if (constant := value.remat) is None:
+        if value not in self._values:
+            if value.remat is None:
                 op = self._op(_GETTERS[value.is_float], (), [value])
-                self._values[value] = self._written.pop(value)
             else:
-                op = self._instruction(constant.on(value, constant.sources))
+                op = self._instruction(value.remat.on(value, value.remat.sources))
                 op.attributes["rematerialized"] = UnitAttr()
             self._top.append(op)
-        return self._written.get(value) or self._values[value]
+            self._values[value] = op.results[0]
+        return self._values[value]
 
     def _op(
         self, kind: type[Operation], read: Iterable[Value], results: Sequence[Value], **parts: Any
     ) -> Operation:
         types = [_attribute(result) for result in results]
         op = kind.create(operands=list(map(self._read, read)), result_types=types, **parts)
-        for value, result in zip(results, op.results, strict=True):
-            if value is not code.ZERO or kind in _GETTERS:
-                (self._values if value.register is None else self._written)[value] = result
+        self._values.update(
+            p for p in zip(results, op.results, strict=True) if p[0].register is None
+        )
         return op
 
     def _region(
@@ -128,7 +120,6 @@ class OpWriter:
     ) -> Region:
         out = Block(arg_types=map(_attribute, parameters))
         self._values.update(zip(parameters, out.args, strict=True))
-        self._written.clear()
         in_frep = loop is not None and loop.is_frep
         out.add_ops(self._node(node, in_frep) for node in block.nodes)
         if loop is not None and in_frep:  # xDSL cannot parse an attribute of the FREP itself.
@@ -140,25 +131,24 @@ class OpWriter:
                 values = [*values, *(yielded.get(v, v) for v in loop.control_values)]
             end = riscv_snitch.FrepYieldOp if in_frep else rv.BlockYieldOp
             out.add_op(self._op(end, values, ()))
-        self._written.clear()
         return Region(out)
 
-    def _node(self, node: code.Node, in_frep: bool) -> Operation:
+    def _node(self, node: Node, in_frep: bool) -> Operation:
         if isinstance(node, Instruction):
             # To xDSL, an FREP that reads an integer register has a side effect.
             return self._instruction(node, not in_frep or all(s.is_float for s in node.sources))
         if isinstance(node, Call | Return):
-            passed = node.values if isinstance(node, Return) else node.arguments + node.results
+            passed = node.arguments + (node.results if isinstance(node, Call) else [])
             attributes = _attributes(places=[place for _, place in passed] or None)
             if isinstance(node, Return):
-                return self._op(rv.EarlyReturnOp, code.operands(node), (), attributes=attributes)
+                return self._op(rv.EarlyReturnOp, node.sources, (), attributes=attributes)
             kind, properties = rv.InternalCallOp, _attributes(callee=node.symbol)
-            read, results = code.operands(node), [value for value, _ in node.results]
+            read, results = node.sources, [value for value, _ in node.results]
         elif isinstance(node, If):
             kind, properties = rv.ConditionalOp, _attributes(condition=node.test.condition)
             flags = {"unlikely": node.unlikely, "divides_harts": node.divides_harts}
             attributes = {name: UnitAttr() for name, flag in flags.items() if flag}
-            read, results = code.operands(node), node.results
+            read, results = node.sources, node.results
         elif isinstance(node.control, Test):
             kind, properties = rv.DoWhileOp, _attributes(condition=node.control.condition)
             attributes, read, results = {}, node.initial, node.results
@@ -166,9 +156,8 @@ class OpWriter:
             kind, properties, attributes = riscv_snitch.FrepOuterOp, {}, {}
             read, results = (node.control, *node.initial), node.results
         op = self._op(kind, read, results, properties=properties, attributes=attributes)
-        self._written.clear()
         loop = node if isinstance(node, RvLoop) else None
-        for block in code.inner_blocks(node):
+        for block in node.blocks:
             op.add_region(self._region(block, loop.parameters if loop else (), loop))
         return op
 
@@ -184,12 +173,12 @@ class OpWriter:
         else:
             properties = _attributes(mnemonic=mnemonic, immediates=data or None)
             op = self._op(rv.AnyInstructionOp, sources, results, properties=properties)
-        if not self._is_allocated and instruction.effect is not code.Effect.NONE:
+        if not self._is_allocated and instruction.effect is not Effect.NONE:
             op.attributes |= _attributes(effect=instruction.effect.value, root=instruction.root)
         return op
 
 
-def read_functions(module: ModuleOp) -> list[code.RvFunction]:
+def read_functions(module: builtin.ModuleOp) -> list[RvFunction]:
     functions = [_OpReader().function(op) for op in module.ops if type(op) is riscv_func.FuncOp]
     called = {op.callee.data for op in find_ops(module, rv.InternalCallOp)}
     if missing := called.difference(function.name for function in functions):
@@ -205,17 +194,17 @@ class _OpReader(dict[SSAValue, Value]):
         self[value] = _datum(value.type) if value.type.is_allocated else Value(is_float)
         return self[value]
 
-    def function(self, op: riscv_func.FuncOp) -> code.RvFunction:
+    def function(self, op: riscv_func.FuncOp) -> RvFunction:
         arguments = self._passed(op, op.body.block.args)
-        return code.RvFunction(op.sym_name.data, arguments, self._block(op.body.block))
+        return RvFunction(op.sym_name.data, arguments, self._block(op.body.block))
 
     def _all(self, values: Iterable[SSAValue]) -> list[Value]:
         return [self[value] for value in values]
 
-    def _passed(self, op: Operation, values: Sequence[SSAValue]) -> list[tuple[Value, code.Place]]:
+    def _passed(self, op: Operation, values: Sequence[SSAValue]) -> list[tuple[Value, Place]]:
         incoming = isinstance(op, riscv_func.FuncOp)
         places = _datum(op.attributes.get("places")) or ()
-        slots = (code.StackSlot(False, p, incoming) if isinstance(p, int) else p for p in places)
+        slots = (StackSlot(False, p, incoming) if isinstance(p, int) else p for p in places)
         return list(zip(self._all(values), slots, strict=True))
 
     def _block(self, block: Block) -> code.Block:
@@ -229,7 +218,7 @@ class _OpReader(dict[SSAValue, Value]):
                 out.nodes.append(self._node(op))
         return out
 
-    def _node(self, op: Operation) -> code.Node:
+    def _node(self, op: Operation) -> Node:
         read, results = self._all(op.operands), self._all(op.results)
         blocks = [self._block(region.block) for region in op.regions]
         match op:
@@ -237,7 +226,7 @@ class _OpReader(dict[SSAValue, Value]):
                 return Return(self._passed(op, op.operands))
             case rv.InternalCallOp():
                 passed = self._passed(op, (*op.operands, *op.results))
-                return Call(op.callee.data, passed[: len(read)], passed[len(read) :])
+                return Call(passed[: len(read)], op.callee.data, passed[len(read) :])
             case rv.ConditionalOp():
                 flags = (name in op.attributes for name in ("unlikely", "divides_harts"))
                 return If(Test(op.condition.data, *read), blocks[0], blocks[1], results, *flags)
@@ -266,6 +255,6 @@ class _OpReader(dict[SSAValue, Value]):
             sources = sources[first:] + sources[:first]
         else:
             raise CompileError.at(op, f"`{op.name}` is not an op that `select-instructions` writes")
-        instruction.effect = code.Effect(_datum(op.attributes.get("effect")))
+        instruction.effect = Effect(_datum(op.attributes.get("effect")))
         instruction.root = _datum(op.attributes.get("root"))
         return instruction.on(result, tuple(sources))

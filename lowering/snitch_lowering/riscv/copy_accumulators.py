@@ -3,15 +3,19 @@
 Doing so before scheduling lets the copies be issued early enough.
 """
 
-from snitch_lowering.riscv.code import Instruction, Node, RvFunction, Value, all_blocks, move, walk
+from snitch_lowering.riscv.code import Node, RvFunction
+from snitch_lowering.riscv.instructions import Instruction, move
 from snitch_lowering.riscv.liveness import Liveness
+from snitch_lowering.riscv.registers import Value
 
 
 def copy_accumulators(function: RvFunction) -> None:
-    if not any(isinstance(node, Instruction) and node.reads_result for node in walk(function.body)):
+    if not any(
+        isinstance(node, Instruction) and node.reads_result for node in function.body.walk()
+    ):
         return
     dying = Liveness(function).dying
-    for block in all_blocks(function.body):
+    for block in function.body.all_blocks():
         nodes: list[Node] = []
         for node in block.nodes:
             if (

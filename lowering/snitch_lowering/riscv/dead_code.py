@@ -2,19 +2,9 @@
 
 from itertools import compress
 
-from snitch_lowering.riscv.code import (
-    UNDEFINED,
-    Block,
-    Effect,
-    If,
-    Instruction,
-    Node,
-    RvFunction,
-    RvLoop,
-    Value,
-    inner_blocks,
-    operands,
-)
+from snitch_lowering.riscv.code import Block, If, Node, RvFunction, RvLoop
+from snitch_lowering.riscv.instructions import UNDEFINED, Effect, Instruction
+from snitch_lowering.riscv.registers import Value
 
 Item = Node | Value
 
@@ -45,7 +35,7 @@ def _connect(
                 needs[node.result] = [node]
             continue
         needs[node] = [
-            *(node.control_values if isinstance(node, RvLoop) else operands(node)),
+            *(node.control_values if isinstance(node, RvLoop) else node.sources),
             *around,
         ]
         if isinstance(node, If):
@@ -62,7 +52,7 @@ def _connect(
                 needs[parameter] = [result, initial]
         else:
             roots.append(node)
-        for inner in inner_blocks(node):
+        for inner in node.blocks:
             _connect(inner, [node], needs, roots)
 
 
@@ -80,6 +70,6 @@ def _sweep(block: Block, live: set[Item]) -> None:
                 initial if parameter in live else Value(parameter.is_float, remat=_NOTHING)
                 for parameter, initial in pairs
             ]
-        for inner in inner_blocks(node):
+        for inner in node.blocks:
             inner.yields = list(compress(inner.yields, kept))
             _sweep(inner, live)

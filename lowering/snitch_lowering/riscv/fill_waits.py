@@ -6,19 +6,9 @@ tile's work it is free, even if a branch then turns out not to need it.
 
 from dataclasses import dataclass, field
 
-from snitch_lowering.riscv.code import (
-    PRELOAD,
-    Block,
-    Effect,
-    If,
-    Instruction,
-    Node,
-    RvLoop,
-    Value,
-    all_blocks,
-    operands,
-    walk,
-)
+from snitch_lowering.riscv.code import Block, If, Node, RvLoop
+from snitch_lowering.riscv.instructions import PRELOAD, Effect, Instruction
+from snitch_lowering.riscv.registers import Value
 
 _DMA_SETTINGS = ("dmsrc", "dmdst", "dmstr", "dmrep")
 _LOOKED_AT = 200
@@ -27,19 +17,19 @@ _MOVED_INTEGERS, _MOVED_FLOATS, _PRELOADS = 24, 60, 6
 
 
 def fill_waits(body: Block) -> None:
-    for block in all_blocks(body):
+    for block in body.all_blocks():
         nodes, index = block.nodes, 0
         while index < len(nodes):
-            if not (waits := _waits_from(nodes, index)):
+            if not isinstance(first := nodes[index], Instruction) or not first.waits:
                 index += 1
                 continue
+            waits = _waits_from(nodes, index)
             last = nodes[waits[-1]]
             # The FPU is idle only after the fences, and the last barrier is the long one.
             if isinstance(last, Instruction) and last.is_barrier:
                 _Gap(True, block.yields).fill(nodes, waits[-1])
             # An FPU fence waits at the instruction that reads its result.
-            in_fence = isinstance(first := nodes[index], Instruction) and first.is_fpu_fence
-            _Gap(False, block.yields).fill(nodes, index + in_fence)
+            _Gap(False, block.yields).fill(nodes, index + first.is_fpu_fence)
             index = nodes.index(last, index) + 1
 
 
@@ -48,27 +38,14 @@ def _starts_work(instruction: Instruction) -> bool:
     return reaches_memory or instruction.uses_stream or instruction.mnemonic == "dmcpyi"
 
 
-def _waits(node: Node) -> bool:
-    if not isinstance(node, RvLoop):
-        return isinstance(node, Instruction) and node.waits
-    effects = [
-        n for n in node.body.nodes if not isinstance(n, Instruction) or n.effect is not Effect.NONE
-    ]
-    return (
-        len(effects) == 1
-        and isinstance(effects[0], Instruction)
-        and effects[0].mnemonic == "dmstati"
-    )
-
-
 def _waits_from(nodes: list[Node], start: int) -> list[int]:
     """The indices of the waits that follow one at `start` with no work between them."""
     waits: list[int] = []
     for index in range(start, len(nodes)):
         node = nodes[index]
-        if _waits(node):
+        if isinstance(node, Instruction) and node.waits:
             waits.append(index)
-        elif not waits or not isinstance(node, Instruction) or _starts_work(node):
+        elif not isinstance(node, Instruction) or _starts_work(node):
             break
     return waits
 
@@ -109,16 +86,14 @@ class _Gap:
                 if node.mnemonic == "dmcpyi":
                     return False
             elif isinstance(node, If) and not node.divides_harts:
-                self._note_constants(operands(node))
+                self._note_constants(node.sources)
                 self.working = True
                 if not node.unlikely and not self._take_from(node.then.nodes, 0):
                     return False
                 if any(
-                    isinstance(n, Instruction) and n.unit == "dma" for n in walk(node.otherwise)
+                    isinstance(n, Instruction) and n.unit == "dma" for n in node.otherwise.walk()
                 ):
                     return False
-                self.later.update(node.results)
-            elif isinstance(node, RvLoop) and _waits(node) and not self.working:
                 self.later.update(node.results)
             else:
                 self._note_constants(node.control_values if isinstance(node, RvLoop) else ())

@@ -3,8 +3,9 @@
 import struct
 from typing import cast
 
-from snitch_lowering.riscv.code import HIGH_WORD, JOIN, ZERO, Instruction, Value
+from snitch_lowering.riscv.instructions import HIGH_WORD, JOIN, Instruction
 from snitch_lowering.riscv.integers import Integers
+from snitch_lowering.riscv.registers import ZERO, Value
 from snitch_lowering.riscv.words import WORD_MASK, Word, number
 from snitch_lowering.target import Target
 

@@ -8,23 +8,9 @@ reach a stream out of order.
 from collections import Counter
 from collections.abc import Iterable
 
-from snitch_lowering.riscv.code import (
-    IDLE_FLOAT,
-    STREAMS,
-    Block,
-    Effect,
-    If,
-    Instruction,
-    Node,
-    RvFunction,
-    RvLoop,
-    Value,
-    all_blocks,
-    move,
-    operands,
-    straight_runs,
-    walk,
-)
+from snitch_lowering.riscv.code import Block, If, Node, RvFunction, RvLoop
+from snitch_lowering.riscv.instructions import Effect, Instruction, move
+from snitch_lowering.riscv.registers import IDLE_FLOAT, STREAMS, Value
 
 # An instruction of each unit that can write a stream, and how many sources it has.
 _PROBES = {"fma": ("fadd.d", 2), "fcmp": ("fsgnj.d", 2), "fconv": ("fcvt.s.d", 1)}
@@ -34,16 +20,16 @@ Writers = frozenset[tuple[Value, str]]
 
 
 def fold_streams(function: RvFunction) -> None:
-    blocks = all_blocks(function.body)
+    blocks = function.body.all_blocks()
     users: Counter[Value] = Counter()
     for block in blocks:
         users.update(block.yields)
         for node in block.nodes:
-            users.update(set(operands(node)))
+            users.update(set(node.sources))
     if not any(isinstance(n, Instruction) and n.uses_stream for b in blocks for n in b.nodes):
         return
     for block in blocks:
-        for start, run in straight_runs(block):
+        for start, run in block.straight_runs():
             block.nodes[start : start + len(run)] = _fold_pushes(_fold_pops(run, users), users)
     _keep_writes_in_order(function.body, frozenset())
 
@@ -160,7 +146,7 @@ def _last_writers(body: Block) -> Writers:
     for index, node in enumerate(body.nodes):
         if isinstance(node, Instruction) and node.is_fpu_fence:
             start = index
-    return _writers(walk(Block(body.nodes[start:])))
+    return _writers(Block(body.nodes[start:]).walk())
 
 
 def _drain(unit: str) -> list[Instruction]:

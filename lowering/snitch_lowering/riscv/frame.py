@@ -9,29 +9,10 @@ from heapq import heappop, heappush
 
 from snitch_isa.registers import CSRS
 from snitch_lowering.riscv.abi import FAR_BASE, FAR_SCRATCH, ILP32D, INTERNAL
-from snitch_lowering.riscv.code import (
-    HIGH_WORD,
-    JOIN,
-    LOOP_WEIGHT,
-    POLL,
-    RA,
-    SP,
-    ZERO,
-    Block,
-    Call,
-    Instruction,
-    Node,
-    Return,
-    RvFunction,
-    RvLoop,
-    StackSlot,
-    Value,
-    all_blocks,
-    inner_blocks,
-    memory_fence,
-    walk,
-)
+from snitch_lowering.riscv.code import LOOP_WEIGHT, Block, Call, Node, Return, RvFunction, RvLoop
+from snitch_lowering.riscv.instructions import HIGH_WORD, JOIN, POLL, Instruction, memory_fence
 from snitch_lowering.riscv.register_file import load, store
+from snitch_lowering.riscv.registers import RA, SP, ZERO, StackSlot, Value
 from snitch_lowering.riscv.relax import JUMP_REACH_BYTES
 from snitch_lowering.riscv.words import fits_immediate, wrap
 
@@ -62,7 +43,7 @@ class Frame:
     def __init__(self, function: RvFunction, budget_bytes: int) -> None:
         self._body, self.far_symbol = function.body, f"__snitch_spills_{function.name}"
         self._expand_casts()
-        nodes = list(walk(self._body))
+        nodes = self._body.walk()
         instructions = [node for node in nodes if isinstance(node, Instruction)]
         slots = {node.root for node in instructions if isinstance(node.root, StackSlot)}
         passed = [(slot.incoming, slot.offset + 4) for slot in slots if slot.offset is not None]
@@ -101,7 +82,7 @@ class Frame:
 
     def _expand_casts(self) -> None:
         """Only FP stores fill the slot, since FP loads are not ordered after integer stores."""
-        for block in all_blocks(self._body):
+        for block in self._body.all_blocks():
             nodes: list[Node] = []
             for node in block.nodes:
                 if not isinstance(node, Instruction) or node.mnemonic not in (JOIN, HIGH_WORD):
@@ -136,7 +117,7 @@ class Frame:
                         spans[slot] = [first, clock, total + weight]
                         reached.add(slot)
                     continue
-                for inner in inner_blocks(node):
+                for inner in node.blocks:
                     inside = visit(inner, weight * (LOOP_WEIGHT if isinstance(node, RvLoop) else 1))
                     reached |= inside
                     for slot in inside if isinstance(node, RvLoop) else ():
@@ -199,7 +180,7 @@ class Frame:
         for node in block.nodes:
             if isinstance(node, Return) and entered:
                 nodes += [memory_fence()] * self._fenced + _offset_from(SP, SP, self.stack_bytes)
-            for inner in inner_blocks(node):
+            for inner in node.blocks:
                 self._finish(inner, saved, entered)
             nodes += self._addressed(node, entered) if isinstance(node, Instruction) else [node]
         block.nodes = nodes
@@ -265,7 +246,7 @@ def _own_nodes(block: Block) -> list[Node]:
     """Those of the block and of the blocks in it, except for blocks that return."""
     nodes = list(block.nodes)
     for node in block.nodes:
-        for inner in inner_blocks(node):
+        for inner in node.blocks:
             nodes += () if inner.returns else _own_nodes(inner)
     return nodes
 

@@ -5,21 +5,11 @@ from functools import cache
 
 from snitch_isa.instructions import BY_MNEMONIC
 from snitch_isa.registers import CSRS
-from snitch_lowering.riscv.code import (
-    IDLE_FLOAT,
-    SELECT,
-    ZERO,
-    Block,
-    Call,
-    If,
-    Instruction,
-    Node,
-    RvLoop,
-    Test,
-    Value,
-    inner_blocks,
-    walk,
-)
+from snitch_lowering.riscv.code import Block, Call, If, Node, RvLoop, Test
+from snitch_lowering.riscv.instructions import SELECT, Instruction
+from snitch_lowering.riscv.registers import IDLE_FLOAT, ZERO, Value
+
+_ROUTES = {name: row.route for name, row in BY_MNEMONIC.items()} | {"fmv.d": "sequenced"}
 
 
 def why_not_frep(loop: RvLoop, depth: int) -> str | None:
@@ -49,11 +39,9 @@ def make_plain(loop: RvLoop) -> None:
 
 
 def _route(instruction: Instruction) -> str:
-    if instruction.unit == "csr" and instruction.immediates[0] == CSRS["ssr"]:
-        return "bypass"
-    if instruction.mnemonic in BY_MNEMONIC:
-        return BY_MNEMONIC[instruction.mnemonic].route
-    return "sequenced" if instruction.mnemonic == "fmv.d" else "core"
+    route = _ROUTES.get(instruction.mnemonic, "core")
+    writes_csr = route == "core" and instruction.mnemonic in ("csrrsi", "csrrci")
+    return "bypass" if writes_csr and instruction.immediates[0] == CSRS["ssr"] else route
 
 
 def avoid_full_buffer(body: Block, depth: int) -> None:
@@ -66,9 +54,9 @@ def avoid_full_buffer(body: Block, depth: int) -> None:
     @cache
     def at_loop_start(loop: RvLoop) -> float:
         """The count that going round can bring. It has no bound if some path only adds to it."""
-        if queued_after(loop.body, math.inf, insert=False) == math.inf:
-            return math.inf if queued_after(loop.body, 0, insert=False) else 0
-        return queued_after(loop.body, 0, insert=False)
+        added = queued_after(loop.body, 0, insert=False)
+        unbounded = added and queued_after(loop.body, math.inf, insert=False) == math.inf
+        return math.inf if unbounded else added
 
     def queued_after(block: Block, queued: float, insert: bool) -> float:
         """The most FP instructions since the last loop or drain."""
@@ -77,15 +65,12 @@ def avoid_full_buffer(body: Block, depth: int) -> None:
             if isinstance(node, Instruction):
                 queued = _queued_after(node, queued)
             elif isinstance(node, If):
-                queued = max(queued_after(side, queued, insert) for side in inner_blocks(node))
+                queued = max(queued_after(side, queued, insert) for side in node.blocks)
             elif isinstance(node, RvLoop) and node.is_frep:
                 if queued >= depth:
-                    nodes.append(_drain())
+                    nodes.append(Instruction("fclass.d", ZERO, (IDLE_FLOAT,)))
                 queued = 0
             elif isinstance(node, RvLoop):
-                if insert and at_loop_start(node) == math.inf:
-                    _drain_where_skipped(node.body)
-                    at_loop_start.cache_clear()
                 queued = queued_after(node.body, max(queued, at_loop_start(node)), insert)
             else:
                 queued = math.inf if isinstance(node, Call) else 0
@@ -94,34 +79,14 @@ def avoid_full_buffer(body: Block, depth: int) -> None:
             block.nodes = nodes
         return queued
 
-    if _has_frep(body):
+    if any(isinstance(node, RvLoop) and node.is_frep for node in body.walk()):
         queued_after(body, math.inf, insert=True)
-
-
-def _has_frep(block: Block) -> bool:
-    return any(isinstance(node, RvLoop) and node.is_frep for node in walk(block))
-
-
-def _drain() -> Instruction:
-    return Instruction("fclass.d", ZERO, (IDLE_FLOAT,))
-
-
-def _drain_where_skipped(body: Block) -> None:
-    """Drain on the side of a guard that skips an FREP, which spares the side that runs it."""
-    for node in walk(body):
-        if (
-            isinstance(node, If)
-            and not node.unlikely
-            and _has_frep(node.then)
-            and not _has_frep(node.otherwise)
-        ):
-            last = node.otherwise.nodes[-1] if node.otherwise.nodes else None
-            if not isinstance(last, Instruction) or _route(last) != "bypass":
-                node.otherwise.nodes.append(_drain())
 
 
 def _queued_after(instruction: Instruction, queued: float) -> float:
     route = _route(instruction)
+    if route == "core" and instruction.mnemonic != SELECT:
+        return queued
     if route == "bypass" or instruction.is_fpu_fence:
         return 0
     moves_a_float = instruction.mnemonic == SELECT and instruction.sources[-1].is_float

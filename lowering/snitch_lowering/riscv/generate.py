@@ -6,7 +6,7 @@ from dataclasses import replace
 from snitch_isa.machine import Machine
 from snitch_lowering.riscv.abi import FAR_BASE, FAR_SCRATCH
 from snitch_lowering.riscv.allocate import Allocator
-from snitch_lowering.riscv.code import FIRST_FLOAT, STREAMS, RvFunction, RvLoop, Value, walk
+from snitch_lowering.riscv.code import RvFunction, RvLoop
 from snitch_lowering.riscv.copy_accumulators import copy_accumulators
 from snitch_lowering.riscv.dead_code import remove_dead_code
 from snitch_lowering.riscv.fill_waits import fill_waits
@@ -14,6 +14,7 @@ from snitch_lowering.riscv.fold_streams import fold_streams
 from snitch_lowering.riscv.frame import Frame
 from snitch_lowering.riscv.frep import avoid_full_buffer, make_plain, why_not_frep
 from snitch_lowering.riscv.liveness import Liveness
+from snitch_lowering.riscv.registers import FIRST_FLOAT, STREAMS, Value
 from snitch_lowering.riscv.schedule import schedule_reloads, schedule_values
 from snitch_lowering.riscv.split_returns import split_returns
 
@@ -25,7 +26,7 @@ def simplify(function: RvFunction, machine: Machine, note: PlainLoop) -> None:
     remove_dead_code(function)
     split_returns(function.body)
     fold_streams(function)
-    _give_up_freps({n: n for n in walk(function.body) if isinstance(n, RvLoop)}, machine, note)
+    _give_up_freps({n: n for n in function.body.walk() if isinstance(n, RvLoop)}, machine, note)
 
 
 def schedule(function: RvFunction, machine: Machine) -> None:

@@ -1,34 +1,17 @@
 """Flattens allocated code into instructions, labels and branches, and those into `Op`s."""
 
-from itertools import count, islice
+from itertools import count
 from typing import NamedTuple
 
 from snitch_isa.program import Item, Label, Op, Ref
 from snitch_isa.registers import CSRS
-from snitch_lowering.riscv.code import (
-    MARK,
-    NAMES,
-    POLL,
-    SELECT,
-    ZERO,
-    Block,
-    Call,
-    If,
-    Instruction,
-    Node,
-    Return,
-    RvFunction,
-    RvLoop,
-    Test,
-    Value,
-    move,
-    walk,
-)
+from snitch_lowering.riscv.code import Block, Call, If, Node, Return, RvFunction, RvLoop, Test
+from snitch_lowering.riscv.instructions import MARK, POLL, SELECT, Instruction, move
+from snitch_lowering.riscv.registers import NAMES, ZERO, Value
 from snitch_lowering.riscv.relax import relax
 
 _FIRST_TRANSFER_CYCLES = 60
 """From the call until the smallest transfer has arrived."""
-_COPIES = ("li", "mv", "fmv.d", "fmv.w.x", "fcvt.d.w")
 _LAST_SOURCE_LAST = ("load", "store", "fload", "fstore", "csr")
 
 
@@ -75,7 +58,7 @@ class Layout:
         for label, block in self._unlikely:
             self._emit(MARK, label)
             self._block(block)
-        return relax(_shorten_jumps(self._code), self._labels)
+        return relax(self._code, self._labels)
 
     def _emit(self, mnemonic: str, *immediates: int | str, sources: tuple[Value, ...] = ()) -> None:
         self._code.append(Instruction(mnemonic, None, sources, immediates))
@@ -134,7 +117,6 @@ class Layout:
             self._branch(test, label)
             self._block(second)
             return
-        self._code += _take_common_start(branch)
         if not first.nodes or _can_wait(branch):
             test, first, second = test.negated(), second, first
         if not first.nodes:
@@ -202,54 +184,7 @@ def _can_wait(branch: If) -> bool:
         return True
     if not branch.divides_harts:
         return False
-    start = islice(walk(branch.then), _FIRST_TRANSFER_CYCLES)
+    start = branch.then.walk()[:_FIRST_TRANSFER_CYCLES]
     return any(isinstance(node, Instruction) and node.is_barrier for node in start) and any(
-        isinstance(node, Instruction) and node.unit == "dma" for node in walk(branch.otherwise)
+        isinstance(node, Instruction) and node.unit == "dma" for node in branch.otherwise.walk()
     )
-
-
-def _take_common_start(branch: If) -> list[Instruction]:
-    """Remove and give the copies that both sides begin with, such as a guarded loop's zeros."""
-    common: list[Instruction] = []
-    while branch.otherwise.nodes and isinstance(copy := branch.otherwise.nodes[0], Instruction):
-        tested = copy.result in (branch.test.left, branch.test.right)
-        if copy.mnemonic not in _COPIES or copy.uses_stream or tested:
-            break
-        if (twin := _movable_twin(copy, branch.then)) is None:
-            break
-        branch.then.nodes.remove(twin)
-        common.append(copy)
-        del branch.otherwise.nodes[0]
-    return common
-
-
-def _movable_twin(copy: Instruction, block: Block) -> Instruction | None:
-    for node in block.nodes:
-        if not isinstance(node, Instruction):
-            return None
-        same_operands = node.result is copy.result and node.sources == copy.sources
-        if same_operands and (node.mnemonic, node.immediates) == (copy.mnemonic, copy.immediates):
-            return node
-        if copy.result in (node.result, *node.sources) or node.result in copy.sources:
-            return None
-    return None
-
-
-def _shorten_jumps(code: list[Instruction]) -> list[Instruction]:
-    """Aim a branch that lands on a jump at that jump's target. Jumps only go forward.
-
-    A label that is not private is a mark, which every path must still pass.
-    """
-    targets: dict[int | str, int | str] = {}
-    following = code[-1]
-    for instruction in reversed(code):
-        label = instruction.immediates[0] if instruction.mnemonic == MARK else ""
-        if not str(label).startswith(".L"):
-            following = instruction
-        elif following.mnemonic == "j":
-            target = following.immediates[0]
-            targets[label] = targets.get(target, target)
-    for instruction in code:
-        if instruction.mnemonic == "j" or instruction.unit == "branch":
-            instruction.immediates = (targets.get(target := instruction.immediates[0], target),)
-    return code

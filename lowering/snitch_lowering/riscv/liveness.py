@@ -9,13 +9,16 @@ from snitch_lowering.riscv.code import (
     Block,
     Call,
     If,
-    Instruction,
     Node,
+    Return,
     RvFunction,
     RvLoop,
-    Value,
-    operands,
 )
+from snitch_lowering.riscv.instructions import Instruction
+from snitch_lowering.riscv.registers import Value
+
+_Live = tuple[set[Value], set[Value]]
+"""The integers and the floats."""
 
 
 @dataclass
@@ -47,20 +50,16 @@ class Liveness:
         self.pressure = self._scan(function.body, (set(), set()))
         """The most integers and floats that are live at once."""
 
-    def _use(self, at: Node | Block, values: Sequence[Value], loop: LoopFacts) -> None:
-        self._clock += 1
-        self.position[at] = self._clock
-        for value in values:
-            if value.register is None:
-                self.uses[value].append(self._clock)
-                if self.defined.get(value, -1) < loop.start:
-                    loop.weights[value] += 1
-
-    def _copy(
-        self, at: Node | Block, values: Sequence[Value], loop: LoopFacts, *used: Value
+    def _use(
+        self, at: Node | Block, loop: LoopFacts, used: Sequence[Value], copied: Sequence[Value] = ()
     ) -> None:
         """Making a constant in place is as cheap as copying it, so that is no use of it."""
-        self._use(at, [*(value for value in values if value.remat is None), *used], loop)
+        self.position[at] = self._clock = clock = self._clock + 1
+        for value in [*(v for v in copied if v.remat is None), *used] if copied else used:
+            if value.register is None:
+                self.uses[value].append(clock)
+                if self.defined.get(value, -1) < loop.start:
+                    loop.weights[value] = loop.weights.get(value, 0) + 1
 
     def _define(self, values: list[Value]) -> None:
         self.defined.update(dict.fromkeys(values, self._clock))
@@ -69,11 +68,11 @@ class Liveness:
         for node in block.nodes:
             if isinstance(node, Instruction):
                 copied = node.copied_sources
-                self._copy(node, copied, around, *node.sources[: len(node.sources) - len(copied)])
+                self._use(node, around, node.sources[: len(node.sources) - len(copied)], copied)
                 if node.result is not None:
                     self.defined[node.result] = self._clock
             elif isinstance(node, RvLoop):
-                self._copy(node, node.initial, around)
+                self._use(node, around, (), node.initial)
                 facts = self.loops[node] = LoopFacts(self._clock)
                 self._define([*node.parameters, *node.results])
                 self._number(node.body, facts, node.control_values)
@@ -82,82 +81,64 @@ class Liveness:
                     if self.defined.get(value, -1) < around.start:
                         around.weights[value] += LOOP_WEIGHT * weight
             elif isinstance(node, If):
-                self._use(node, operands(node), around)
+                self._use(node, around, node.sources)
                 self._number(node.then, around)
                 self._number(node.otherwise, around)
                 self._define(node.results)
             else:
-                self._copy(node, operands(node), around)
+                self._use(node, around, (), node.sources)
                 if isinstance(node, Call):
                     self._define([value for value, _ in node.results])
-        self._copy(block, block.yields, around, *also)
+        self._use(block, around, also, block.yields)
 
-    def _scan(self, block: Block, live: tuple[set[Value], set[Value]]) -> tuple[int, int]:
-        """Take `live`, the integers and the floats, from the block's end to its start.
-
-        Gives the largest size that each set reached.
-        """
-
-        def add(values: Sequence[Value], to: tuple[set[Value], set[Value]]) -> None:
-            for value in values:
-                if value.register is None and value.remat is None:
-                    to[value.is_float].add(value)
-
-        def remove(values: list[Value]) -> None:
-            for value in values:
-                live[value.is_float].discard(value)
-
-        add(block.yields, live)
-        peak = [len(live[0]), len(live[1])]
+    def _scan(self, block: Block, live: _Live) -> tuple[int, int]:
+        """Take `live` from the block's end to its start. Gives the largest size of each set."""
+        integers, floats = live
+        _add(block.yields, live)
+        sizes = [(len(integers), len(floats))]
         for node in reversed(block.nodes):
-            inner = [(0, 0)]
-            if isinstance(node, Instruction):
-                self._scan_instruction(node, live)
+            if not isinstance(node, Instruction):
+                sizes += self._scan_control(node, live)
+            elif (result := node.result) is None or result.register is not None:
+                self.dying[node] = _add(node.sources, live)
             else:
-                self.after[node] = live[0] | live[1]
-                if isinstance(node, If):
-                    remove(node.results)
-                    other = set(live[0]), set(live[1])
-                    inner = [self._scan(node.then, live), self._scan(node.otherwise, other)]
-                    add([*other[0], *other[1], *operands(node)], live)
-                elif isinstance(node, RvLoop):
-                    facts = self.loops[node]
-                    remove(node.results)
-                    add(list(facts.weights), live)
-                    facts.through = live[0] | live[1]
-                    inner = [most := self._scan(node.body, (set(live[0]), set(live[1])))]
-                    carried = Counter(value.is_float for value in node.parameters)
-                    integers, floats = (
-                        max(most[k] - len(live[k]), carried[k]) for k in (False, True)
-                    )
-                    facts.pressure = integers, floats
-                    add(node.initial, live)
-                elif isinstance(node, Call):
-                    remove([value for value, _ in node.results])
-                    add(operands(node), live)
-                else:
-                    remove(list(self.after[node]))  # Nothing outlives a return.
-                    add(operands(node), live)
-                for kind in 0, 1:
-                    peak[kind] = max(peak[kind], *(sizes[kind] for sizes in inner))
-            peak[0], peak[1] = max(peak[0], len(live[0])), max(peak[1], len(live[1]))
-        self.before[block] = live[0] | live[1]
-        return peak[0], peak[1]
+                unused = [] if result in live[result.is_float] else [result]
+                live[result.is_float].discard(result)
+                self.dying[node] = unused + _add(node.sources, live)
+            sizes.append((len(integers), len(floats)))
+        self.before[block] = integers | floats
+        return max(size[0] for size in sizes), max(size[1] for size in sizes)
 
-    def _scan_instruction(
-        self, instruction: Instruction, live: tuple[set[Value], set[Value]]
-    ) -> None:
-        dying = self.dying[instruction] = []
-        if (result := instruction.result) is not None and result.register is None:
-            if result in live[result.is_float]:
-                live[result.is_float].remove(result)
-            else:
-                dying.append(result)
-        for source in instruction.sources:
-            if (
-                source.register is None
-                and source.remat is None
-                and source not in live[source.is_float]
-            ):
-                live[source.is_float].add(source)
-                dying.append(source)
+    def _scan_control(
+        self, node: If | RvLoop | Call | Return, live: _Live
+    ) -> list[tuple[int, int]]:
+        self.after[node] = ending = live[0] | live[1]  # Nothing outlives a return.
+        if not isinstance(node, Return):
+            ending = [value for value, _ in node.results] if type(node) is Call else node.results
+        for values in live:
+            values.difference_update(ending)
+        peaks: list[tuple[int, int]] = []
+        if isinstance(node, If):
+            other = set(live[0]), set(live[1])
+            peaks = [self._scan(node.then, live), self._scan(node.otherwise, other)]
+            _add([*other[0], *other[1]], live)
+        elif isinstance(node, RvLoop):
+            facts = self.loops[node]
+            _add(list(facts.weights), live)
+            facts.through = live[0] | live[1]
+            peaks = [most := self._scan(node.body, (set(live[0]), set(live[1])))]
+            carried = Counter(value.is_float for value in node.parameters)
+            integers, floats = (max(most[k] - len(live[k]), carried[k]) for k in (False, True))
+            facts.pressure = integers, floats
+        _add(node.initial if isinstance(node, RvLoop) else node.sources, live)
+        return peaks
+
+
+def _add(values: Sequence[Value], live: _Live) -> list[Value]:
+    """Gives those that were not live yet."""
+    new: list[Value] = []
+    for value in values:
+        if value.register is None and value.remat is None and value not in live[value.is_float]:
+            live[value.is_float].add(value)
+            new.append(value)
+    return new

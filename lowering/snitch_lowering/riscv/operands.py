@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
+from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, SSAValue
 
-from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.riscv.abi import bit_width
-from snitch_lowering.riscv.code import Value
 from snitch_lowering.riscv.control import Part
 from snitch_lowering.riscv.integers import Comparison, Integers, is_set
 from snitch_lowering.riscv.pairs import Pair, Pairs, pair
+from snitch_lowering.riscv.registers import Value
 from snitch_lowering.riscv.words import Word
 
 Operand = Word | Pair | Comparison | Value
@@ -18,7 +18,7 @@ Operand = Word | Pair | Comparison | Value
 
 
 def is_pair(value_type: Attribute) -> bool:
-    return bit_width(value_type) > 32 and not in_fp_register(value_type)
+    return type(value_type) is IntegerType and value_type.bitwidth > 32
 
 
 class Operands(dict[SSAValue, Operand]):

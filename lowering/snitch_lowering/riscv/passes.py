@@ -10,16 +10,8 @@ from graphlib import TopologicalSorter
 from typing import ClassVar
 
 from xdsl.context import Context
-from xdsl.dialects import memref
-from xdsl.dialects.builtin import (
-    DenseIntOrFPElementsAttr,
-    IntegerAttr,
-    ModuleOp,
-    StringAttr,
-    TensorType,
-    UnitAttr,
-    i64,
-)
+from xdsl.dialects import builtin, func, memref
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, TensorType, UnitAttr, i64
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
@@ -27,9 +19,10 @@ from snitch_isa.program import Item
 from snitch_lowering.analysis.calls import callees_first
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.riscv import generate
-from snitch_lowering.riscv.code import Call, RvFunction, StackSlot, Value, walk
+from snitch_lowering.riscv.code import Call, RvFunction
 from snitch_lowering.riscv.floats import POOL_SYMBOL
 from snitch_lowering.riscv.layout import HartIds, assembly
+from snitch_lowering.riscv.registers import StackSlot, Value
 from snitch_lowering.riscv.selection import Selector
 from snitch_lowering.riscv.words import wrap
 from snitch_lowering.target import record, target_of
@@ -71,16 +64,16 @@ def _select(module: ModuleOp) -> list[RvFunction]:
         generate.simplify(function, target_of(module).machine, partial(_note_plain_loop, module))
     if pool:
         words = [wrap(bits, 64) for bits in pool]
-        data = DenseIntOrFPElementsAttr.from_list(TensorType(i64, [len(words)]), words)
+        data = builtin.DenseIntOrFPElementsAttr.from_list(TensorType(i64, [len(words)]), words)
         symbol, type = StringAttr(POOL_SYMBOL), buffer_type(i64, len(words))
         module.body.block.add_op(memref.GlobalOp.get(symbol, type, data, constant=UnitAttr()))
-    return [functions[op] for op in module.ops if op in functions]
+    return [functions[op] for op in module.ops if isinstance(op, func.FuncOp) and op in functions]
 
 
 def _allocate(module: ModuleOp, functions: list[RvFunction]) -> list[RvFunction]:
     """Callees first, so that a call is known by the registers and the stack that it takes."""
     machine, by_name = target_of(module).machine, {each.name: each for each in functions}
-    calls = {f.name: [n for n in walk(f.body) if isinstance(n, Call)] for f in functions}
+    calls = {f.name: [n for n in f.body.walk() if isinstance(n, Call)] for f in functions}
     callees = {name: [call.symbol for call in calls[name]] for name in calls}
     clobbers: dict[str, frozenset[Value]] = {}
     stack_bytes: dict[str, int] = {}
@@ -123,7 +116,7 @@ class _BackEndPass(ModulePass):
         from snitch_lowering.riscv.convert import OpWriter
 
         found = op.attributes.get(LEVEL_ATTRIBUTE)
-        if found in map(StringAttr, LEVELS[LEVELS.index(self.level) :]):
+        if getattr(found, "data", None) in LEVELS[LEVELS.index(self.level) :]:
             return
         symbols = {inner.get_attr_or_prop("sym_name"): inner for inner in op.ops}
         for function in _functions_at(self.level, op):

@@ -1,8 +1,9 @@
 """Chooses the outside values that stay in registers all through a loop."""
 
-from snitch_lowering.riscv.code import RvLoop, Value
+from snitch_lowering.riscv.code import RvLoop
 from snitch_lowering.riscv.liveness import LoopFacts
 from snitch_lowering.riscv.register_file import RegisterFile
+from snitch_lowering.riscv.registers import Value
 
 _MARGIN = 1
 """Registers left free for reloads, and for constants that are made on the spot."""

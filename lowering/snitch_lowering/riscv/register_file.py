@@ -12,20 +12,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from snitch_lowering.riscv.abi import CALLEE_SAVED, CALLER_SAVED
-from snitch_lowering.riscv.code import (
-    RA,
-    SP,
-    UNDEFINED,
-    ZERO,
-    Block,
-    Effect,
-    Instruction,
-    Place,
-    StackSlot,
-    Value,
-    move,
-)
+from snitch_lowering.riscv.code import Block
+from snitch_lowering.riscv.instructions import UNDEFINED, Effect, Instruction, move
 from snitch_lowering.riscv.liveness import Liveness, LoopFacts
+from snitch_lowering.riscv.registers import RA, SP, ZERO, Place, StackSlot, Value
 
 _NEVER = 1 << 40
 _MAX_PARTNER_HOPS = 200

@@ -13,7 +13,8 @@ from collections.abc import Iterator
 
 from snitch_isa.fields import FIELDS
 from snitch_isa.machine import Machine
-from snitch_lowering.riscv.code import MARK, NEGATED, Instruction
+from snitch_lowering.riscv.code import NEGATED
+from snitch_lowering.riscv.instructions import MARK, Instruction
 from snitch_lowering.riscv.words import fits_immediate
 
 JUMP_REACH_BYTES = FIELDS["jump"].values[-1]

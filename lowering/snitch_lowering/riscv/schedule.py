@@ -10,21 +10,9 @@ from dataclasses import dataclass, field
 
 from snitch_isa.instructions import BY_MNEMONIC
 from snitch_isa.machine import Machine
-from snitch_lowering.riscv.code import (
-    STREAMS,
-    ZERO,
-    Block,
-    Effect,
-    Instruction,
-    RvFunction,
-    RvLoop,
-    StackSlot,
-    Value,
-    all_blocks,
-    operands,
-    straight_runs,
-    walk,
-)
+from snitch_lowering.riscv.code import Block, RvFunction, RvLoop
+from snitch_lowering.riscv.instructions import Effect, Instruction
+from snitch_lowering.riscv.registers import STREAMS, ZERO, StackSlot, Value
 
 _WINDOW = 24
 """Ready instructions that are looked at in each cycle, the earliest in program order."""
@@ -56,17 +44,17 @@ class _Task:
 
 def schedule_values(function: RvFunction, machine: Machine) -> None:
     """Schedule code in SSA form, watching how many values are live."""
-    blocks = all_blocks(function.body)
+    blocks = function.body.all_blocks()
     uses: Counter[Value] = Counter()
     for block in blocks:
         uses.update(block.yields)
         for node in block.nodes:
-            uses.update(operands(node))
-    loops = {node.body: node for node in walk(function.body) if isinstance(node, RvLoop)}
+            uses.update(node.sources)
+    loops = {node.body: node for node in function.body.walk() if isinstance(node, RvLoop)}
     for block in blocks:
         loop = loops.get(block)
         successors = dict(zip(block.yields, loop.parameters, strict=True)) if loop else {}
-        for start, run in straight_runs(block):
+        for start, run in block.straight_runs():
             cyclic = loop is not None and len(run) == len(block.nodes)
             scheduler = _Scheduler(machine, successors, cyclic, uses)
             block.nodes[start : start + len(run)] = scheduler.order(run)
@@ -74,8 +62,8 @@ def schedule_values(function: RvFunction, machine: Machine) -> None:
 
 def schedule_reloads(body: Block, machine: Machine) -> None:
     """Schedule the runs of allocated code that reach the frame."""
-    for block in all_blocks(body):
-        for start, run in straight_runs(block):
+    for block in body.all_blocks():
+        for start, run in block.straight_runs():
             if any(isinstance(instruction.root, StackSlot) for instruction in run):
                 scheduler = _Scheduler(machine, successors={}, cyclic=False, uses=None)
                 block.nodes[start : start + len(run)] = scheduler.order(run)
@@ -122,7 +110,6 @@ class _Scheduler:
     def _cycles(self, run: list[Instruction], latencies: dict[Instruction, int]) -> int:
         """Of the run or, in a loop, of its second iteration."""
         ready: dict[Value | None, int] = {}
-        port = _WritePort()
         now = start = 0
         for _ in range(1 + self.cyclic):
             start = now
@@ -130,9 +117,8 @@ class _Scheduler:
                 for source in instruction.sources:
                     if ready.get(source, 0) > now:
                         now = ready[source]
-                done = port.claim(instruction, now + latencies[instruction])
                 if instruction.result not in _UNTRACKED:
-                    ready[instruction.result] = done
+                    ready[instruction.result] = now + latencies[instruction]
                 now += 1
             ready.update({old: ready.get(new, 0) for new, old in self.successors.items()})
         return now - start
@@ -165,32 +151,20 @@ class _Scheduler:
         pressure = _Pressure(tasks, self.uses)
         ready = [task for task in tasks if not task.waiting_for]
         order: list[Instruction] = []
-        port, now = _WritePort(), 0
+        now = 0
         while ready:
             task = pressure.choose(ready[:_WINDOW], now)
             ready.remove(task)
             order.append(task.instruction)
             pressure.issue(task.instruction)
             now = max(now, task.earliest)
-            delay = port.claim(task.instruction, now + task.latency) - now - task.latency
             for follower, wait in task.followers:
-                follower.earliest = max(follower.earliest, now + wait + delay * (wait > 1))
+                follower.earliest = max(follower.earliest, now + wait)
                 follower.waiting_for -= 1
                 if not follower.waiting_for:
                     insort(ready, follower, key=lambda task: task.index)
             now += 1
         return order
-
-
-class _WritePort(set[int]):
-    """The cycles in which the FP registers' one write port is taken."""
-
-    def claim(self, instruction: Instruction, cycle: int) -> int:
-        if instruction.result is not None and instruction.result.is_float:
-            while cycle in self:
-                cycle += 1
-            self.add(cycle)
-        return cycle
 
 
 class _Pressure:

@@ -11,11 +11,11 @@ from xdsl.ir import Operation, SSAValue
 from snitch_lowering.analysis.arrays import to_array
 from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.riscv.abi import bit_width
-from snitch_lowering.riscv.code import Value
 from snitch_lowering.riscv.floats import Floats
 from snitch_lowering.riscv.integers import Comparison, Integers
 from snitch_lowering.riscv.operands import Operand, Operands, is_pair
 from snitch_lowering.riscv.pairs import Pair, Pairs
+from snitch_lowering.riscv.registers import Value
 from snitch_lowering.riscv.words import Word, number
 
 Handler = Callable[[Any], None]
@@ -71,7 +71,7 @@ class ArithSelector:
     def _read(self, op: Operation, signed: bool | None) -> tuple[Any, Any, Any]:
         """`Pairs` or `Integers`, and the two operands for it, extended unless `signed` is None."""
         operands = self._operands
-        a, b = op.operands
+        a, b = (sources := op.operands)[0], sources[1]
         if is_pair(a.type):
             return self._pairs, operands.pair(a), operands.pair(b)
         if signed is None:
@@ -80,16 +80,17 @@ class ArithSelector:
 
     def _set(self, result: SSAValue, operand: Operand) -> None:
         # Only indices gain from staying sums. Data that is used twice would be summed twice.
-        shared = not isinstance(result.type, IndexType) and result.has_more_than_one_use()
+        shared = type(result.type) is not IndexType and result.has_more_than_one_use()
         if shared and isinstance(operand, Word):
             operand = self._integers.settled(operand)
         self._operands[result] = operand
 
     def _constant(self, op: arith.ConstantOp) -> None:
-        value, width = op.value, bit_width(op.result.type)
-        if isinstance(value, IntegerAttr):
+        value, (result,) = op.value, op.results
+        width = bit_width(result.type)
+        if type(value) is IntegerAttr:
             integer = value.value.data & 1 if width == 1 else value.value.data
-            self._operands[op.result] = (Pairs if width > 32 else Integers).constant(integer)
+            self._operands[result] = (Pairs if width > 32 else Integers).constant(integer)
             return
         if isinstance(value, FloatAttr):
             data = to_array(value).tobytes()
@@ -97,7 +98,7 @@ class ArithSelector:
             data = cast(DenseIntOrFPElementsAttr, value).data.data
             data *= 8 // len(data)
         bits = int.from_bytes(data, "little")
-        self._operands.deferred[op.result] = partial(self._floats.constant, bits, width)
+        self._operands.deferred[result] = partial(self._floats.constant, bits, width)
 
     def _wrapping(self, method: str, op: Operation) -> None:
         unit, a, b = self._read(op, None)

@@ -7,19 +7,11 @@ from snitch_isa.registers import CSRS
 from snitch_lowering.dialects import cluster, fpu, stream
 from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.errors import CompileError
-from snitch_lowering.riscv.code import (
-    IDLE_FLOAT,
-    MARK,
-    POLL,
-    STREAMS,
-    ZERO,
-    Value,
-    memory_fence,
-    move,
-)
 from snitch_lowering.riscv.floats import Floats
+from snitch_lowering.riscv.instructions import MARK, POLL, memory_fence, move
 from snitch_lowering.riscv.integers import Integers
 from snitch_lowering.riscv.operands import Operands
+from snitch_lowering.riscv.registers import IDLE_FLOAT, STREAMS, ZERO, Value
 from snitch_lowering.riscv.select_arith import Handler
 from snitch_lowering.riscv.words import Word
 
@@ -77,12 +69,12 @@ class SnitchSelector:
         mnemonic = op.mnemonic.data
         if mnemonic not in BY_MNEMONIC:
             raise CompileError.at(op, f"`{mnemonic}` is not in the instruction table")
-        sources = tuple(map(self._operands.register, op.sources))
+        sources, (value,) = tuple(map(self._operands.register, op.operands)), op.results
         rounding = () if op.rounding is None else (op.rounding.value.data,)
-        is_float = in_fp_register(op.result.type)
+        is_float = in_fp_register(value)
         result = self._builder.pure(mnemonic, sources, rounding, is_float)
         if is_float:
-            self._operands[op.result] = result
+            self._operands[value] = result
         else:
             self._operands.bind(op.results, [Word.of(result)])
 

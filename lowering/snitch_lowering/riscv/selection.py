@@ -5,7 +5,7 @@ from functools import partial
 
 from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import IntegerType
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.ir import Block as InputBlock
 
 from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, known
@@ -16,39 +16,23 @@ from snitch_lowering.dialects.nest import Size
 from snitch_lowering.dialects.stream import FREP_ATTRIBUTE
 from snitch_lowering.errors import CompileError, source_position
 from snitch_lowering.riscv import words
-from snitch_lowering.riscv.abi import (
-    FLOAT_ARGUMENTS,
-    ILP32D,
-    INT_ARGUMENTS,
-    INTERNAL,
-    Convention,
-    argument_places,
-    bit_width,
-)
+from snitch_lowering.riscv.abi import ILP32D, INTERNAL, Convention, argument_places, bit_width
 from snitch_lowering.riscv.builder import CodeBuilder
-from snitch_lowering.riscv.code import (
-    Block,
-    Call,
-    Effect,
-    If,
-    Instruction,
-    Place,
-    Return,
-    RvFunction,
-    Value,
-)
+from snitch_lowering.riscv.code import Block, Call, If, Return, RvFunction
 from snitch_lowering.riscv.control import Control, Part
 from snitch_lowering.riscv.floats import Floats
+from snitch_lowering.riscv.instructions import Effect, Instruction
 from snitch_lowering.riscv.integers import Comparison, Integers
 from snitch_lowering.riscv.operands import Operands, is_pair
 from snitch_lowering.riscv.pairs import Pair, Pairs
+from snitch_lowering.riscv.registers import Place, Value
 from snitch_lowering.riscv.select_arith import ArithSelector, Handler
 from snitch_lowering.riscv.select_snitch import SnitchSelector
 from snitch_lowering.riscv.words import Word, number
 from snitch_lowering.target import target_of
 
-_STATUS = INT_ARGUMENTS[0]
-_RESULT_PLACES = (*INT_ARGUMENTS[:2], *FLOAT_ARGUMENTS[:2])
+_STATUS = ILP32D.integers[0]
+_RESULT_PLACES = (*ILP32D.integers[:2], *ILP32D.floats[:2])
 _SIZE_LETTERS = {1: "b", 2: "h", 4: "w", 8: "d"}
 _INTEGER_WIDTHS = (1, 8, 16, 32, 64)
 
@@ -110,7 +94,9 @@ class Selector:
             if (handler := self._handlers.get(op.name)) is None:
                 raise CompileError.at(op, f"`{op.name}` cannot be lowered to RISC-V")
             for result in op.results:
-                _require_supported(op, result.type)
+                if type(result.type) is IntegerType and result.type.bitwidth not in _INTEGER_WIDTHS:
+                    cause = f"`{result.type}` is not supported; use i1, i8, i16, i32 or i64"
+                    raise CompileError.at(op, cause)
             handler(op)
         return ()
 
@@ -294,7 +280,7 @@ class Selector:
         here = self._builder.scope.harts
         others = self._callers.get(symbol, here)
         self._callers[symbol] = range(min(here.start, others.start), max(here.stop, others.stop))
-        call = Call(symbol, self._send(op.arguments, INTERNAL))
+        call = Call(self._send(op.arguments, INTERNAL), symbol)
         self._builder.append(call)
         received = self._receive(op.results, INTERNAL)
         call.results = [result for places in received for result in places]
@@ -363,8 +349,3 @@ def _steady_strides(loop: scf.ForOp) -> dict[int, Size]:
 
 def _access_bytes(width: int) -> int:
     return 1 << ((width - 1) // 8).bit_length()
-
-
-def _require_supported(op: Operation, value_type: Attribute) -> None:
-    if isinstance(value_type, IntegerType) and value_type.bitwidth not in _INTEGER_WIDTHS:
-        raise CompileError.at(op, f"`{value_type}` is not supported; use i1, i8, i16, i32 or i64")

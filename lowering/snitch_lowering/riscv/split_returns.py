@@ -6,7 +6,8 @@ uses.
 
 from dataclasses import replace
 
-from snitch_lowering.riscv.code import Block, If, Instruction, Return
+from snitch_lowering.riscv.code import Block, If, Return
+from snitch_lowering.riscv.instructions import Instruction
 
 
 def split_returns(block: Block) -> None:
@@ -21,7 +22,7 @@ def split_returns(block: Block) -> None:
     block.nodes = nodes
     for side in branch.then, branch.otherwise:
         yielded = dict(zip(branch.results, side.yields, strict=True))
-        values = [(yielded.get(value, value), place) for value, place in leave.values]
+        values = [(yielded.get(value, value), place) for value, place in leave.arguments]
         side.nodes += [*map(replace, fences), Return(values)]
         side.yields = []
         split_returns(side)

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from math import gcd
 from typing import NamedTuple
 
 from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN
 from snitch_lowering.riscv.builder import CodeBuilder, Scope
-from snitch_lowering.riscv.code import ZERO, Instruction, Value
+from snitch_lowering.riscv.instructions import Instruction
+from snitch_lowering.riscv.registers import ZERO, Value
 
 Terms = tuple[tuple[Value, int], ...]
 
@@ -62,6 +63,7 @@ class Word(NamedTuple):
         return _word(self.terms, self.constant, least, most, multiple)
 
 
+@lru_cache(maxsize=4096)
 def number(constant: int) -> Word:
     constant = wrap(constant)
     return Word((), constant, constant, constant, abs(constant))

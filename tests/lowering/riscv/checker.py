@@ -9,16 +9,9 @@ from collections import Counter, defaultdict
 from zlib import crc32
 
 from snitch_isa.registers import FP_REGISTERS, INT_REGISTERS
-from snitch_lowering.riscv.code import (
-    REGISTERS,
-    Call,
-    Effect,
-    If,
-    Instruction,
-    Return,
-    RvLoop,
-    StackSlot,
-)
+from snitch_lowering.riscv.code import Call, If, Return, RvLoop
+from snitch_lowering.riscv.instructions import Effect, Instruction
+from snitch_lowering.riscv.registers import REGISTERS, StackSlot
 
 NAMES = dict(zip(REGISTERS, (*INT_REGISTERS, *FP_REGISTERS), strict=True))
 STREAMS = ("ft0", "ft1", "ft2")
@@ -118,7 +111,7 @@ def run_selected(function, salt):
                 result = world.call([read(value) for value, _ in node.arguments])
                 values.update({value: result for value, _ in node.results})
             elif isinstance(node, Return):
-                world.observed["status"] = read(node.values[0][0])
+                world.observed["status"] = read(node.sources[0])
                 raise Returned
         return [read(value) for value in block.yields]
 

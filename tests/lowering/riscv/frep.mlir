@@ -18,9 +18,9 @@ func.func @dot() {
 }
 
 // CHECK-LABEL: riscv_func.func @dot
-// CHECK:       %[[LAST:.*]] = rv32.li 8
+// CHECK:       rv32.li 8 : !riscv.reg<[[LAST:.*]]>
 // CHECK-NOT:   {{fclass|fmv.d}}
-// CHECK:       riscv_snitch.frep_outer %[[LAST]]
+// CHECK:       riscv_snitch.frep_outer %{{.*}} : !riscv.reg<[[LAST]]>
 // CHECK-NEXT:  riscv.fmadd.d {{.*}} : (!riscv.freg<ft0>, !riscv.freg<ft0>, !riscv.freg<[[SUM:.*]]>) -> !riscv.freg<[[SUM]]>
 // CHECK-NEXT:  }
 // CHECK-NEXT:  riscv.fadd.d {{.*}} -> !riscv.freg<ft2>
@@ -49,8 +49,8 @@ func.func @units(%k: f64) {
 // CHECK-NEXT:  riscv_snitch.frep_outer
 // CHECK-NEXT:  riscv.fmul.d {{.*}} -> !riscv.freg<ft2>
 // CHECK-NEXT:  }
-// CHECK-NEXT:  %[[PROBE:.*]] = riscv.fadd.d
-// CHECK-NEXT:  riscv.fmv.d %[[PROBE]]
+// CHECK-NEXT:  riscv.fadd.d {{.*}} -> !riscv.freg<[[PROBE:.*]]>
+// CHECK-NEXT:  riscv.fmv.d {{.*}} : (!riscv.freg<[[PROBE]]>)
 // CHECK-NEXT:  riscv_snitch.frep_outer
 
 // -----

@@ -11,25 +11,12 @@ from snitch_lowering.riscv.abi import (
     CALLER_SAVED,
     FAR_BASE,
     ILP32D,
-    INT_ARGUMENTS,
     INTERNAL,
     argument_places,
 )
-from snitch_lowering.riscv.code import (
-    RA,
-    STREAMS,
-    ZERO,
-    Block,
-    Call,
-    Effect,
-    If,
-    Instruction,
-    Return,
-    RvFunction,
-    RvLoop,
-    Value,
-    move,
-)
+from snitch_lowering.riscv.code import Block, Call, If, Return, RvFunction, RvLoop
+from snitch_lowering.riscv.instructions import Effect, Instruction, move
+from snitch_lowering.riscv.registers import RA, STREAMS, ZERO, Value
 
 
 def constant(number):
@@ -54,7 +41,7 @@ class RandomCode:
             Value(True),
         ]
         body = self.block([*constants, *arguments], depth=0, size=25 + 2 * width)
-        body.nodes.append(Return([(self.pick(False), INT_ARGUMENTS[0])]))
+        body.nodes.append(Return([(self.pick(False), ILP32D.integers[0])]))
         self.function = RvFunction(
             "f", list(zip(arguments, places(arguments, True), strict=True)), body
         )
@@ -175,8 +162,8 @@ class RandomCode:
         self.calls[symbol] = passed, returned, clobbers
         nodes.append(
             Call(
-                symbol,
                 list(zip(arguments, passed, strict=True)),
+                symbol,
                 list(zip(results, returned, strict=True)),
                 clobbers,
             )
@@ -184,6 +171,6 @@ class RandomCode:
         self.visible += results
 
     def check(self, nodes, _):
-        leave = Block([Return([(self.pick(False), INT_ARGUMENTS[0])])])
+        leave = Block([Return([(self.pick(False), ILP32D.integers[0])])])
         test = code.Test("ltu", self.pick(False), constant(1 << 27))
         nodes.append(If(test, leave, Block(), unlikely=True))

@@ -9,8 +9,9 @@ import pytest
 from snitch_isa.linker import link
 from snitch_isa.machine import Machine
 from snitch_isa.program import Label, Program
-from snitch_lowering.riscv.code import MARK, ZERO, Instruction
+from snitch_lowering.riscv.instructions import MARK, Instruction
 from snitch_lowering.riscv.layout import assembled
+from snitch_lowering.riscv.registers import ZERO
 from snitch_lowering.riscv.relax import relax
 from tests.lowering.riscv.harness import run
 from tests.support.fetch import aliasing_jumps

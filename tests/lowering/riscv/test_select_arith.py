@@ -74,6 +74,10 @@ def meanings(bits):
 def cast(name, source, source_type, result_type, op="extsi"):
     if source_type == result_type:
         return f"{name} = arith.bitcast {source} : {source_type} to {result_type}"
+    if (source_type, result_type) == ("i64", "index"):  # A direct cast would saturate.
+        return (
+            cast(f"{name}_", source, "i64", "i32") + "\n" + cast(name, f"{name}_", "i32", "index")
+        )
     if "index" in (source_type, result_type):
         op = "index_cast"
     elif BITS[source_type] > BITS[result_type]:

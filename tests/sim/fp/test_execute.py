@@ -9,10 +9,10 @@ import pytest
 import unicorn
 from unicorn import riscv_const
 
-from snitch_isa.encoding import encode
 from snitch_isa.instructions import BY_MNEMONIC, INSTRUCTIONS
 from snitch_sim.fp.execute import execute
 from snitch_sim.fp.operation import operation_of
+from tests.support.assembly import encode
 
 ONES = (1 << 64) - 1
 NX, UF, OF, DZ, NV = 1, 2, 4, 8, 16
