@@ -94,12 +94,13 @@ def _constant(b: Builder, op: Operation) -> Values | None:
         return None
     numbers = np.array(integers(op, "value"), np.int64)
     clamped = numbers.clip(INDEX_MIN, INDEX_MAX)
-    # The extremes of an i64 stand for no number in particular, whatever is done with them.
-    for number in numbers[(numbers != clamped) & (np.abs(numbers / 2) < 1 << 61)][:1]:
+    for number in numbers[numbers != clamped][:1].tolist():
         for user in (use.operation.name for use in op.results[0].uses):
-            if _NEEDS_DIGITS.search(user) or (number > 0 and ".add" in user):
+            # Front ends add to the extremes of an i64 where a select then discards the sum.
+            wrong = _NEEDS_DIGITS.search(user) or (number > 0 and ".add" in user)
+            if wrong and (abs(number) < 1 << 62 or "div" in user):
                 cause = f"the index {number} overflows the device's 32 bits in {user}"
-                raise CompileError.at(op, f"{cause}; compute in i64")
+                raise CompileError.at(op, f"{cause}; use a smaller number, or compute in i64")
     if op.name == "arith.constant" and (numbers == clamped).all():
         return None
     return [b.emit(arith.ConstantOp(to_attribute(clamped.reshape(shape_of(op.results[0])), of)))]

@@ -77,8 +77,9 @@ def test_a_large_index_means_the_end(end):
       return %least : index
     }"""
     check(text.replace("END", end), ([7], [7]))
-    assert "m.mlir:2: the index 4294967296 overflows the device's 32 bits in arith.muli" in refusal(
-        text.replace("END", "4294967296").replace("minsi", "muli")
+    message = refusal(text.replace("END", end).replace("minsi", "floordivsi"))
+    assert (
+        f"m.mlir:2: the index {end} overflows the device's 32 bits in arith.floordivsi" in message
     )
 
 
