@@ -4,18 +4,35 @@ import json
 import re
 
 from snitch_lowering.analysis.signature import Parameter
+from snitch_lowering.link.c_names import C_KEYWORD, CXX_KEYWORD, LIBRARY_FUNCTION
 from snitch_lowering.link.manifest import Manifest, Slot, slots
 
 _C_TYPES = {
-    **{"i1": "_Bool", "i8": "int8_t", "i16": "int16_t", "i32": "int32_t", "i64": "int64_t"},
-    **{"index": "int32_t", "f16": "_Float16", "bf16": "__bf16", "f32": "float", "f64": "double"},
+    **{"i1": "bool", "i8": "int8_t", "i16": "int16_t", "i32": "int32_t", "i64": "int64_t"},
+    **{"index": "int32_t", "f32": "float", "f64": "double"},
+    **{"f16": "snitch_f16", "bf16": "snitch_bf16"},
 }
-_C_KEYWORDS = re.compile(
-    "auto|bool|break|case|char|const|continue|default|do|double|else|enum|extern|false|float|for|"
-    "goto|if|inline|int|long|register|restrict|return|short|signed|sizeof|static|struct|switch|"
-    "true|typedef|union|unsigned|void|volatile|while|asm|typeof|class|new|delete|template|this|"
-    r"\w+_t"
-)
+_HALF_TYPE = """\
+#ifndef SNITCH_{upper}
+#define SNITCH_{upper}
+#if {available}
+typedef {native} snitch_{element};
+#else
+/* The compiler lacks {native}, which is passed as the low half of a float. */
+typedef struct {{ float boxed; }} snitch_{element};
+#endif
+static inline snitch_{element} snitch_{element}_from_bits(uint16_t bits) {{
+  union {{ uint32_t word; snitch_{element} value; }} both = {{0xffff0000u | bits}};
+  return both.value;
+}}
+#endif
+
+"""
+_NATIVE_HALVES = {
+    "f16": ("_Float16", "defined(__FLT16_MANT_DIG__)"),
+    "bf16": ("__bf16", "defined(__BFLT16_MANT_DIG__) || __clang_major__ + 0 >= 18"),
+}
+_MOST_LIBRARY_ARGUMENTS = 6
 
 
 def _c_type(parameter: Parameter) -> str:
@@ -32,7 +49,7 @@ def _pointee(parameter: Parameter) -> str:
 def _literal(text: str) -> str:
     """Octal escapes for all but plain characters: no name can end the string or form a trigraph."""
     plain = re.compile(rb"[ !#-)+->@-Z^-~]")
-    pieces = (bytes([byte]) for byte in text.encode())
+    pieces = (bytes([byte]) for byte in text.encode(errors="backslashreplace"))
     return '"' + "".join(c.decode() if plain.match(c) else f"\\{c[0]:03o}" for c in pieces) + '"'
 
 
@@ -53,9 +70,40 @@ def _declaration(manifest: Manifest, name: str, slot: Slot) -> str:
     return f"int32_t in{slot.position}_{slot.role}{slot.dimension}"
 
 
+def _half_types(manifest: Manifest) -> str:
+    scalars = {p.element for p in manifest.signature.arguments if p.kind == "scalar"}
+    return "".join(
+        _HALF_TYPE.format(element=name, upper=name.upper(), native=native, available=available)
+        for name, (native, available) in _NATIVE_HALVES.items()
+        if name in scalars
+    )
+
+
+def _alias(name: str, function: str, arguments: int) -> str:
+    """Lets C call `snitch_exp` as `exp` too. The count of arguments tells it from the library's."""
+    counts = range(max(arguments, _MOST_LIBRARY_ARGUMENTS), 0, -1)
+    skipped = "".join(f"a{count}, " for count in reversed(counts))
+    choices = "".join(f"{function if count == arguments else name}, " for count in counts)
+    return f"""
+/* In C, `{name}` with these {arguments} arguments means that function too. */
+#ifndef __cplusplus
+#ifndef {name}
+#define {name.upper()}_CHOOSE({skipped}chosen, ...) chosen
+#define {name}(...) {name.upper()}_CHOOSE(__VA_ARGS__, {choices}0)(__VA_ARGS__)
+#endif
+#endif
+"""
+
+
 def c_header(manifest: Manifest) -> str:
-    name = manifest.symbol.replace("$", "_")
-    name = f"snitch_{name}" if _C_KEYWORDS.fullmatch(name) else name
+    function = name = manifest.symbol.replace("$", "_")
+    if C_KEYWORD.fullmatch(name):
+        function = name = f"snitch_{name}"
+    elif CXX_KEYWORD.fullmatch(name):
+        function = f"snitch_{name}"
+    elif name == f"snitch_{manifest.signature.name}":
+        name = own if LIBRARY_FUNCTION.fullmatch(own := manifest.signature.name) else name
+    alias = "" if function == name else _alias(name, function, len(slots(manifest.signature)))
     macro = name.upper()
     records = [
         f"struct {name}_out{position} {{ {_pointee(result)} *data; "
@@ -64,7 +112,7 @@ def c_header(manifest: Manifest) -> str:
         if result.span is None
     ]
     parameters = ",\n    ".join(_declaration(manifest, name, s) for s in slots(manifest.signature))
-    label = "" if name == manifest.symbol else f" __asm__({json.dumps(manifest.symbol)})"
+    label = "" if function == manifest.symbol else f" __asm__({json.dumps(manifest.symbol)})"
     resident = "\n * Arrays must be in the TCDM, aligned to 8 B." * (
         manifest.resident_bytes is not None
     )
@@ -77,6 +125,7 @@ def c_header(manifest: Manifest) -> str:
 #ifndef {macro}_H
 #define {macro}_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -88,15 +137,16 @@ extern "C" {{
 #define {macro}_SCRATCH_ALIGNMENT 256
 #define {macro}_STACK_BYTES {manifest.stack_bytes}
 
-{"".join(records)}\
+{_half_types(manifest)}{"".join(records)}\
 /* All {manifest.machine.harts} harts must call this, with the same arguments. Its results are in \
 memory once all have
  * returned. `scratch` is TCDM of the size and alignment above.{resident}
+ * It runs on any cluster, but on only one at a time.
  * An array that it writes must not overlap another argument.
  * The status is 0 for success, and N if check N failed. */
-int32_t {name}(
+int32_t {function}(
     {parameters}){label};
-
+{alias}
 static inline const char *{name}_message(int32_t status) {{
   switch (status) {{
   case 0: return "success";

@@ -8,6 +8,7 @@ from snitch_isa.program import Align, Data, Item, Label, Program
 from snitch_lowering.analysis.signature import signature_of
 from snitch_lowering.errors import CompileError
 from snitch_lowering.link import MANIFEST_SECTION
+from snitch_lowering.link.c_names import LIBRARY_FUNCTION
 from snitch_lowering.link.data import add_globals
 from snitch_lowering.link.manifest import Manifest
 from snitch_lowering.link.startup import add_startup
@@ -26,8 +27,9 @@ def lay_out(
     module: ModuleOp, code: list[Item], executable: bool, symbol: str | None = None
 ) -> tuple[Program, Manifest]:
     """`code` starts with the label of the entry function."""
-    name = signature_of(module).name
-    manifest = Manifest.of(module, symbol or default_symbol(name))
+    own = default_symbol(signature_of(module).name)
+    clashes = not executable and LIBRARY_FUNCTION.fullmatch(own)
+    manifest = Manifest.of(module, symbol or (f"snitch_{own}" if clashes else own))
     machine = manifest.machine
     program = Program()
     if executable:
