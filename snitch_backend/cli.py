@@ -6,10 +6,17 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 from typing import NoReturn
 
-from snitch_backend.commands.console import UsageError, print_json, printable
+from snitch_backend.commands.console import (
+    CheckedOutput,
+    OutputError,
+    UsageError,
+    print_json,
+    printable,
+)
 from snitch_backend.errors import SnitchError, internal_error
 
 COMMANDS = {
@@ -71,16 +78,11 @@ def _show_warning(message: Warning | str, *place: object, **stream: object) -> N
     _tell(f"warning: {message}")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if argv is None else argv
-    # IR lives until the end, so at the default rate the collector would only scan it over and over.
-    gc.set_threshold(200_000)
+def _run_and_report(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            status = _run(arguments)
-        sys.stdout.flush()
-        return status
+            return _run(arguments)
     except UsageError as error:
         message, status = str(error), WRONG_CALL
     except SnitchError as error:
@@ -89,10 +91,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         message, status = "interrupted", INTERRUPTED
     except MemoryError:
         message, status = "out of memory; use a smaller model or smaller inputs", FAULT
-    except BrokenPipeError:
-        # Python flushes once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return FAULT
+    except OutputError:
+        raise
     except Exception as error:
         if os.environ.get("SNITCHC_TRACEBACK"):
             raise
@@ -102,3 +102,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "--json" in arguments:
         print_json({"error": message})
     return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # IR lives until the end, so at the default rate the collector would only scan it over and over.
+    gc.set_threshold(200_000)
+    try:
+        with redirect_stdout(CheckedOutput(sys.stdout)) as output:
+            try:
+                return _run_and_report(sys.argv[1:] if argv is None else argv)
+            finally:
+                output.flush()
+    except OutputError as error:
+        if str(error):
+            _tell(f"error: {error}")
+        return FAULT

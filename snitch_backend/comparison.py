@@ -35,6 +35,13 @@ class Tolerance(NamedTuple):
     rtol: float | None = None
     atol: float | None = None
 
+    def around(self, want: np.ndarray) -> tuple[float, float]:
+        """`rtol` and `atol` for these expected floats."""
+        wanted = want.astype(np.float64)
+        rtol, atol = _DEFAULTS[want.dtype.name]
+        atol *= np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+        return rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol
+
 
 def outputs(
     results: Sequence[np.ndarray], memrefs: Mapping[int, np.ndarray]
@@ -52,10 +59,7 @@ def difference(got: np.ndarray, want: np.ndarray, tolerance: Tolerance) -> str |
     if is_float(got.dtype):
         with np.errstate(all="ignore"):
             wide, wanted = got.astype(np.float64), want.astype(np.float64)
-            rtol, atol = _DEFAULTS[got.dtype.name]
-            atol *= np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
-            rtol = rtol if tolerance.rtol is None else tolerance.rtol
-            atol = atol if tolerance.atol is None else tolerance.atol
+            rtol, atol = tolerance.around(want)
             wrong = ~np.isclose(wide, wanted, rtol, atol, equal_nan=True)
     else:
         wrong = got != want
@@ -84,14 +88,19 @@ class Checker:
         self._is_flat = core is not None and stage_of(core) in ("flatten", "dispatch")
         self._calls = calls
         self._tolerance = tolerance
+        self._expected: dict[int, tuple[dict[str, np.ndarray], str]] = {}
 
     @cached_property
     def _evaluator(self) -> Evaluator:
         assert self._core is not None
         return Evaluator(self._core)
 
-    def check(self, number: int, run: Run, operands: Operands | None = None) -> str:
-        """Gives what the run was compared with. IR in flat form needs the call's `operands`."""
+    def expected(
+        self, number: int, memrefs: Iterable[int], operands: Operands | None = None
+    ) -> tuple[dict[str, np.ndarray], str]:
+        """What a call must leave, and who says so. IR in flat form needs the call's `operands`."""
+        if number in self._expected:
+            return self._expected[number]
         call = self._calls[number]
         want, judge = call.answers, "the data file's answers"
         # The reference sees every call before the last that needs it, since globals persist.
@@ -101,8 +110,14 @@ class Checker:
                     memory = operands.evaluated(self._evaluator)
                     evaluated = outputs(operands.results(memory), operands.memrefs(memory))
                 else:
-                    evaluated = reference_outputs(self._evaluator, call.arguments, run.memrefs)
+                    evaluated = reference_outputs(self._evaluator, call.arguments, memrefs)
             want, judge = (want, judge) if want else (evaluated, "the reference evaluator")
+        self._expected = {number: (want, judge)}
+        return want, judge
+
+    def check(self, number: int, run: Run, operands: Operands | None = None) -> str:
+        """Gives what the run was compared with."""
+        want, judge = self.expected(number, run.memrefs, operands)
         try:
             require_equal(outputs(run.results, run.memrefs), want, self._tolerance)
         except MismatchError as error:

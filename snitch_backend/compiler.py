@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from snitch_backend.errors import InputError
 from snitch_backend.files import StrPath
-from snitch_backend.options import Tiles, make_target
+from snitch_backend.options import MachineDescription, Tiles, make_target
 from snitch_backend.program import Program
 from snitch_backend.sources import Model, Source, source_of
 from snitch_backend.translation import public_errors
@@ -140,7 +140,7 @@ def compile(
     fast_math: bool = False,
     bounds_checks: bool = False,
     no_asserts: bool = False,
-    machine: StrPath | None = None,
+    machine: MachineDescription | None = None,
     tiles: Tiles | StrPath | None = None,
     arena_bytes: int | None = None,
 ) -> Program:
@@ -156,7 +156,7 @@ def compile(
         fast_math: Assume that there is no NaN, infinity or signed zero.
         bounds_checks: Stop at a write, or a read whose value is used, that is out of bounds.
         no_asserts: Drop the model's own `cf.assert`s.
-        machine: The path of a TOML machine description.
+        machine: The keys of a machine description, or the path of a TOML file that holds them.
         tiles: Tile sizes by the name of a dispatch, or the path of a TOML file that holds them.
         arena_bytes: DRAM for buffers whose size is known only at run time. By default 64 MiB.
 

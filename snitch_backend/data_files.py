@@ -91,8 +91,17 @@ def read_call(path: StrPath, signature: Signature) -> Call:
         ) from None
 
 
+def _raw_file(path: str, shape: list[int], dtype: np.dtype) -> np.ndarray:
+    data, needed = read_bytes(path, MOST_BYTES), prod(shape) * dtype.itemsize
+    if len(data) != needed:
+        raise ValueError(f"{path} has {len(data):,} B, but the elements take {needed:,} B")
+    if dtype.kind == "b":
+        return np.frombuffer(data, np.uint8).astype(dtype).reshape(shape)
+    return np.frombuffer(data, dtype).reshape(shape).copy()
+
+
 def _literal(text: str) -> np.ndarray:
-    """IREE's spelling: `2x2xf32=[1 2][3 4]`, `4xi64=7` for four sevens, `f64=0.5`."""
+    """IREE's spelling: `2x2xf32=[1 2][3 4]`, `4xi64=7` for four sevens, `f64=0.5`, `2xf32=@F`."""
     match = _LITERAL.fullmatch(text.strip())
     if match is None or match[2] not in DTYPES:
         raise ValueError(
@@ -101,6 +110,8 @@ def _literal(text: str) -> np.ndarray:
     shape, dtype = [int(size) for size in match[1].split("x")[:-1]], DTYPES[match[2]]
     if prod(max(size, 1) for size in shape) * dtype.itemsize > MOST_BYTES:
         raise ValueError(f"it is larger than the limit of {MOST_BYTES:,} B")
+    if match[3].startswith("@"):
+        return _raw_file(match[3][1:], shape, dtype)
     numbers: list[int | float] = []
     for word in re.sub(r"[][,]", " ", match[3]).split():
         try:
@@ -119,7 +130,7 @@ def _literal(text: str) -> np.ndarray:
 
 
 def parse_input(text: str) -> np.ndarray:
-    if text.startswith("@") or text.endswith(".npy"):
+    if text.startswith("@") or text.lower().endswith(".npy"):
         with _numpy_file(path := text.removeprefix("@")) as file:
             array = np.load(file, allow_pickle=False)
         if not isinstance(array, np.ndarray):

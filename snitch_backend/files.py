@@ -12,8 +12,17 @@ StrPath = str | PathLike[str]
 MOST_ELF_BYTES = 1 << 31
 
 
+def file_name(path: StrPath) -> str:
+    """As text for messages and reports, in which a byte that is not UTF-8 is escaped."""
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"expected a path, not {type(path).__name__}")
+    if "\0" in os.fspath(path):
+        raise InputError(f"{os.fspath(path)!r} is no path, as it holds a NUL character")
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
 def read_bytes(path: StrPath, limit_bytes: int) -> bytes:
-    too_large = InputError(f"{path}: larger than the limit of {limit_bytes:,} B")
+    too_large = InputError(f"{file_name(path)}: larger than the limit of {limit_bytes:,} B")
     try:
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -30,7 +39,8 @@ def read_bytes(path: StrPath, limit_bytes: int) -> bytes:
 
 def write_file(path: StrPath, content: bytes | str) -> None:
     """Readers see the old file or the new one, never a part. Devices and pipes are written to."""
-    data = content.encode() if isinstance(content, str) else content
+    name = file_name(path)
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     try:
         if Path(path).exists() and not Path(path).is_file():
             Path(path).write_bytes(data)
@@ -43,7 +53,7 @@ def write_file(path: StrPath, content: bytes | str) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        raise InputError(f"cannot write {name}: {error.strerror}") from None
 
 
 def starts_with(path: StrPath, magic: bytes) -> bool:

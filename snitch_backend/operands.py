@@ -243,6 +243,12 @@ class Operands:
             image = image.with_bytes(image.symbols[startup.COPIES].address, table)
         return image.with_symbols(symbols)
 
+    @property
+    def outputs(self) -> dict[str, Buffer]:
+        """By `outK` and `memK`. A result of dynamic shape has its record here."""
+        memrefs = {f"mem{n}": b for n, b in self._arguments.items() if b.parameter.kind == "memref"}
+        return {f"out{n}": buffer for n, buffer in enumerate(self._results)} | memrefs
+
     def results(self, memory: ReadMemory) -> tuple[np.ndarray, ...]:
         arrays: list[np.ndarray] = []
         for result, buffer in zip(self._manifest.signature.results, self._results, strict=True):

@@ -2,13 +2,22 @@
 
 import tomllib
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from snitch_backend.errors import InputError
-from snitch_backend.files import StrPath, read_bytes
+from snitch_backend.files import StrPath, file_name, read_bytes
 from snitch_isa.machine import MAX_FILE_BYTES, Machine
 from snitch_lowering.target import Target
 
 Tiles = Mapping[str, Sequence[int]]
+MachineDescription = Mapping[str, Any] | StrPath
+
+
+def _machine(description: MachineDescription | None) -> Machine:
+    if description is None or isinstance(description, Mapping):
+        return Machine.from_table(description or {})
+    file_name(description)
+    return Machine.load(description)
 
 
 def _tiles(tiles: Tiles | StrPath | None) -> dict[str, list[int]]:
@@ -34,12 +43,12 @@ def make_target(
     fast_math: bool = False,
     bounds_checks: bool = False,
     no_asserts: bool = False,
-    machine: StrPath | None = None,
+    machine: MachineDescription | None = None,
     tiles: Tiles | StrPath | None = None,
     arena_bytes: int | None = None,
     trace: bool = False,
 ) -> Target:
-    described = Machine() if machine is None else Machine.load(machine)
+    described = _machine(machine)
     most = described.compute_harts
     if harts is not None and not (type(harts) is int and 1 <= harts <= most):
         raise InputError(f"cannot use {harts} harts; the machine has 1 to {most} compute harts")

@@ -7,7 +7,7 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 
 from snitch_backend.errors import InputError
-from snitch_backend.files import StrPath, read_bytes, starts_with
+from snitch_backend.files import StrPath, file_name, read_bytes, starts_with
 from snitch_backend.importers.iree_opt import require_extra
 from snitch_backend.importers.mlir import BYTECODE_MAGIC, import_bytecode, import_dialects
 from snitch_isa.elf_reader import ELF_MAGIC
@@ -17,6 +17,9 @@ from snitch_lowering.read import limits, read_text
 
 Model = StrPath | ModuleOp
 """A path, an xDSL module, or MLIR text. A `str` is text if it has a line break or a brace."""
+
+_ONNX_START = b"\x08"
+"""Protobuf's tag of a model's first field, `ir_version`."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ def _source_of_text(text: str, name: str) -> Source:
 def source_of_file(path: StrPath) -> Source:
     if starts_with(path, ELF_MAGIC):
         raise InputError(f"{path}: is already compiled; give the model that it was compiled from")
-    name = str(path)
-    if Path(path).suffix.lower() == ".onnx":
+    name = file_name(path)
+    if Path(path).suffix.lower() == ".onnx" or starts_with(path, _ONNX_START):
         data = read_bytes(path, limits.FILE_BYTES)
         require_extra(name, "ONNX", "onnx", "iree", "iree.compiler")
         from snitch_backend.importers.onnx_model import import_onnx

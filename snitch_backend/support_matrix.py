@@ -22,7 +22,7 @@ from snitch_backend.errors import (
 )
 from snitch_backend.execution import Execution, Watch
 from snitch_backend.files import StrPath
-from snitch_backend.options import Tiles, make_target
+from snitch_backend.options import MachineDescription, Tiles, make_target
 from snitch_backend.sources import Source, source_of_file
 from snitch_backend.translation import public_errors
 from snitch_lowering.read import functions, parse
@@ -58,8 +58,9 @@ def _model_files(paths: Iterable[StrPath]) -> list[Path]:
     for path in map(Path, paths):
         if not os.path.exists(path):
             raise InputError(f"{path}: No such file or directory")
-        found = [file for file in sorted(path.rglob("*")) if file.suffix in _SUFFIXES]
-        found = [f for f in found if f.suffix == ".mlir" or f.with_suffix(".mlir") not in found]
+        found = [file for file in sorted(path.rglob("*")) if file.suffix.lower() in _SUFFIXES]
+        texts = {f.with_suffix(""): f for f in found if f.suffix.lower() == ".mlir"}
+        found = [f for f in found if f.suffix.lower() == ".mlir" or f.with_suffix("") not in texts]
         if path.is_dir() and not found:
             raise InputError(f"{path}: holds no {', '.join(_SUFFIXES)} file")
         files += found if path.is_dir() else [path]
@@ -141,7 +142,7 @@ def support(
     fast_math: bool = False,
     bounds_checks: bool = False,
     no_asserts: bool = False,
-    machine: StrPath | None = None,
+    machine: MachineDescription | None = None,
     tiles: Tiles | StrPath | None = None,
     arena_bytes: int | None = None,
 ) -> list[SupportRow]:

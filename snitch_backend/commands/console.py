@@ -1,10 +1,12 @@
 """What the commands print: tables and JSON to standard output, progress to standard error."""
 
 import json
+import os
 import sys
 import time
-from collections.abc import Collection, Sequence
-from typing import Self
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Self, TextIO
 
 _QUIET_SECONDS = 1.0
 _TERMINAL_SECONDS = 0.2
@@ -13,6 +15,39 @@ _LOG_SECONDS = 10.0
 
 class UsageError(Exception):
     """The command was called wrongly."""
+
+
+class OutputError(Exception):
+    """Standard output cannot be written. There is no message if its reader has only left."""
+
+
+class CheckedOutput:
+    """Standard output, whose failures are told apart from a bug's `OSError`."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream
+
+    @contextmanager
+    def _checked(self) -> Iterator[TextIO]:
+        if self._stream is None:
+            raise OutputError("cannot write to standard output: it is closed")
+        try:
+            yield self._stream
+        except OSError as error:
+            # Python flushes once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+            message = f"cannot write to standard output: {error.strerror}"
+            raise OutputError("" if isinstance(error, BrokenPipeError) else message) from None
+
+    def write(self, text: str) -> int:
+        with self._checked() as stream:
+            encoding = stream.encoding or "utf-8"
+            return stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+
+    def flush(self) -> None:
+        if self._stream is not None:
+            with self._checked() as stream:
+                stream.flush()
 
 
 def print_json(report: object) -> None:

@@ -25,12 +25,18 @@ from snitch_backend.files import starts_with, write_file
 from snitch_backend.measurements import Run
 from snitch_backend.options import make_target
 from snitch_backend.program import Program, load
+from snitch_backend.self_check import self_checking
 from snitch_backend.sources import Source, source_of_file
 from snitch_backend.tracing import Step, Tracer
 from snitch_isa.elf_reader import ELF_MAGIC
+from snitch_isa.elf_writer import write_executable
+from snitch_isa.machine import Machine
 from snitch_lowering.analysis.signature import Signature, signature_of
+from snitch_lowering.target import target_of
 from snitch_sim.emulator import DEFAULT_MAX_CYCLES
 from snitch_sim.reports import perfetto
+
+_LEAST_PROGRAM_BYTES = 256
 
 
 def tolerance(text: str) -> float:
@@ -49,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("outputs").add_argument
     add("--save", metavar="FILE.npz", help="out0, ... and memK; one for each call", **repeated)
     add("--keep", metavar="FILE.elf", help="save the executable that the first call ran")
+    add("--self-check", action="store_true", help="make the kept image judge its own results")
     add("--report", metavar="FILE.html", help="write a profile of the first call")
     add("--timeline", metavar="FILE.json", help="write the first call's timeline for Perfetto")
     add = parser.add_argument_group("checks").add_argument
@@ -71,13 +78,22 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise UsageError("give the arguments with --data or with --input, not both")
     if len(args.save) not in (0, calls := len(args.data) or 1):
         raise UsageError(f"give one --save for each of the {calls} calls, not {len(args.save)}")
-    if not args.check and (args.rtol, args.atol) != (None, None):
-        raise UsageError("--rtol and --atol need --check")
+    if args.self_check and args.keep is None:
+        raise UsageError("--self-check needs --keep")
+    if not (args.check or args.self_check) and (args.rtol, args.atol) != (None, None):
+        raise UsageError("--rtol and --atol need --check or --self-check")
     written = (*args.save, args.keep, args.report, args.timeline)
     check_outputs(written, (args.model, args.machine, args.tiles, *args.data))
 
 
-def _calls(args: argparse.Namespace, signature: Signature) -> list[Call]:
+def _calls(args: argparse.Namespace, signature: Signature, machine: Machine) -> list[Call]:
+    needed = sum(p.static_bytes or 0 for p in (*signature.arguments, *signature.results))
+    if needed + _LEAST_PROGRAM_BYTES > machine.dram_bytes:
+        raise InputError(
+            f"{args.model}: the arguments and results take {needed:,} B, but the DRAM has "
+            f"{machine.dram_bytes:,} B for them and the program; use smaller ones, or a machine "
+            "with more `dram_bytes`"
+        )
     if args.data:
         return [read_call(path, signature) for path in args.data]
     if args.input:
@@ -106,6 +122,20 @@ class _Session:
         self.traced.append(step_facts(step))
         self._say(describe_step(step))
 
+    def _needs_reference(self) -> bool:
+        judged = self.calls if self.args.check else self.calls[: self.args.self_check]
+        return not all(call.answers for call in judged)
+
+    def _kept(self, execution: Execution) -> bytes:
+        if not self.args.self_check:
+            return execution.elf
+        answers = self.calls[0].answers
+        if not answers:
+            arguments = enumerate(execution.manifest.signature.arguments)
+            memrefs = [n for n, parameter in arguments if parameter.kind == "memref"]
+            answers, _ = self.checker.expected(0, memrefs, execution.operands)
+        return write_executable(self_checking(execution, answers, self.tolerance))
+
     def _load(self) -> Program:
         args = self.args
         flags = target_flags(args) | {
@@ -118,8 +148,8 @@ class _Session:
                 f"{args.model} is already compiled, so {flag} cannot apply; give the model"
             )
         program = load(args.model)
-        self.calls = _calls(args, program._manifest.signature)
-        if args.check and not all(call.answers for call in self.calls):
+        self.calls = _calls(args, program._manifest.signature, program._manifest.machine)
+        if self._needs_reference():
             raise InputError(
                 f"{args.model}: an ELF cannot be checked without answers; "
                 "give --data with out0, ... in it, or run the model's source"
@@ -130,8 +160,8 @@ class _Session:
         def observe(stage: str, module: ModuleOp) -> None:
             progress.stage(stage, module)
             if not self.calls:  # Refuse wrong inputs before the long stages.
-                self.calls = _calls(self.args, signature_of(module))
-                if self.args.check and not all(call.answers for call in self.calls):
+                self.calls = _calls(self.args, signature_of(module), target_of(module).machine)
+                if self._needs_reference():
                     require_evaluable(self.args.model, stage)
             if self.tracer is not None:
                 self.tracer.observe(stage, module)
@@ -154,11 +184,11 @@ class _Session:
             watch = Watch(args.max_cycles, progress.cycles, bool(report or timeline), at_mark)
             execution = program._start(tuple(arguments), watch)
             if keep is not None:
-                write_file(keep, execution.elf)
+                write_file(keep, self._kept(execution))
             run = program._finish(execution)
         if args.save:
             named = dict(zip(program.result_names, run.results, strict=True))
-            save_arrays(args.save[number], named | outputs(run.results, run.memrefs))
+            save_arrays(args.save[number], outputs(run.results, run.memrefs) | named)
         if timeline is not None:
             write_file(timeline, perfetto(execution.timeline))
         if report is not None:
