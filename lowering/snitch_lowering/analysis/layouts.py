@@ -1,6 +1,6 @@
 """Where the elements of tensors and memrefs lie, as types, slices and reshapes spell it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple, TypeVar, cast
 
@@ -59,8 +59,11 @@ def memref_of(element: Attribute, sizes: Iterable[object]) -> MemRefType:
     return _memref_type(element, static_shape(sizes))
 
 
-def integer_array(values: Sequence[int]) -> DenseArrayBase:
-    return DenseArrayBase.from_list(i64, values)
+_array = lru_cache(4096)(DenseArrayBase.from_list)
+
+
+def integer_array(values: Iterable[int], of: IntegerType = i64) -> DenseArrayBase:
+    return _array(of, tuple(values))
 
 
 def static_list(op: Operation, key: str) -> tuple[int, ...]:

@@ -81,12 +81,8 @@ def return_result(
     state: State, value: SSAValue, target: SSAValue, parameter: Parameter, fresh: bool
 ) -> None:
     """`fresh` says that the value is the whole of a buffer that no other result uses."""
-
-    def store(element: SSAValue, position: int) -> None:
-        state.insert(memref.StoreOp.get(element, target, [state.value(position)]))
-
     if not is_memref(value):
-        store(value, 0)
+        state.store(value, target, [0])
         return
     view = state.views[value]
     if parameter.span is not None:
@@ -98,6 +94,6 @@ def return_result(
     if not (fresh and isinstance(buffer.owner, memref.AllocOp) and buffer.owner.dynamic_sizes):
         buffer = state.allocate(view.element, view.sizes, arena=True)
         flatten_copy(state, view, contiguous(state, buffer, view.sizes))
-    store(state.emit(cluster.AddressOfOp(buffer)), 0)
+    state.store(state.emit(cluster.AddressOfOp(buffer)), target, [0])
     for position, size in enumerate(view.sizes, 1):
-        store(state.value(size), position)
+        state.store(state.value(size), target, [position])

@@ -13,7 +13,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.control_flow import blocks_of, enclosing
 from snitch_lowering.analysis.layouts import memref_type
-from snitch_lowering.analysis.operations import is_memref, move
+from snitch_lowering.analysis.operations import all_ops, is_memref, move
 from snitch_lowering.analysis.ranges import INDEX, known
 from snitch_lowering.analysis.resident import resident_bytes
 from snitch_lowering.analysis.signature import RecordSignaturePass, entry_function, signature_of
@@ -80,7 +80,7 @@ class _Walker:
 def _tidy(function: func.FuncOp) -> None:
     """Erase index arithmetic that nothing came to use, and lift allocations out of payloads."""
     pure = (arith.SignlessIntegerBinaryOperation, arith.CmpiOp, arith.SelectOp, cluster.AssumeOp)
-    for op in list(function.walk(reverse=True, region_first=True)):
+    for op in reversed(all_ops(function)):
         if len(op.results) != 1:
             continue
         result = op.results[0]

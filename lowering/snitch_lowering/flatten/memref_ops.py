@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-import numpy as np
 from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -21,7 +20,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from snitch_lowering.analysis.arrays import to_attribute
 from snitch_lowering.analysis.layouts import (
     box_of,
     groups_of,
@@ -68,8 +66,7 @@ def flatten_memref_op(state: State, op: Operation) -> Sequence[View | Size]:
         return [_global(state, op)]
     if isinstance(op, memref.StoreOp):
         view = state.views[op.memref]
-        position = state.value(view.position(state, op.indices))
-        state.insert(memref.StoreOp.get(op.value, view.buffer, [position]))
+        state.store(op.value, view.buffer, [view.position(state, op.indices)])
         return []
     view = state.views.get(op.operands[0]) if op.operands else None
     if view is not None and (results := _use_of_view(state, op, view)) is not None:
@@ -145,7 +142,7 @@ def _in_range(state: State, index: Size, size: Size) -> bool:
 def _load(state: State, view: View, indices: Sequence[Size]) -> SSAValue:
     """Indices are clamped: exported models load beyond a buffer, then select another value."""
     if 0 in view.sizes:
-        return state.emit(arith.ConstantOp(to_attribute(np.zeros(()), view.element)))
+        return state.constant(0, view.element)
     clamped: list[Size] = []
     for index, size in zip(map(known, indices), view.sizes, strict=True):
         if size == 1:
@@ -154,14 +151,12 @@ def _load(state: State, view: View, indices: Sequence[Size]) -> SSAValue:
             # Out of range any element will do, so an i64 is spared the work of saturating.
             wide = None if isinstance(index, int) else index.owner
             if isinstance(wide, arith.IndexCastOp) and wide.input.type == i64:
-                low = state.emit(arith.TruncIOp(wide.input, i32))
-                index = state.emit(arith.IndexCastOp(low, INDEX))
+                index = state.convert(state.convert(wide.input, i32), INDEX)
             # Taken as unsigned, a negative index is past the end too.
             last = state.max(state.add(size, -1), 0)
             index = state.emit(arith.MinUIOp(state.value(index), state.value(last)))
         clamped.append(index)
-    position = state.value(view.position(state, clamped))
-    return state.emit(memref.LoadOp.get(view.buffer, [position]))
+    return state.load(view.buffer, [view.position(state, clamped)])
 
 
 def _dimension(state: State, view: View, index: Size) -> Size:

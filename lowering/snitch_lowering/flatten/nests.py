@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects import memref
+from xdsl.dialects import memref, scf
 from xdsl.dialects.linalg import ops as linalg
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.indexing import without_divisions
@@ -149,14 +149,18 @@ def _build_nest(
         operand.access = _access(state, operand, loops)
     inputs = _distinct_inputs(inputs, outputs)
 
+    uses_indices = any(type(op) is linalg.IndexOp for op in body.ops) or not all(
+        o.access for o in (*inputs, *outputs)
+    )
+
     # The payload is built in an op that is already in place, so that it can find the module.
     payload = Block(arg_types=[INDEX] * len(loops))
-    scaffold = state.insert(cluster.DispatchOp(0, payload))
+    scaffold = state.insert(scf.ExecuteRegionOp.create(regions=[Region(payload)]))
     with state.scope():
         state.point = InsertPoint.at_end(payload)
         indices: list[Size] = [0] * len(bounds)
         for d, argument in zip(loops, payload.args, strict=True):
-            indices[d] = _bounded_index(state, argument, bounds[d])
+            indices[d] = _bounded_index(state, argument, bounds[d]) if uses_indices else argument
         yielded = _move_payload(state, body, [state.size(i, indices) for i in old_indices])
         flatten_block(payload)
 
@@ -184,7 +188,7 @@ def _build_nest(
     for output in outputs:
         if parallel:
             parallel &= _separating_loops(output, bounds)
-    scaffold.body.detach_block(payload)
+    scaffold.region.detach_block(payload)
     Rewriter.erase_op(scaffold)
     state.insert(
         NestOp(
@@ -206,8 +210,7 @@ def _bounded_index(state: State, argument: SSAValue, bound: Size) -> SSAValue:
 
 def _forget_index_ranges(indices: Sequence[Size]) -> None:
     for index in indices:
-        if not isinstance(index, int):
-            assert isinstance(index.owner, cluster.AssumeOp)
+        if not isinstance(index, int) and isinstance(index.owner, cluster.AssumeOp):
             Rewriter.replace_op(index.owner, [], [index.owner.value])
 
 
@@ -258,7 +261,7 @@ def _connect_operands(
         if operand.access is not None:
             element = payload.insert_arg(operand.view.element, len(payload.args))
         elif operand.element.first_use is not None:
-            element = state.emit(memref.LoadOp.get(operand.view.buffer, [position(operand)]))
+            element = state.load(operand.view.buffer, [position(operand)])
         else:
             continue
         operand.element.replace_all_uses_with(element)
@@ -267,7 +270,7 @@ def _connect_operands(
     results: list[SSAValue] = []
     for output, value in zip(outputs, terminator.operands, strict=True):
         if output.access is None:
-            state.insert(memref.StoreOp.get(value, output.view.buffer, [position(output)]))
+            state.store(value, output.view.buffer, [position(output)])
         else:
             results.append(value)
     Rewriter.erase_op(terminator)

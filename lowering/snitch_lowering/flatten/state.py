@@ -3,28 +3,28 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import IntegerAttr, i64
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.rewriter import InsertPoint
 
 from snitch_lowering.analysis.aliasing import roots
 from snitch_lowering.analysis.control_flow import blocks_of
 from snitch_lowering.analysis.operations import all_ops, is_memref
 from snitch_lowering.analysis.ranges import INDEX_MAX, facts, known
 from snitch_lowering.dialects import cluster
-from snitch_lowering.dialects.buffers import buffer_type, size_bytes
+from snitch_lowering.dialects.buffers import size_bytes
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import CompileError
 from snitch_lowering.flatten.views import View
-from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder, OpT
+from snitch_lowering.rewrite.builder import Builder
+from snitch_lowering.rewrite.index_builder import Condition, OpT
 
 
-class State(IndexBuilder):
+class State(Builder):
     """Inserts the flat form of `source` before it."""
 
     def __init__(self, source: Operation, may_overlap: bool) -> None:
-        super().__init__(InsertPoint.before(source))
+        super().__init__(source)
         self.source = source
         self.may_overlap = may_overlap
         """Whether buffers chosen at run time can coincide. Bufferized tensors never do harm."""
@@ -47,7 +47,7 @@ class State(IndexBuilder):
         """What stands for a size that was checked, or for the product of two."""
 
     def insert(self, op: OpT) -> OpT:
-        op.location = self.source.location
+        self.location = self.source.location
         return super().insert(op)
 
     def error(self, cause: str) -> CompileError:
@@ -112,15 +112,13 @@ class State(IndexBuilder):
         for size in sizes:
             if not isinstance(size, int):
                 length = self._checked_product(length, size, most)
-        if isinstance(length, int) and not arena:
-            return self.emit(memref.AllocOp([], [], buffer_type(element, length)))
-        return self.emit(memref.AllocOp([self.value(length)], [], buffer_type(element)))
+        return self.empty([self.value(length) if arena else length], element, tensors=False)
 
     def _checked_product(self, length: Size, size: Size, most: int) -> Size:
         """A product that wrapped would get a small buffer, which the nests would overrun."""
         if facts(size).least < 0 or facts(length).most * facts(size).most > most:
             a, b = (self.emit(arith.IndexCastOp(self.value(n), i64)) for n in (length, size))
-            limit = self.emit(arith.ConstantOp(IntegerAttr(most, i64)))
+            limit = self.constant(most, i64)
             fits = self.emit(arith.CmpiOp(self.emit(arith.MuliOp(a, b)), limit, "ule"))
             self.check(fits, "a buffer's size is negative, or overflows the device's 32-bit sizes")
         return self.assume(known(self.mul(length, size)), 0, most)

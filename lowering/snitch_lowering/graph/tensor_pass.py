@@ -13,7 +13,7 @@ from snitch_lowering.rewrite.clean_up import clean_up
 
 
 def _outline(function: func.FuncOp) -> list[tuple[object, ...]]:
-    return [(op, *op.operands) for op in all_ops(function)]
+    return [(op, *iter(op.operands)) for op in all_ops(function)]
 
 
 class TensorPass(ModulePass):

@@ -197,7 +197,7 @@ class _Bufferizer:
         inputs = [self.views[v].build(builder) if is_tensor(v) else v for v in op.inputs]
         buffers = [view.build(builder) for view in outputs]
         payload = op.detach_region(op.body)
-        builder.insert(GenericOp(inputs, buffers, payload, op.indexing_maps, op.iterator_types))
+        builder.create(GenericOp, [inputs, buffers], [], op.properties, [payload])
         self.obsolete.append(op)
 
     def _homes(self, builder: TensorBuilder, op: Operation) -> list[_Slot]:

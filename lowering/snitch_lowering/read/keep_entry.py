@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.operations import all_ops
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read.diagnostics import blaming
 from snitch_lowering.read.entry import entry_of
@@ -47,9 +48,9 @@ class KeepEntryPass(ModulePass):
         needed: set[Operation] = {entry}
         pending: list[Operation] = [entry]
         while pending:
-            for user in pending.pop().walk():
+            for user in all_ops(pending.pop()):
                 for key in _REFERENCES:
-                    if not isinstance(reference := user.get_attr_or_prop(key), SymbolRefAttr):
+                    if type(reference := user.get_attr_or_prop(key)) is not SymbolRefAttr:
                         continue
                     target = symbols.get(reference.string_value())
                     if target is None or (isinstance(target, FuncOp) and target.is_declaration):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
 from xdsl.dialects import arith, math, memref, scf, tensor
@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
     AnyFloat,
+    ArrayAttr,
     FloatAttr,
     IndexType,
     IntegerAttr,
@@ -22,7 +23,6 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
-from xdsl.irdl import IRDLOperation
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
@@ -41,7 +41,7 @@ from snitch_lowering.analysis.polynomial import Expr
 from snitch_lowering.analysis.ranges import INDEX, known
 from snitch_lowering.dialects.core import ExpandShapeOp
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
+from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder, OpT
 
 Values = Sequence[SSAValue]
 Sizes = Sequence[Expr | Size]
@@ -66,6 +66,24 @@ class Builder(IndexBuilder):
 
     def __init__(self, source: Operation, point: InsertPoint | None = None) -> None:
         super().__init__(point or InsertPoint.before(source), source.location)
+
+    def create(
+        self,
+        op: type[OpT],
+        groups: Sequence[Values],
+        results: Sequence[Attribute],
+        properties: Mapping[str, Attribute] = {},
+        regions: Sequence[Region] = (),
+    ) -> OpT:
+        """An op with groups of operands, in a third of the time that its constructor takes."""
+        segments = {"operandSegmentSizes": integer_array(map(len, groups), i32)}
+        operands = [value for group in groups for value in group]
+        properties = {**properties, **segments}
+        return self.insert(
+            op.create(
+                operands=operands, result_types=results, properties=properties, regions=regions
+            )
+        )
 
     # Scalars
 
@@ -124,7 +142,9 @@ class Builder(IndexBuilder):
     def empty(self, sizes: Sizes, element: Attribute, tensors: bool = True) -> SSAValue:
         if tensors:
             return self.empty_of(tensor_of(element, sizes), self.dynamic(sizes))
-        return self.emit(memref.AllocOp(self.dynamic(sizes), [], memref_of(element, sizes)))
+        return self.create(
+            memref.AllocOp, [self.dynamic(sizes), []], [memref_of(element, sizes)]
+        ).memref
 
     def empty_of(self, of: Attribute, dynamic_sizes: Values) -> SSAValue:
         return self.emit(tensor.EmptyOp.create(operands=dynamic_sizes, result_types=[of]))
@@ -151,13 +171,11 @@ class Builder(IndexBuilder):
         return shaped
 
     def _with_box(
-        self, op: type[IRDLOperation], operands: Values, box: Sequence[Sizes], to: Attribute
+        self, op: type[Operation], operands: Values, box: Sequence[Sizes], to: Attribute
     ) -> SSAValue:
         lists = dict(zip(BOX_KEYS, map(integer_array, map(static_shape, box)), strict=True))
-        dynamic = [self.dynamic(sizes) for sizes in box]
-        return self.emit(
-            op.build(operands=[*operands, *dynamic], properties=lists, result_types=[to])
-        )
+        groups = [*([value] for value in operands), *map(self.dynamic, box)]
+        return self.create(op, groups, [to], lists).results[0]
 
     def slice(self, source: SSAValue, to: Attribute, *offsets_sizes_strides: Sizes) -> SSAValue:
         """A slice of a tensor, or a strided view of a memref's buffer."""
@@ -246,8 +264,9 @@ class Builder(IndexBuilder):
     ) -> linalg.GenericOp:
         maps = [AffineMapAttr(AffineMap(len(parallel), 0, tuple(each))) for each in indices]
         results = [value.type for value in outs if is_tensor(value)]
-        kinds = [ITERATOR_TYPES[flag] for flag in parallel]
-        return self.insert(linalg.GenericOp(ins, outs, payload, maps, kinds, results))
+        kinds = ArrayAttr(ITERATOR_TYPES[flag] for flag in parallel)
+        properties = {"indexing_maps": ArrayAttr(maps), "iterator_types": kinds}
+        return self.create(linalg.GenericOp, [ins, outs], results, properties, [payload])
 
     def map(self, ins: Values, out: SSAValue, element: Callable[..., SSAValue]) -> SSAValue:
         """Set each element of `out` from those of `ins`, which have its shape or are scalars."""

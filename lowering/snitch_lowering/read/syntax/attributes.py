@@ -41,6 +41,7 @@ T = TypeVar("T")
 SUPPORTED_TYPES = "f64, f32, f16, bf16, i1, i8, i16, i32, i64 and index"
 
 _SHAPED_TYPE = re.compile(r"(?:tensor|memref)<[^<>\n]*+(?:<[^<>\n]*+>)?>")
+_LOOP_ATTRIBUTES = re.compile(r'\{indexing_maps = [^{}"/]*+(?:"\w++"[^{}"/]*+)*+\}')
 _COMMENT = re.compile(r"//[^\r\n]*+")
 _LITERAL_BODY = re.compile(r"(?:[^>/]++|//[^\r\n]*+)*+")
 _HINTS = ("alignment", "invariant", "nontemporal")
@@ -52,7 +53,7 @@ class AttributeParser(Parser):
         super().__init__(context, "", filename)
         self._parser_state = ParserState(Lexer(Input(text, filename)))
         self.text = text
-        self._types: dict[str, TypeAttribute | None] = {}
+        self._parsed: dict[str, Any] = {}
         self._resources: dict[str, list[tuple[int, int]]] | None = None
         self._constant_bytes = 0
         self._alias_positions: dict[str, int] = {}
@@ -76,7 +77,7 @@ class AttributeParser(Parser):
         return self.text[start : start + 1]
 
     def accept(self, text: str) -> bool:
-        return self.parse_optional_characters(text) is not None
+        return self._current_token.span.text == text and bool(self._consume_token())
 
     def need(self, *texts: str) -> None:
         for text in texts:
@@ -158,7 +159,19 @@ class AttributeParser(Parser):
                 else dict(self.listed(self._property, "<>"))
             )
         self.properties += properties
-        return properties | super().parse_optional_attr_dict()
+        if not self.at("{"):
+            return properties
+        if (match := _LOOP_ATTRIBUTES.match(self.text, self.pos)) is None:
+            return properties | super().parse_optional_attr_dict()
+        return properties | self._once(match, super().parse_optional_attr_dict)
+
+    def _once(self, match: re.Match[str], parse: Callable[[], T]) -> T:
+        """Most of a model's text is the same few types and maps, so each is parsed only once."""
+        if match[0] in self._parsed:
+            self._resume_from(match.end())
+        else:
+            self._parsed[match[0]] = parse()
+        return self._parsed[match[0]]
 
     def parse_optional_builtin_int_or_float_attr(self) -> IntegerAttr | FloatAttr | None:
         """A float that is given by its bits keeps them all, even if it is a NaN."""
@@ -201,7 +214,7 @@ class AttributeParser(Parser):
         alias, self.cited = self._current_token.text, []
         if SPLIT.search(self.text, self._alias_positions.get(alias, self.pos), self.pos):
             del self.attribute_aliases[alias]
-            self._types.clear()
+            self._parsed.clear()
         self._alias_positions[alias] = self.pos
         super()._parse_alias_def()
         self.location_aliases[alias] = self.cited
@@ -214,17 +227,13 @@ class AttributeParser(Parser):
         self._resume_from(end + len("#-}"))
 
     def _parse_optional_builtin_parametrized_type(self) -> TypeAttribute | None:
-        """Most of a model's text is the same few types, so each is parsed and checked once."""
-        start = self.pos
-        match = _SHAPED_TYPE.match(self.text, start)
-        if match is not None and match[0] in self._types:
-            self._resume_from(match.end())
-            return self._types[match[0]]
-        parsed = super()._parse_optional_builtin_parametrized_type()
+        match = _SHAPED_TYPE.match(self.text, self.pos)
+        return self._checked_type() if match is None else self._once(match, self._checked_type)
+
+    def _checked_type(self) -> TypeAttribute | None:
+        start, parsed = self.pos, super()._parse_optional_builtin_parametrized_type()
         if isinstance(parsed, TensorType | MemRefType | VectorType):
             self._check_size(cast(TensorType[Attribute], parsed), start)
-        if match is not None:
-            self._types[match[0]] = parsed
         return parsed
 
     def _check_size(self, shaped: TensorType[Attribute], position: int) -> None:
@@ -259,16 +268,19 @@ class AttributeParser(Parser):
         position = self.pos
         self.need("<")
         start = self.pos
-        body = _LITERAL_BODY.match(self.text, start)
+        is_hex = self.text.startswith('"0x', start)
+        quote = self._current_token.span.end - 1 if is_hex else start
+        body = _LITERAL_BODY.match(self.text, quote)
         assert body is not None
-        self._resume_from(end := body.end())
+        self._resume_from(body.end())
         self.need(">")
         shaped = self._constant_type(type, position)
         element, shape = shaped.element_type, shaped.get_shape()
         try:
-            if self.text.startswith('"0x', start):
-                digits = self.text[start + 3 : self.text.rfind('"', start, end)]
-                data = decode_hex(digits, element, prod(shape), may_splat=True)
+            if is_hex:
+                data = decode_hex(
+                    self.text[start + 3 : quote], element, prod(shape), may_splat=True
+                )
             else:
                 data = decode_list(_COMMENT.sub("", body[0]), element, shape)
         except ValueError as error:

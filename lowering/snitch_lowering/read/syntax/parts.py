@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, field
 
-from xdsl.dialects.builtin import DenseArrayBase, i32
+from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
+from snitch_lowering.analysis.layouts import integer_array
 from snitch_lowering.read.source_op import SEGMENTS
 from snitch_lowering.read.syntax.attributes import AttributeParser
 
@@ -25,4 +26,4 @@ Syntax = Callable[[AttributeParser, str], Parts]
 
 
 def segments(*groups: Sized) -> dict[str, Attribute]:
-    return {SEGMENTS: DenseArrayBase.from_list(i32, [len(group) for group in groups])}
+    return {SEGMENTS: integer_array(map(len, groups), i32)}
