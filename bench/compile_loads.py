@@ -69,6 +69,35 @@ def select_chain(length: int) -> Case:
     return Case("\n".join(lines), "f32", shapes, reference)
 
 
+def dispatch_chain(count: int) -> Case:
+    """Means of neighbours, again and again. Each is one shorter, so no two dispatches are equal."""
+    shortest = 32
+
+    def lines(*_: str) -> list[str]:
+        found, last = ["%half = arith.constant 0.5 : f64"], "%a0"
+        for length in reversed(range(shortest, shortest + count)):
+            whole, part = (generate.shaped("tensor", (n,), "f64") for n in (length + 1, length))
+            names = [f"%{name}{length}" for name in ("left", "right", "empty")]
+            for offset, name in enumerate(names[:2]):
+                box = f"[{offset}] [{length}] [1]"
+                found.append(f"{name} = tensor.extract_slice {last}{box} : {whole} to {part}")
+            found.append(f"{names[2]} = tensor.empty() : {part}")
+            payload = (
+                "%sum = arith.addf %v0, %v1; %mean = arith.mulf %sum, %half; linalg.yield %mean"
+            )
+            last = "%result" if length == shortest else f"%x{length}"
+            operands = dict.fromkeys(names, part)
+            found.append(f"{last} = " + generate.generic(["i"] * 3, "i", operands, "f64", payload))
+        return found
+
+    def reference(x: np.ndarray) -> np.ndarray:
+        for _ in range(count):
+            x = (x[:-1] + x[1:]) / 2
+        return x
+
+    return generate.graph("f64", [(shortest + count,)], (shortest,), lines, reference)
+
+
 LOADS: dict[str, Callable[[], Case]] = {
     "payload_2000": partial(long_payload, 2000),
     "selects_54": partial(select_chain, 54),

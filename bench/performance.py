@@ -1,8 +1,9 @@
 """Measure the compiler, and write docs/performance.md, its plot and bench/cycles.json.
 
-    python -m bench.performance [SECTION ...]
+    python -m bench.performance [SECTION ...] [--beside SNITCHC]
 
 Sections that are not named keep their text. The `cases` section writes the plot and the record.
+With `--beside`, the `large` section also measures the `snitchc` of another checkout.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from bench import nsnet2, sweeps, times
+from bench import large_models, nsnet2, sweeps, times
 from bench.markdown import against, paragraph, table
 from bench.measuring import RECORDED, generated_cases, measured
 from bench.roofline_plot import roofline_figure, save_svg
@@ -85,6 +86,7 @@ SECTIONS: dict[str, tuple[str, Callable[[], list[str]]]] = {
     "matvec": ("Matrix-vector products", sweeps.matrix_vector_section),
     "one-hart": ("Small products on one hart", sweeps.one_hart_section),
     "times": ("Compile and run times", times.times_section),
+    "large": ("Compiling large models", large_models.large_models_section),
 }
 
 
@@ -99,11 +101,13 @@ def with_section(page: str, heading: str, blocks: list[str]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
-    names = parser.parse_args().sections or list(SECTIONS)
+    parser.add_argument("--beside", metavar="SNITCHC")
+    names = (args := parser.parse_args()).sections or list(SECTIONS)
     if unknown := [name for name in names if name not in SECTIONS]:
         parser.error(f"no section is called {unknown[0]}; choose from {', '.join(SECTIONS)}")
     for heading, section in (SECTIONS[name] for name in names):
-        blocks = section()
+        is_large = section is large_models.large_models_section
+        blocks = large_models.large_models_section(args.beside) if is_large else section()
         page = PAGE.read_text(encoding="utf-8") if PAGE.exists() else ""
         PAGE.write_text(with_section(page, heading, blocks), encoding="utf-8")
 

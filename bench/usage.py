@@ -17,11 +17,18 @@ class Usage(NamedTuple):
     output: str
 
 
-def checked_run(case_folder: Path) -> Usage:
-    """`snitchc run --check --json` in a new process. It raises if a result is wrong."""
-    command = [sys.executable, "-m", "snitch_backend", "run", case_folder / "model.mlir"]
-    command += ["--data", case_folder / "data.npz", "--check", "--json"]
+SNITCHC = (sys.executable, "-m", "snitch_backend")
+
+
+def usage_of(*command: str | Path) -> Usage:
+    """Of a new process and its children. It raises if the command fails."""
     return Usage(*json.loads(subprocess.check_output([sys.executable, __file__, *command])))
+
+
+def checked_run(case_folder: Path) -> Usage:
+    """`snitchc run --check --json`, which fails if a result is wrong."""
+    files = case_folder / "model.mlir", "--data", case_folder / "data.npz"
+    return usage_of(*SNITCHC, "run", *files, "--check", "--json")
 
 
 def main() -> None:
