@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import ml_dtypes
 import numpy as np
@@ -31,6 +31,7 @@ RANDOM_SIZE = 4
 """Of each dynamic dimension of a random input."""
 MOST_RANDOM_BYTES = 1 << 31
 
+_MOST_RANDOM_DIVISOR = 100
 _SHOWN_VALUES = 6
 _ELEMENTS = {dtype: name for name, dtype in DTYPES.items() if name != "index"}
 _ELEMENTS |= {np.dtype(f"u{size}"): f"ui{8 * size}" for size in (1, 2, 4, 8)}
@@ -134,19 +135,33 @@ def conform_all(values: Sequence[ArrayLike], signature: Signature) -> list[np.nd
     ]
 
 
-def random_arguments(signature: Signature, seed: int) -> list[np.ndarray]:
-    """Floats in [-1, 1). Integers are 0 or 1, which are valid as most indices and trip counts."""
+def _integer_range(parameter: Parameter, small: bool, divides: bool) -> tuple[int, int]:
+    """With both ends. 0 and 1 are valid as most indices, sizes and trip counts."""
+    if small or parameter.element == "i1":
+        return int(divides), 1
+    limits = np.iinfo(device_dtype(parameter))
+    return (1, _MOST_RANDOM_DIVISOR) if divides else (limits.min, limits.max)
+
+
+def random_arguments(
+    signature: Signature, seed: int, notes: Iterable[Mapping[str, Any]] = ()
+) -> list[np.ndarray]:
+    """Floats in [-1, 1), and integers by their use. All are small unless `notes` say otherwise."""
+    uses = next((note for note in notes if note["topic"] == "integer_arguments"), None)
     if (total := sum(p.static_bytes or 0 for p in signature.arguments)) > MOST_RANDOM_BYTES:
         raise InputError(f"the arguments take {total:,} B, more than any Snitch cluster's DRAM")
     generator = np.random.default_rng(seed)
     arrays: list[np.ndarray] = []
-    for parameter in signature.arguments:
+    for position, parameter in enumerate(signature.arguments):
         shape = tuple(RANDOM_SIZE if size is None else size for size in parameter.shape)
         dtype = DTYPES[parameter.element]
         if is_float(dtype):
             arrays.append(generator.uniform(-1, 1, shape).astype(dtype))
         else:
-            arrays.append(generator.integers(0, 2, shape, np.int8).astype(dtype))
+            small = uses is None or position in uses["small"]
+            divides = uses is not None and position in uses["divisors"]
+            least, most = _integer_range(parameter, small, divides)
+            arrays.append(generator.integers(least, most, shape, dtype, endpoint=True))
     return arrays
 
 

@@ -99,7 +99,7 @@ def _try_function(row: SupportRow, source: Source, target: Target, data: list[Pa
         program = build(source, row.function, target)
         stage, signature = "run", program._manifest.signature
         calls = [read_call(path, signature) for path in data]
-        calls = calls or [Call(random_arguments(signature, seed=0))]
+        calls = calls or [Call(random_arguments(signature, 0, program._manifest.records))]
         checker = Checker(program._core, calls, Tolerance())
         for number, call in enumerate(calls):
             stage = "run"

@@ -14,12 +14,19 @@ from snitch_lowering import cluster, dispatch, flatten, graph, kernel, memory, r
 from snitch_lowering.analysis.signature import RecordSignaturePass
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read.check_bounds import CheckBoundsPass
+from snitch_lowering.read.integer_arguments import RecordIntegerArgumentsPass
 from snitch_lowering.read.shared_arguments import RecordOrderedArgumentsPass
 from snitch_lowering.riscv.passes import assembly_of
 from snitch_lowering.target import STAGE_ATTRIBUTE, set_target, stage_of, target_of
 
 PIPELINE: dict[str, tuple[ModulePass, ...]] = {
-    "read": (*read.PASSES, RecordSignaturePass(), RecordOrderedArgumentsPass(), CheckBoundsPass()),
+    "read": (
+        *read.PASSES,
+        RecordSignaturePass(),
+        RecordOrderedArgumentsPass(),
+        RecordIntegerArgumentsPass(),
+        CheckBoundsPass(),
+    ),
     "graph": graph.PASSES,
     "memory": memory.PASSES,
     "flatten": flatten.PASSES,

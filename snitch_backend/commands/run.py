@@ -1,6 +1,7 @@
 """`snitchc run`."""
 
 import argparse
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -32,7 +33,7 @@ from snitch_isa.elf_reader import ELF_MAGIC
 from snitch_isa.elf_writer import write_executable
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.signature import Signature, signature_of
-from snitch_lowering.target import target_of
+from snitch_lowering.target import records, target_of
 from snitch_sim.emulator import DEFAULT_MAX_CYCLES
 from snitch_sim.reports import perfetto
 
@@ -86,7 +87,12 @@ def _check_flags(args: argparse.Namespace) -> None:
     check_outputs(written, (args.model, args.machine, args.tiles, *args.data))
 
 
-def _calls(args: argparse.Namespace, signature: Signature, machine: Machine) -> list[Call]:
+def _calls(
+    args: argparse.Namespace,
+    signature: Signature,
+    machine: Machine,
+    notes: Iterable[dict[str, Any]],
+) -> list[Call]:
     needed = sum(p.static_bytes or 0 for p in (*signature.arguments, *signature.results))
     if needed + _LEAST_PROGRAM_BYTES > machine.dram_bytes:
         raise InputError(
@@ -98,7 +104,7 @@ def _calls(args: argparse.Namespace, signature: Signature, machine: Machine) -> 
         return [read_call(path, signature) for path in args.data]
     if args.input:
         return [parse_inputs(args.input, signature)]
-    return [Call(random_arguments(signature, args.seed))]
+    return [Call(random_arguments(signature, args.seed, notes))]
 
 
 class _Session:
@@ -148,7 +154,8 @@ class _Session:
                 f"{args.model} is already compiled, so {flag} cannot apply; give the model"
             )
         program = load(args.model)
-        self.calls = _calls(args, program._manifest.signature, program._manifest.machine)
+        manifest = program._manifest
+        self.calls = _calls(args, manifest.signature, manifest.machine, manifest.records)
         if self._needs_reference():
             raise InputError(
                 f"{args.model}: an ELF cannot be checked without answers; "
@@ -160,7 +167,8 @@ class _Session:
         def observe(stage: str, module: ModuleOp) -> None:
             progress.stage(stage, module)
             if not self.calls:  # Refuse wrong inputs before the long stages.
-                self.calls = _calls(self.args, signature_of(module), target_of(module).machine)
+                machine = target_of(module).machine
+                self.calls = _calls(self.args, signature_of(module), machine, records(module))
                 if self._needs_reference():
                     require_evaluable(self.args.model, stage)
             if self.tracer is not None:

@@ -40,7 +40,9 @@ def run_checked(model, *arguments, rtol=None, atol=None, seed=1, max_cycles=20_0
     """Gives the `Run`, or raises `MismatchError`. Without arguments, they are seeded random."""
     program = compiled(model, **options)
     signature = program._manifest.signature
-    arrays = conform_all(arguments, signature) if arguments else random_arguments(signature, seed)
+    arrays = conform_all(
+        arguments or random_arguments(signature, seed, program._manifest.records), signature
+    )
     run = program.run(*arrays, max_cycles=max_cycles)
     Checker(program._core, [Call(arrays)], Tolerance(rtol, atol)).check(0, run)
     return run

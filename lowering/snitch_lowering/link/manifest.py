@@ -18,6 +18,7 @@ from snitch_lowering.target import records, target_of
 FORMAT_VERSION = 1
 _STABLE_KEYS: dict[str, dict[str, type]] = {
     "dispatch": {"number": int, "name": str},
+    "integer_arguments": {"small": list, "divisors": list},
     "ordered_arguments": {"pairs": list},
     "temporary_bytes": {"bytes": int},
 }
