@@ -176,6 +176,14 @@ def _grid(corner: str, cases: Sequence[Case], executor: Executor) -> str:
     return "\n".join(lines)
 
 
+def _distinct_models(folder: Path) -> list[Path]:
+    """Cases that call different functions of one file each have a copy of it."""
+    first: dict[bytes, Path] = {}
+    for model in sorted(folder.rglob("model.mlir")):
+        first.setdefault(model.read_bytes(), model)
+    return list(first.values())
+
+
 def page(corpus: Path, executor: Executor) -> str:
     def rows(*paths: Path, **options: Any) -> str:
         return matrix(support(paths, executor=executor, **options), "markdown")
@@ -224,7 +232,7 @@ The files are in `tests/corpus`, or are written by `tests/corpus/generate.py`.
 
 ### Kernels on the whole cluster, operands in DRAM
 
-{rows(corpus / "kernels", corpus / "cluster")}
+{rows(*_distinct_models(corpus / "kernels"), corpus / "cluster")}
 
 ### Whole models
 
