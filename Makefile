@@ -8,7 +8,7 @@ TILINGS ?= 300
 SEED ?= 0
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint fuzz stages bench docs emulator clean
+.PHONY: demo test lint fuzz memories stages bench docs emulator clean
 
 demo: emulator build/corpus/cases.json
 	$(BIN)/snitchc run build/corpus/full/nsnet2_f64/model.mlir \
@@ -32,6 +32,12 @@ fuzz: $(VENV)/.dev emulator
 # The IR of every stage must compile to the ELF that its model gives.
 stages: $(VENV)/.dev
 	$(BIN)/python -m tests.support.resuming tests/corpus
+
+# Each image also runs on DRAMs that it was not compiled for.
+memories: $(VENV)/.dev emulator
+	for group in networks science awkward; do \
+		$(BIN)/python -m tests.corpus.$$group build/memories || exit 1; done
+	$(BIN)/python -m tests.support.corpus build/memories --memories
 
 bench: $(VENV)/.dev emulator
 	$(BIN)/pytest bench

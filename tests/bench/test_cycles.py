@@ -16,5 +16,6 @@ def test_cycles(name):
     case = generated_cases()[name]
     cycles = measure(name, case).run.cycles
     assert cycles <= 1.02 * recorded_cycles()[name], RECORD
-    if "target" in case.limits:
-        assert cycles <= case.limits["target"]
+    assert case.limits.get("floor", 0) <= cycles <= case.limits.get("target", cycles)
+    if name.startswith("kernels/"):
+        assert cycles <= case.limits.get("peer", cycles)

@@ -21,7 +21,7 @@ from snitch_lowering.reference import Evaluator
 from snitch_lowering.reference.buffers import allocate
 from snitch_lowering.target import Target
 from tests.fuzz.knowledge import ANY, Known, mismatch
-from tests.support.memories import OTHER_DRAMS, Dram, run_on
+from tests.support.memories import OTHER_DRAMS, Dram, noting, run_on
 
 MOST_CYCLES = 100_000_000
 _REFUSALS_OF_TILES = "smaller ones", "longer than 1"
@@ -104,7 +104,7 @@ class Case:
             raise
         first = None
         for dram in self.drams():
-            try:
+            with noting(dram):
                 run = run_on(dram, program, self.arguments, MOST_CYCLES)
                 got = outputs(run.results, run.memrefs)
                 first = first or got
@@ -112,9 +112,6 @@ class Case:
                     raise WrongResult(faults)
                 if changed := [key for key in got if got[key].tobytes() != first[key].tobytes()]:
                     raise WrongResult(f"the bits of {changed[0]} depend on the timing")
-            except Exception as error:
-                error.add_note(f"with {dram}")
-                raise
 
     def flat_outputs(self, module, signature):
         """Evaluate flat form, which takes a pointer, sizes and strides for each memref."""

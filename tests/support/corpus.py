@@ -1,6 +1,6 @@
 """Runs corpus cases in this process.
 
-    python -m tests.support.corpus FOLDER [PATTERN ...] [-v] [--harts N] [--machine FILE]
+    python -m tests.support.corpus FOLDER [PATTERN ...] [-v] [--memories] [--machine FILE]
 
 prints a row for each case that matches, with its cycles against the limits in `cases.json`.
 """
@@ -17,9 +17,12 @@ from snitch_backend.commands.console import table
 from snitch_backend.commands.run_report import describe_call
 from snitch_backend.comparison import Checker, Tolerance
 from snitch_backend.data_files import read_call
+from tests.support.memories import OTHER_DRAMS, noting, run_on
 from tests.support.running import compiled
+from tests.support.schedule_checker import checking_schedules
 
 CORPUS = Path(__file__).parents[1] / "corpus"
+MOST_CYCLES = 50_000_000
 
 
 def cases(folder, *patterns):
@@ -27,7 +30,14 @@ def cases(folder, *patterns):
     return {k: v for k, v in listed.items() if any(fnmatch(k, p) for p in patterns or ["*"])}
 
 
-def compile_case(folder, name, case, model="model.mlir", **options):
+def model_files(folder, name, case):
+    """The forms of the case that can be compiled, MLIR first."""
+    forms = ["model.mlir"] + ["model.onnx"] * case.get("onnx", True)
+    return [model for model in forms if (Path(folder) / name / model).exists()]
+
+
+def compile_case(folder, name, case, model=None, **options):
+    model = model or model_files(folder, name, case)[0]
     parser = argparse.ArgumentParser()
     add_compiler_flags(parser)
     flags = parser.parse_args(case.get("flags", []))
@@ -42,14 +52,20 @@ def calls_and_checker(folder, name, case, program):
     return calls, Checker(None, calls, Tolerance(case["rtol"], case["atol"]))
 
 
-def run_case(folder, name, case, model="model.mlir", **options):
-    """Calls the model with each data file and checks its answers. Gives the program and runs."""
+def run_case(folder, name, case, model=None, drams=(), **options):
+    """Calls the model with each data file and checks its answers. Gives the program and runs.
+
+    The first call is then repeated, with the same image, on each of `drams`.
+    """
     program = compile_case(folder, name, case, model, **options)
     calls, checker = calls_and_checker(folder, name, case, program)
     runs = []
     for number, call in enumerate(calls):
-        runs.append(program.run(*call.arguments, max_cycles=50_000_000))
+        runs.append(program.run(*call.arguments, max_cycles=MOST_CYCLES))
         checker.check(number, runs[-1])
+    for dram in drams:
+        with noting(dram):
+            checker.check(0, run_on(dram, program, calls[0].arguments, MOST_CYCLES))
     return program, runs
 
 
@@ -74,18 +90,22 @@ def main():
     parser.add_argument("patterns", nargs="*")
     parser.add_argument("-v", action="store_true", help="show dispatches, stalls and tracebacks")
     parser.add_argument("--verify", action="store_true", help="round-trip the IR of each stage")
+    parser.add_argument("--memories", action="store_true", help="run each image on other DRAMs too")
     add_compiler_flags(parser)
     args = parser.parse_intermixed_args()
     options = {name: value for name, value in target_flags(args).items() if value}
+    options |= {"verify": args.verify, "drams": OTHER_DRAMS * args.memories}
     failures = 0
     for name, case in cases(args.folder, *args.patterns).items():
         start = time.process_time()
         try:
-            program, runs = run_case(args.folder, name, case, verify=args.verify, **options)
+            with checking_schedules():
+                program, runs = run_case(args.folder, name, case, **options)
         except Exception as error:
             failures += 1
             frame = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
             place = "/".join(Path(frame.filename).parts[-2:]) + f":{frame.lineno}"
+            place += "".join(f", {note}" for note in getattr(error, "__notes__", ()))
             print(
                 f"FAIL  {name}: {type(error).__name__} at {place}: {str(error)[:300]}", flush=True
             )

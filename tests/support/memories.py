@@ -1,5 +1,6 @@
 """Run a program on a board that it was not compiled for."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 from unittest.mock import patch
@@ -21,6 +22,15 @@ class Dram(NamedTuple):
 
 
 OTHER_DRAMS = Dram(20, 64), Dram(100, 32), Dram(4, 8)
+
+
+@contextmanager
+def noting(dram):
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"with {dram}")
+        raise
 
 
 def run_on(dram, program, arguments, max_cycles):

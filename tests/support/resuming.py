@@ -30,7 +30,7 @@ def stages_that_differ(compile_model):
     return [stage for stage, each in pairs if write_executable(each._fresh_image) != elf]
 
 
-def stages_that_differ_in(folder, name, case, model="model.mlir"):
+def stages_that_differ_in(folder, name, case, model=None):
     return stages_that_differ(lambda see: compile_case(folder, name, case, model, observer=see))
 
 

@@ -25,16 +25,6 @@ def saved(folder, graph, opset=20, functions="", weights=(), **options):
     return folder / "model.onnx"
 
 
-@pytest.mark.parametrize("case", ["models/mlp_f64", "graphs/bert_embeddings_onnx"])
-def test_exported_models(case):
-    data = np.load(CORPUS / case / "data.npz")
-    arguments = (data[f"in{n}"] for n in range(sum(name.startswith("in") for name in data)))
-    result = snitch_backend.compile(CORPUS / case / "model.onnx").run(*arguments).results[0]
-    tolerance = 1e-9 if result.dtype == np.float64 else 1e-4
-    assert result.dtype == data["out0"].dtype
-    np.testing.assert_allclose(result, data["out0"], rtol=tolerance, atol=tolerance / 10)
-
-
 def test_an_old_opset_with_its_weights_among_the_inputs(tmp_path):
     graph = """g (float[4, 5] w, float[4, 5] image) => (float[4, 5] score) {
         t = Add(image, w)  score = Clip<min = -1.0, max = 1.5>(t) }"""
