@@ -175,6 +175,11 @@ FAULTS = {
         (when(1, READ, BARRIER), when(1, LOAD, WAIT, BARRIER)),
         "race",
     ),
+    "a tile that arrives in a gather's table": (
+        ([GATHER.replace("%other", "%tile", 1)], [LOAD_OTHER, WAIT]),
+        ([GATHER], [LOAD, WAIT]),
+        "race",
+    ),
     "a gather from what other harts write": (
         ([WRITE, BARRIER, GATHER], [BARRIER]),
         ([WRITE, GATHER], []),

@@ -57,7 +57,9 @@ class Access:
 
 def share_a_byte(a, b):
     if a.footprint is None or b.footprint is None:
-        return a.buffer.base == b.buffer.base
+        whole, other = (a, b) if a.footprint is None else (b, a)
+        same_buffer = other.buffer.base == whole.buffer.base and not other.buffer.is_scratch
+        return same_buffer or (other.footprint and other.low <= whole.low < other.high)
     return a.low < b.high and b.low < a.high and overlap(a.footprint, b.footprint, b.low - a.low)
 
 
