@@ -99,6 +99,8 @@ class Allocator:
     def _use_all(self, values: tuple[Value, ...]) -> tuple[Value, ...]:
         file = self._file
         busy = [file.where[value] for value in values if value in file.where]
+        if len(busy) == len(values):
+            return tuple(busy)
         registers: list[Value] = []
         for value in values:
             registers.append(register := file.use(value, busy))

@@ -7,6 +7,7 @@ reach a stream out of order.
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 
 from snitch_lowering.riscv.code import Block, If, Node, RvFunction, RvLoop
 from snitch_lowering.riscv.instructions import Effect, Instruction, move
@@ -21,13 +22,10 @@ Writers = frozenset[tuple[Value, str]]
 
 def fold_streams(function: RvFunction) -> None:
     blocks = function.body.all_blocks()
-    users: Counter[Value] = Counter()
-    for block in blocks:
-        users.update(block.yields)
-        for node in block.nodes:
-            users.update(set(node.sources))
-    if not any(isinstance(n, Instruction) and n.uses_stream for b in blocks for n in b.nodes):
+    nodes = [node for block in blocks for node in block.nodes]
+    if not any(isinstance(node, Instruction) and node.uses_stream for node in nodes):
         return
+    users = Counter(chain(*(b.yields for b in blocks), *(set(node.sources) for node in nodes)))
     for block in blocks:
         for start, run in block.straight_runs():
             block.nodes[start : start + len(run)] = _fold_pushes(_fold_pops(run, users), users)
@@ -44,6 +42,8 @@ def _is_pop(instruction: Instruction) -> bool:
 
 def _fold_pops(run: list[Instruction], users: Counter[Value]) -> list[Instruction]:
     """Delay each pop until its first use, the stream's next pop or an ordered instruction."""
+    if not any(map(_is_pop, run)):
+        return run
     first_use: dict[Value, int] = {}
     limits = dict.fromkeys(STREAMS, len(run))
     before: list[list[Instruction]] = [[] for _ in range(len(run) + 1)]

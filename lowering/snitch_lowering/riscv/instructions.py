@@ -58,7 +58,7 @@ class Instruction:
 
     @property
     def uses_stream(self) -> bool:
-        return self.result in STREAMS or not _STREAM_SET.isdisjoint(self.sources)
+        return self.result in _STREAM_SET or not _STREAM_SET.isdisjoint(self.sources)
 
     @property
     def is_fpu_fence(self) -> bool:
@@ -71,7 +71,8 @@ class Instruction:
     @property
     def waits(self) -> bool:
         """It may hold the hart for long."""
-        return self.mnemonic == POLL or self.is_fpu_fence or self.is_barrier
+        ordered = self.effect is Effect.ORDERED
+        return ordered and (self.mnemonic == POLL or self.is_fpu_fence or self.is_barrier)
 
     @property
     def copied_sources(self) -> tuple[Value, ...]:

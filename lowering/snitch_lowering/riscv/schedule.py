@@ -7,6 +7,7 @@ order unless another is faster in that model, since earlier stages interleave ch
 from bisect import insort
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import chain
 
 from snitch_isa.instructions import BY_MNEMONIC
 from snitch_isa.machine import Machine
@@ -45,12 +46,9 @@ class _Task:
 def schedule_values(function: RvFunction, machine: Machine) -> None:
     """Schedule code in SSA form, watching how many values are live."""
     blocks = function.body.all_blocks()
-    uses: Counter[Value] = Counter()
-    for block in blocks:
-        uses.update(block.yields)
-        for node in block.nodes:
-            uses.update(node.sources)
-    loops = {node.body: node for node in function.body.walk() if isinstance(node, RvLoop)}
+    nodes = [node for block in blocks for node in block.nodes]
+    uses = Counter(chain(*(block.yields for block in blocks), *(node.sources for node in nodes)))
+    loops = {node.body: node for node in nodes if isinstance(node, RvLoop)}
     for block in blocks:
         loop = loops.get(block)
         successors = dict(zip(block.yields, loop.parameters, strict=True)) if loop else {}
@@ -99,10 +97,10 @@ class _Scheduler:
         return scheduled if self._cycles(scheduled, latencies) < cycles else run
 
     def _latency(self, instruction: Instruction) -> int:
-        cycles, result = self.machine.latency(instruction.unit), instruction.result
-        if result is not None and not result.is_float and instruction.unit in ("fcmp", "fconv"):
+        cycles, result = self.machine.latency(unit := instruction.unit), instruction.result
+        if result is not None and not result.is_float and unit in ("fcmp", "fconv"):
             return cycles + _TO_THE_CORE_CYCLES
-        if instruction.unit == "fload":
+        if unit == "fload":
             # Any FPU result beats a load to the write port, so among FMAs it takes as long as they.
             return max(cycles, self.machine.latency("fma"))
         return cycles

@@ -86,7 +86,7 @@ class ArithSelector:
         self._operands[result] = operand
 
     def _constant(self, op: arith.ConstantOp) -> None:
-        value, (result,) = op.value, op.results
+        value, (result,) = op.properties["value"], op.results
         width = bit_width(result.type)
         if type(value) is IntegerAttr:
             integer = value.value.data & 1 if width == 1 else value.value.data

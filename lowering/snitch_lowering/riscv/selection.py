@@ -87,10 +87,8 @@ class Selector:
 
     def _block(self, block: InputBlock) -> Sequence[SSAValue]:
         """Select the ops of a block, and give the operands of its terminator."""
-        terminator = block.last_op
-        for op in block.ops:
-            if op is terminator:
-                return op.operands
+        *ops, terminator = block.ops
+        for op in ops:
             if (handler := self._handlers.get(op.name)) is None:
                 raise CompileError.at(op, f"`{op.name}` cannot be lowered to RISC-V")
             for result in op.results:
@@ -98,7 +96,7 @@ class Selector:
                     cause = f"`{result.type}` is not supported; use i1, i8, i16, i32 or i64"
                     raise CompileError.at(op, cause)
             handler(op)
-        return ()
+        return terminator.operands
 
     def _region(
         self, block: InputBlock, arguments: Sequence[SSAValue], parts: list[Part]

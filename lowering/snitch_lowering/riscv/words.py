@@ -90,8 +90,8 @@ def add(a: Word, b: Word) -> Word:
 
 
 def scale(a: Word, by: int) -> Word:
-    terms = tuple((value, product) for value, factor in a.terms if (product := wrap(factor * by)))
-    least, most = sorted((a.least * by, a.most * by))
+    terms = tuple([(value, times) for value, factor in a.terms if (times := wrap(factor * by))])
+    least, most = (a.least * by, a.most * by) if by > 0 else (a.most * by, a.least * by)
     return _word(terms, a.constant * by, least, most, a.multiple * abs(by))
 
 
@@ -135,7 +135,7 @@ class Words:
         """The same word with its terms summed here, so that later uses share the sum."""
         if not word.terms or (len(word.terms) == 1 and word.terms[0][1] == 1):
             return word
-        return word._replace(terms=((self._sum(word.terms, 0), 1),))
+        return Word(((self._sum(word.terms, 0), 1),), *word[1:])
 
     def bounded(self, word: Word) -> Word:
         return word if len(word.terms) <= _MAX_TERMS else self.settled(word)
