@@ -18,7 +18,7 @@ from snitch_backend.arrays import DTYPES, is_float
 from snitch_backend.commands.support import matrix
 from snitch_backend.data_files import save_arrays
 from snitch_backend.files import write_file
-from snitch_lowering.read.named_ops import REDUCTIONS, WINDOWS, Reduction
+from snitch_lowering.read.named_ops import REDUCTIONS, WINDOWS, NamedOp
 
 FLOATS = ("f64", "f32", "f16", "bf16")
 INTEGERS = ("i1", "i8", "i16", "i32", "i64", "index")
@@ -123,7 +123,7 @@ def _cast_cases() -> Iterator[Case]:
                 yield _elementwise(source, result, [source], result, op)
 
 
-def _named_case(name: str, reduction: Reduction, element: str) -> Case:
+def _named_case(name: str, reduction: NamedOp, element: str) -> Case:
     def size(letter: str) -> int:
         return 1 + sum(LOOP_SIZES[part] - 1 for part in WINDOWS.get(letter, letter))
 

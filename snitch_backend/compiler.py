@@ -96,14 +96,16 @@ def read_source(source: Source, entry: str | None, target: Target) -> ModuleOp:
 @contextmanager
 def blaming_stage_ir(source: Source) -> Iterator[None]:
     """A stage takes for granted what the one before it leaves, which edited IR may not be."""
+    name = source.name if is_stage_ir(source) else None
+    del source  # Its text is twice the size of the weights.
     try:
         yield
     except MALFORMED as error:
-        if not is_stage_ir(source):
+        if name is None:
             raise
         where = " ".join(getattr(error, "__notes__", ()))
         raise InputError(
-            f"{source.name}: the compiler cannot go on from this IR ({error!r} {where}); it needs "
+            f"{name}: the compiler cannot go on from this IR ({error!r} {where}); it needs "
             f"what the stage in `{STAGE_ATTRIBUTE}` leaves, so undo edits or emit it again"
         ) from error
 

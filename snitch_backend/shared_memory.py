@@ -10,7 +10,7 @@ from snitch_backend.arrays import dtype_of
 from snitch_backend.errors import InputError
 from snitch_backend.operands import row_major
 from snitch_lowering.analysis.signature import Parameter
-from snitch_lowering.read.shared_arguments import Placement
+from snitch_lowering.read.shared_arguments import SharedArgument
 
 _MOST_WORK = 100_000
 """For NumPy's exact test, whose time can grow exponentially with the rank."""
@@ -58,9 +58,9 @@ class SharedMemory:
             self.views[position] = np.ndarray(array.shape, dtype, self.bytes.data, first, strides)
             self.views[position][...] = array
 
-    def placements(self) -> tuple[Placement, ...]:
+    def placements(self) -> tuple[SharedArgument, ...]:
         """Raises InputError if an array does not lie as the type of its memref says."""
-        found: list[Placement] = []
+        found: list[SharedArgument] = []
         for position, view in self.views.items():
             parameter = self._parameters[position]
             size = parameter.element_bytes
@@ -80,7 +80,7 @@ class SharedMemory:
                     f"in{position} shares memory with another argument, but lacks the strides or "
                     "the alignment of its memref; pass a copy"
                 )
-            found.append(Placement(position, first, view.shape, strides))
+            found.append(SharedArgument(position, first, view.shape, strides))
         return tuple(found)
 
     def merge(self, memrefs: dict[int, np.ndarray]) -> None:

@@ -81,6 +81,7 @@ def _contents(args: argparse.Namespace, progress: Progress) -> list[bytes | str]
         return [source.text]
     with blaming_stage_ir(source):
         module = read_source(source, args.entry, target)
+        del source
         if args.emit in STAGES:
             lower(module, args.emit, progress.stage)
             return [module_text(module)]

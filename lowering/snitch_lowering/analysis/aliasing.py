@@ -24,8 +24,8 @@ def _sources(value: SSAValue) -> list[SSAValue] | None:
     if isinstance(owner, cluster.BufferAtOp | cluster.AddressOfOp | cluster.AssumeOp):
         return list(owner.operands)
     if is_memref(value) and not isinstance(owner, arith.SelectOp):
-        is_view = isinstance(value, OpResult) and value.op.dialect_name() == "memref"
-        return (owner and is_view and list(filter(is_memref, owner.operands))) or None
+        viewed = value.op.operands if isinstance(value, OpResult) else ()
+        return list(filter(is_memref, viewed)) or None
     is_arithmetic = isinstance(owner, arith.SelectOp | arith.SignlessIntegerBinaryOperation)
     return [v for v in owner.operands if v.type == value.type] if owner and is_arithmetic else []
 

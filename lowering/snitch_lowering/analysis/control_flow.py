@@ -34,7 +34,7 @@ def enclosing(op: Operation, kind: type[_OpT]) -> _OpT | None:
 
 
 @dataclass(frozen=True)
-class Slots:
+class CarriedSlots:
     """Slot `i` takes an operand from any of `senders` to a value of each of `receivers`.
 
     Each comes with the number of operands or arguments that precede its slot 0.
@@ -83,18 +83,18 @@ class Slots:
                 result.index = index
 
 
-def slots_of(op: Operation) -> tuple[Slots, ...]:
+def slots_of(op: Operation) -> tuple[CarriedSlots, ...]:
     """One set for a `for` or an `if`; for a `while`, those into its test and those out of it."""
     if type(op) is scf.ForOp:
         body = op.body.block
-        return (Slots(((op, 3), (terminator(body), 0)), ((body, 1), (op, 0))),)
+        return (CarriedSlots(((op, 3), (terminator(body), 0)), ((body, 1), (op, 0))),)
     if type(op) is scf.IfOp:
-        return (Slots(tuple((terminator(block), 0) for block in blocks_of(op)), ((op, 0),)),)
+        return (CarriedSlots(tuple((terminator(block), 0) for block in blocks_of(op)), ((op, 0),)),)
     if type(op) is scf.WhileOp:
         test, body = op.before_region.block, op.after_region.block
         return (
-            Slots(((op, 0), (terminator(body), 0)), ((test, 0),)),
-            Slots(((terminator(test), 1),), ((body, 0), (op, 0))),
+            CarriedSlots(((op, 0), (terminator(body), 0)), ((test, 0),)),
+            CarriedSlots(((terminator(test), 1),), ((body, 0), (op, 0))),
         )
     return ()
 

@@ -30,7 +30,7 @@ from snitch_lowering.analysis.shapes import Shapes, Sizes
 
 
 @dataclass(frozen=True)
-class Access:
+class Element:
     """The element of `tensor` at `indices`, which are in terms of a generic's loops."""
 
     tensor: SSAValue
@@ -171,7 +171,7 @@ def reindex(
 
 
 @dataclass(frozen=True)
-class Walk:
+class Progression:
     """An index that visits `start + step * k`, with k counting through `loops` in their order."""
 
     start: Expr
@@ -179,12 +179,12 @@ class Walk:
     loops: tuple[int, ...]
 
 
-def as_walk(index: Expr, bounds: Sequence[Expr]) -> Walk | None:
+def as_progression(index: Expr, bounds: Sequence[Expr]) -> Progression | None:
     if (parts := linear(index)) is None or not all(map(_is_forward, parts[1].values())):
         return None
     start, steps = parts
     if not steps:
-        return Walk(start, 1, ())
+        return Progression(start, 1, ())
     for innermost, step in steps.items():
         order = [innermost]
         while len(order) < len(steps):
@@ -194,7 +194,7 @@ def as_walk(index: Expr, bounds: Sequence[Expr]) -> Walk | None:
                 break
             order.insert(0, outer[0])
         else:
-            return Walk(start, step, tuple(order))
+            return Progression(start, step, tuple(order))
     return None
 
 
@@ -204,10 +204,10 @@ def is_affine(index: Expr) -> bool:
 
 def is_expressible(indices: Sizes, bounds: Sequence[Expr]) -> bool:
     """An indexing map, on a view if need be, can say this."""
-    return all(is_affine(index) or as_walk(index, bounds) is not None for index in indices)
+    return all(is_affine(index) or as_progression(index, bounds) is not None for index in indices)
 
 
-def view_source(shapes: Shapes, access: Access, bounds: Sequence[Expr]) -> Access | Split | None:
+def view_source(shapes: Shapes, access: Element, bounds: Sequence[Expr]) -> Element | Split | None:
     """The same element in the tensor that `access.tensor` is a view of."""
     op = access.tensor.owner
     if isinstance(op, tensor.ExtractSliceOp):
@@ -215,7 +215,7 @@ def view_source(shapes: Shapes, access: Access, bounds: Sequence[Expr]) -> Acces
         indices = list(offsets)
         for dim, index in zip(kept_dimensions(op), access.indices, strict=True):
             indices[dim] = indices[dim] + index * strides[dim]
-        return Access(op.source, tuple(indices))
+        return Element(op.source, tuple(indices))
     sources: list[SSAValue] = []
     while isinstance(op, RESHAPES):
         sources.append(op.operands[0])
@@ -224,17 +224,17 @@ def view_source(shapes: Shapes, access: Access, bounds: Sequence[Expr]) -> Acces
     for source in reversed(sources):
         found = reindex(access.indices, shapes.sizes(access.tensor), shapes.sizes(source), bounds)
         if isinstance(found, tuple) and is_expressible(found, bounds):
-            return Access(source, found)
+            return Element(source, found)
         if isinstance(found, Split) and split is None:
             split = found
     return split
 
 
 def through_views(
-    shapes: Shapes, access: Access, bounds: Sequence[Expr]
-) -> tuple[Access, Split | None]:
+    shapes: Shapes, access: Element, bounds: Sequence[Expr]
+) -> tuple[Element, Split | None]:
     """The same element under as many views as possible, and a split that would go further."""
-    while isinstance(found := view_source(shapes, access, bounds), Access):
+    while isinstance(found := view_source(shapes, access, bounds), Element):
         if not is_expressible(found.indices, bounds):
             return access, None
         access = found

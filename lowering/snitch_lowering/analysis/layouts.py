@@ -21,7 +21,7 @@ from snitch_lowering.analysis.operations import shape_of
 
 T = TypeVar("T")
 
-BOX_KEYS = ("static_offsets", "static_sizes", "static_strides")
+BOX_KEYS: tuple[str, ...] = ("static_offsets", "static_sizes", "static_strides")
 
 
 class StridedLayout(NamedTuple):

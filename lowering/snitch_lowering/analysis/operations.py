@@ -95,6 +95,11 @@ def is_pure(op: Operation) -> bool:
     return op.name.startswith(_PURE_DIALECTS) or op.name in _STRUCTURE or is_tensor_generic(op)
 
 
+def is_arithmetic(op: Operation) -> bool:
+    """Pure, and without regions: it may move wherever its operands are known."""
+    return not op.regions and is_pure(op)
+
+
 def is_removable(op: Operation) -> bool:
     """The op itself, whatever its regions hold, matters only through its results."""
     return is_pure(op) or op.name in _READS

@@ -13,7 +13,7 @@ from math import prod
 from typing import Any, NamedTuple, cast
 
 from xdsl.dialects import arith
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineBinaryOpKind,
@@ -111,7 +111,7 @@ class Poly:
 
 Expr = int | Poly
 
-ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
+ARITHMETIC: dict[type[Operation], Callable[[Any, Any], Any]] = {
     arith.AddiOp: operator.add,
     arith.SubiOp: operator.sub,
     arith.MuliOp: operator.mul,

@@ -35,7 +35,7 @@ _MOST_DEGREE = 8
 _MOST_SIZE_PRODUCT = 1 << 42
 _MOST_STEP = 1 << 16
 _MOST_FACTOR = 1 << 24
-_FOLLOWED = (
+_FOLLOWED: tuple[type[Operation], ...] = (
     *ARITHMETIC,
     arith.DivSIOp,
     arith.DivUIOp,
@@ -178,7 +178,7 @@ class Shapes:
         """Answer for a long chain from its far end, so that Python's stack does not limit it."""
 
         def unanswered(of: SSAValue) -> list[SSAValue]:
-            operands = of.owner.operands if type(of.owner) in _FOLLOWED else ()
+            operands = of.owner.operands if isinstance(of.owner, _FOLLOWED) else ()
             return [v for v in operands if v not in self._values and v.type in _INTEGERS]
 
         pending = unanswered(value)

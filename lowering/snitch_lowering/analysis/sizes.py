@@ -37,7 +37,7 @@ def _expanded(size: Size, depth: int) -> Expr:
         return size
     if isinstance(op := size.owner, cluster.AssumeOp):
         return _expanded(op.value, depth)
-    if depth and type(op) in ARITHMETIC:
+    if depth and isinstance(op, Operation) and type(op) in ARITHMETIC:
         return ARITHMETIC[type(op)](*(_expanded(value, depth - 1) for value in op.operands))
     return variable(Symbol(_numbers.setdefault(size, next(_counter)), size, natural=False))
 

@@ -13,7 +13,7 @@ from snitch_lowering.target import Target
 Values = Sequence[SSAValue]
 
 
-class Builder:
+class FpuBuilder:
     """Where new ops go, and what they may assume.
 
     Formulas emit eagerly, also values that nothing uses in the end; `sweep` removes those.

@@ -18,7 +18,7 @@ from snitch_lowering.expand.floats import Float, fma, fmax, fmin
 from snitch_lowering.expand.formats import BF16, F16, format_of, lanes_of
 from snitch_lowering.expand.integers import constant_integer
 from snitch_lowering.expand.logarithms import MOST_MULTIPLIED_EXPONENT, power_by_multiplying
-from snitch_lowering.expand.rules import Plan, predicate_of
+from snitch_lowering.expand.rules import Match, predicate_of
 
 _FAST_MATH = frozenset({"nnan", "ninf", "nsz"})
 
@@ -82,7 +82,7 @@ class Composites:
     accumulators: Container[SSAValue] = ()
     """The payload's arguments for its outputs."""
 
-    def plan(self, op: Operation) -> Plan | None:
+    def plan(self, op: Operation) -> Match | None:
         if isinstance(op, arith.SelectOp):
             return self._extremum(op)
         if op.name == "math.fpowi" or (op.name == "math.powf" and op not in self.exact):
@@ -100,20 +100,20 @@ class Composites:
             return constant_float(value) is not None
         return value not in self.varying
 
-    def _small_power(self, op: Operation) -> Plan | None:
+    def _small_power(self, op: Operation) -> Match | None:
         base, exponent = op.operands
         is_float = format_of(exponent.type) is not None
         n = constant_float(exponent) if is_float else constant_integer(exponent)
         if n is None or not _is_integer_power(n):
             return None
-        return Plan(partial(power_by_multiplying, n=int(n)), (base,))
+        return Match(partial(power_by_multiplying, n=int(n)), (base,))
 
     def _can_be_overwritten(self, addend: SSAValue) -> bool:
         """A packed multiply-add works in place. On a copy it saves nothing, and cannot stream."""
         in_register = isinstance(addend, OpResult) and not self._is_invariant(addend)
         return addend.has_one_use() and (in_register or addend in self.accumulators)
 
-    def _multiply_add(self, op: arith.AddfOp | arith.SubfOp) -> Plan | None:
+    def _multiply_add(self, op: arith.AddfOp | arith.SubfOp) -> Match | None:
         subtracts = isinstance(op, arith.SubfOp)
         packed = self.packed or lanes_of(op.result.type) > 1
         for term, addend, term_is_first in ((op.rhs, op.lhs, False), (op.lhs, op.rhs, True)):
@@ -128,10 +128,10 @@ class Composites:
                     return fma(a, b, c)
                 return fma(a, b, -c) if first else fma(-a, b, c)
 
-            return Plan(computed_in(F16)(formula), (*product.operands, addend))
+            return Match(computed_in(F16)(formula), (*product.operands, addend))
         return None
 
-    def _logistic(self, op: arith.DivfOp) -> Plan | None:
+    def _logistic(self, op: arith.DivfOp) -> Match | None:
         """1 / (1 + exp(y)), which is logistic(-y). The negation costs nothing."""
         total = _producer(op.rhs, "arith.addf", op)
         if total is None or constant_float(op.lhs) != 1:
@@ -139,15 +139,15 @@ class Composites:
         for one, term in (total.operands, reversed(total.operands)):
             exp = _producer(term, "math.exp", op)
             if exp is not None and constant_float(one) == 1:
-                return Plan(computed_in(F16)(lambda y: logistic(-y)), exp.operands)
+                return Match(computed_in(F16)(lambda y: logistic(-y)), exp.operands)
         return None
 
-    def _reciprocal(self, op: arith.DivfOp) -> Plan | None:
+    def _reciprocal(self, op: arith.DivfOp) -> Match | None:
         if "arcp" in flags_of(op, self.fast_math) and self._is_invariant(op.rhs):
-            return Plan(multiply_by_reciprocal, op.operands)
+            return Match(multiply_by_reciprocal, op.operands)
         return None
 
-    def _extremum(self, op: arith.SelectOp) -> Plan | None:
+    def _extremum(self, op: arith.SelectOp) -> Match | None:
         """A choice between the two values compared, which is how front ends write ReLU."""
         test = op.cond.owner
         if not isinstance(test, arith.CmpfOp) or format_of(op.result.type) in (None, BF16):
@@ -167,9 +167,9 @@ class Composites:
         if "nsz" not in flags and not _tie_is_extremum(tie, other, is_maximum):
             return None
         if "nnan" in flags or _is_number(second):
-            return Plan(fmax if is_maximum else fmin, (first, second))
+            return Match(fmax if is_maximum else fmin, (first, second))
         if _is_number(first):
-            return Plan(maximum if is_maximum else minimum, (first, second))
+            return Match(maximum if is_maximum else minimum, (first, second))
         return None
 
 

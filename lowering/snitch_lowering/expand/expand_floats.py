@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from snitch_lowering.expand import trigonometry
 from snitch_lowering.expand.composites import Composites, feeding_roundings
 from snitch_lowering.expand.expander import Expander
-from snitch_lowering.expand.rules import NEEDING_TABLE, Plan, scalar_plan
+from snitch_lowering.expand.rules import NEEDING_TABLE, Match, scalar_plan
 from snitch_lowering.target import target_of
 
 
@@ -29,7 +29,7 @@ class ExpandFloatsPass(ModulePass):
         composites = Composites(target.fast_math, feeding_roundings(top))
         needs_table = False
 
-        def plan(candidate: Operation) -> Plan | None:
+        def plan(candidate: Operation) -> Match | None:
             nonlocal needs_table
             needs_table |= candidate.name in NEEDING_TABLE
             return composites.plan(candidate) or scalar_plan(candidate)

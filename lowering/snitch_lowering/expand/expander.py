@@ -4,23 +4,23 @@ from collections.abc import Callable
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from snitch_lowering.expand.builder import Builder
+from snitch_lowering.expand.builder import FpuBuilder
 from snitch_lowering.expand.comparisons import Mask
 from snitch_lowering.expand.composites import constant_float, flags_of
 from snitch_lowering.expand.floats import Float
 from snitch_lowering.expand.formats import format_of, lanes_of
 from snitch_lowering.expand.integers import Int
-from snitch_lowering.expand.rules import Plan, Value
+from snitch_lowering.expand.rules import Match, Value
 from snitch_lowering.target import Target
 
 
 class Expander:
     """Ops that have no plan stay, and are given the new values. So does the terminator."""
 
-    def __init__(self, target: Target, plan: Callable[[Operation], Plan | None]) -> None:
+    def __init__(self, target: Target, plan: Callable[[Operation], Match | None]) -> None:
         self._fast_math = target.fast_math
         self._plan = plan
-        self._builder = Builder(target)
+        self._builder = FpuBuilder(target)
         self._values: dict[SSAValue, Value] = {}
 
     def expand(self, block: Block, yielded_lanes: int = 1) -> None:
@@ -60,7 +60,7 @@ class Expander:
         for op in reversed(plans):
             block.erase_op(op)
 
-    def _build(self, op: Operation, plan: Plan) -> None:
+    def _build(self, op: Operation, plan: Match) -> None:
         self._builder.flags = flags_of(op, self._fast_math)
         self._values[op.results[0]] = plan.formula(*map(self._value, plan.operands))
 
@@ -74,7 +74,7 @@ class Expander:
                     self._expand_block(inner)
 
 
-def _needed(plans: dict[Operation, Plan]) -> set[Operation]:
+def _needed(plans: dict[Operation, Match]) -> set[Operation]:
     """The ops whose results are used, other than by a composite that computes them itself."""
     needed: set[Operation] = set()
     wanted: set[SSAValue] = set()

@@ -8,7 +8,7 @@ from functools import cache
 
 from xdsl.ir import Attribute, SSAValue
 
-from snitch_lowering.expand.builder import Builder
+from snitch_lowering.expand.builder import FpuBuilder
 from snitch_lowering.expand.formats import F32, F64, Format, vector_type
 
 
@@ -24,7 +24,7 @@ class Float:
     A value of one lane, or a Python number, may meet a value of several and is then broadcast.
     """
 
-    builder: Builder
+    builder: FpuBuilder
     format: Format
     lanes: int
     registers: tuple[SSAValue, ...]
@@ -34,7 +34,7 @@ class Float:
     """Lets a user fold the negation into its own instruction."""
 
     @staticmethod
-    def constant(builder: Builder, format: Format, value: float, lanes: int = 1) -> Float:
+    def constant(builder: FpuBuilder, format: Format, value: float, lanes: int = 1) -> Float:
         packed = min(lanes, format.word_lanes) > 1
         register = builder.bits(format.register_bits(value, packed), register_type(format, lanes))
         count = max(lanes // format.word_lanes, 1)

@@ -8,7 +8,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, SSAValue
 
-from snitch_lowering.expand.builder import Builder
+from snitch_lowering.expand.builder import FpuBuilder
 
 INDEX_BITS = 32
 
@@ -31,11 +31,11 @@ def constant_integer(value: SSAValue) -> int | None:
 class Int:
     """A signless integer. `>>` shifts zeros in."""
 
-    builder: Builder
+    builder: FpuBuilder
     value: SSAValue
 
     @staticmethod
-    def constant(builder: Builder, number: int, type_: Attribute) -> Int:
+    def constant(builder: FpuBuilder, number: int, type_: Attribute) -> Int:
         assert isinstance(type_, IntegerType | IndexType)
         half = 1 << width_of(type_) - 1
         signed = (number + half) % (2 * half) - half

@@ -7,11 +7,12 @@ from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
 from snitch_isa.instructions import BY_MNEMONIC
+from snitch_lowering.analysis.operations import is_arithmetic
 from snitch_lowering.dialects import fpu
 from snitch_lowering.expand.composites import Composites, feeding_roundings
 from snitch_lowering.expand.expander import Expander
 from snitch_lowering.expand.formats import BF16, format_of, vector_type
-from snitch_lowering.expand.rules import NEEDING_TABLE, Plan, lanewise_plan, scalar_plan
+from snitch_lowering.expand.rules import NEEDING_TABLE, Match, lanewise_plan, scalar_plan
 from snitch_lowering.target import Target
 
 _INTEGER_TRIP_CYCLES = 5
@@ -49,14 +50,10 @@ def _is_fp_work(op: Operation) -> bool:
     return op.dialect_name() == "fpu" and all(format_of(v.type) is not None for v in values)
 
 
-def _is_pure(op: Operation) -> bool:
-    return op.dialect_name() in ("arith", "math", "fpu")
-
-
 def _varying(block: Block, uniform: Collection[SSAValue]) -> set[SSAValue]:
     varying: set[SSAValue] = {argument for argument in block.args if argument not in uniform}
     for op in block.walk():
-        if not _is_pure(op) or any(operand in varying for operand in op.operands):
+        if not is_arithmetic(op) or any(operand in varying for operand in op.operands):
             varying.update(op.results)
         for region in op.regions:
             varying.update(argument for inner in region.blocks for argument in inner.args)
@@ -73,7 +70,7 @@ def _why_not_fp_side(block: Block, varying: set[SSAValue]) -> str | None:
         if op is block.last_op:
             types = [value.type for value in op.operands if format_of(value.type) is None]
             return f"the payload yields a value of type {types[0]}" if types else None
-        if not _is_pure(op) or (
+        if not is_arithmetic(op) or (
             op.results[0] in varying and not (lanewise_plan(op) or composites.plan(op))
         ):
             return f"{op.name} needs integer registers"
@@ -134,7 +131,7 @@ def _hoist(body: Block) -> list[Operation]:
     for op in list(body.ops)[:-1]:
         if isinstance(op, arith.ConstantOp) and op.result.first_use is None:
             body.erase_op(op)
-        elif _is_pure(op) and not any(operand in inside for operand in op.operands):
+        elif is_arithmetic(op) and not any(operand in inside for operand in op.operands):
             setup.append(body.detach_op(op))
         else:
             inside.update(op.results)
@@ -160,7 +157,7 @@ def expand_payload(
     outputs = body.args[len(body.args) - len(body.last_op.operands) :]
     composites = Composites(target.fast_math, feeding_roundings(body), varying, lanes > 1, outputs)
 
-    def plan(op: Operation) -> Plan | None:
+    def plan(op: Operation) -> Match | None:
         if op.name in NEEDING_TABLE or not op.results:
             return None
         each_lane = fp_side and op.results[0] in varying

@@ -39,7 +39,7 @@ from snitch_lowering.expand.integers import Int, width_of
 Value = Float | Int | Mask
 
 
-class Plan(NamedTuple):
+class Match(NamedTuple):
     """How to compute an op's result: call `formula` on the values of `operands`."""
 
     formula: Callable[..., Value]
@@ -162,40 +162,40 @@ def _select_masks(*conditions: Int | Mask) -> Mask:
     return (condition & a) | (~condition & b)
 
 
-def lanewise_plan(op: Operation) -> Plan | None:
+def lanewise_plan(op: Operation) -> Match | None:
     """A plan that stays on the FP side, where an i1 is a `Mask`."""
     name, operands = op.name, op.operands
     if name in LANEWISE:
-        return Plan(LANEWISE[name], operands)
+        return Match(LANEWISE[name], operands)
     if name in _CONVERSIONS and _rounding_of(op) is None:
-        return Plan(partial(convert, format=_result_format(op)), operands)
+        return Match(partial(convert, format=_result_format(op)), operands)
     if isinstance(op, arith.CmpfOp):
-        return Plan(partial(compare_lanes, predicate_of(op)), operands)
+        return Match(partial(compare_lanes, predicate_of(op)), operands)
     if name in _LOGIC and operands[0].type == i1:
-        return Plan(lambda a, b: _LOGIC[name](_as_mask(a), _as_mask(b)), operands)
+        return Match(lambda a, b: _LOGIC[name](_as_mask(a), _as_mask(b)), operands)
     if name in _FROM_INTEGER and operands[0].type == i1:
         if_true = -1 if _FROM_INTEGER[name] else 1
-        return Plan(lambda mask: _as_mask(mask).number(_result_format(op), if_true), operands)
+        return Match(lambda mask: _as_mask(mask).number(_result_format(op), if_true), operands)
     if isinstance(op, arith.SelectOp) and format_of(op.result.type) is not None:
-        return Plan(_select_floats, operands)
+        return Match(_select_floats, operands)
     if isinstance(op, arith.SelectOp) and op.result.type == i1:
-        return Plan(_select_masks, operands)
+        return Match(_select_masks, operands)
     return None
 
 
-def scalar_plan(op: Operation) -> Plan | None:
+def scalar_plan(op: Operation) -> Match | None:
     """A plan that may use integer registers and branches, or None if `riscv` takes the op as is."""
     name, operands = op.name, op.operands
     if (formula := LANEWISE.get(name) or _SCALAR.get(name)) is not None:
-        return Plan(formula, operands)
+        return Match(formula, operands)
     if name in _CONVERSIONS:
         format, mode = _result_format(op), _rounding_of(op)
-        return Plan(lambda x: convert(x, format, mode), operands)
+        return Match(lambda x: convert(x, format, mode), operands)
     if isinstance(op, arith.CmpfOp):
-        return Plan(partial(compare, predicate_of(op)), operands)
+        return Match(partial(compare, predicate_of(op)), operands)
     if name in _FROM_INTEGER:
-        return Plan(lambda n: from_integer(n, _result_format(op), _FROM_INTEGER[name]), operands)
+        return Match(lambda n: from_integer(n, _result_format(op), _FROM_INTEGER[name]), operands)
     if name in _TO_INTEGER:
         type_, signed = op.results[0].type, _TO_INTEGER[name]
-        return Plan(lambda x: to_integer(x, width_of(type_), signed).cast(type_, signed), operands)
+        return Match(lambda x: to_integer(x, width_of(type_), signed).cast(type_, signed), operands)
     return None

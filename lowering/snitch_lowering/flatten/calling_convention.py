@@ -16,7 +16,7 @@ from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.flatten.nests import flatten_copy
 from snitch_lowering.flatten.state import State
-from snitch_lowering.flatten.views import View, contiguous
+from snitch_lowering.flatten.views import FlatView, contiguous
 
 _WHOLE_VIEWS = (memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp)
 
@@ -46,7 +46,7 @@ def receive_argument(
         state.bind(old, contiguous(state, buffer, sizes))
     else:
         strides = tuple(_open_fields(block, layout.strides))
-        state.bind(old, View(buffer, 0, sizes, strides, layout.offset or 0))
+        state.bind(old, FlatView(buffer, 0, sizes, strides, layout.offset or 0))
 
 
 def receive_result(block: Block, type: Attribute, parameter: Parameter, resident: bool) -> SSAValue:

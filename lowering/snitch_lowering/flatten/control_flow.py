@@ -16,23 +16,23 @@ from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.flatten.state import State
-from snitch_lowering.flatten.views import View, contiguous, rebased, sizes_in
+from snitch_lowering.flatten.views import FlatView, contiguous, rebased, sizes_in
 
 FlattenBlock = Callable[[Block], None]
-Results = Sequence[View | Size]
+Results = Sequence[FlatView | Size]
 
 
-def _fields(view: View) -> list[Size]:
+def _fields(view: FlatView) -> list[Size]:
     return [view.buffer, view.offset, *view.sizes, *view.strides]
 
 
-def _from_base(state: State, view: View, type: Attribute) -> View:
+def _from_base(state: State, view: FlatView, type: Attribute) -> FlatView:
     """The same view, with a buffer of `type` that starts at MLIR's base pointer."""
     buffer = rebased(state, view.buffer, -view.origin, type)
     return replace(view, buffer=buffer, offset=state.add(view.offset, view.origin), origin=0)
 
 
-def _common_buffer(state: State, view: View, other: View) -> View:
+def _common_buffer(state: State, view: FlatView, other: FlatView) -> FlatView:
     """`view`, with the type of buffer and the origin that `other` gets in the same way."""
     if view.origin != other.origin:
         return _from_base(state, view, buffer_type(view.element))
@@ -41,12 +41,14 @@ def _common_buffer(state: State, view: View, other: View) -> View:
     return replace(view, buffer=rebased(state, view.buffer, 0, buffer_type(view.element)))
 
 
-def _joined(state: State, fields: Sequence[Size], a: View, b: View) -> View:
+def _joined(state: State, fields: Sequence[Size], a: FlatView, b: FlatView) -> FlatView:
     buffer, offset, *rest = fields
     assert not isinstance(buffer, int)
     rank = len(a.sizes)
     sizes = tuple(map(state.assume, rest[:rank]))
-    return View(buffer, offset, sizes, tuple(rest[rank:]), a.origin if a.origin == b.origin else 0)
+    return FlatView(
+        buffer, offset, sizes, tuple(rest[rank:]), a.origin if a.origin == b.origin else 0
+    )
 
 
 def flatten_select(state: State, op: arith.SelectOp) -> Results:
@@ -79,7 +81,7 @@ def flatten_if(state: State, op: scf.IfOp, flatten_block: FlattenBlock) -> Resul
             end.operands = [state.value(p[side]) for ps in zipped for p in ps if p[0] != p[1]]
     then, otherwise = (op.detach_region(region) for region in list(op.regions))
     chosen = iter(state.insert(scf.IfOp(op.cond, ends[0].operand_types, then, otherwise)).results)
-    results: list[View | Size] = []
+    results: list[FlatView | Size] = []
     for (a, b), group in zip(pairs, zipped, strict=True):
         joined = [x if x == y else next(chosen) for x, y in group]
         results.append(
@@ -117,14 +119,14 @@ class _Carried:
         fields = zip((*view.sizes, view.offset, *view.strides), self.open, strict=False)
         return [buffer, *(state.value(field) for field, is_open in fields if is_open)]
 
-    def unpack(self, values: Iterator[SSAValue]) -> View | SSAValue:
+    def unpack(self, values: Iterator[SSAValue]) -> FlatView | SSAValue:
         if self.type is None:
             return next(values)
         state, buffer = self.state, next(values)
         sizes = tuple(map(state.assume, sizes_in(self.type.get_shape(), values)))
         if self.strides is None:
             return contiguous(state, buffer, sizes)
-        return View(buffer, next(values), sizes, sizes_in(self.strides, values))
+        return FlatView(buffer, next(values), sizes, sizes_in(self.strides, values))
 
 
 def _passes_through(value: SSAValue, argument: SSAValue) -> bool:
@@ -152,7 +154,7 @@ def _pack(values: Sequence[SSAValue], state: State) -> list[SSAValue]:
 
 def _unpack(
     state: State, old: Sequence[SSAValue], new: Sequence[SSAValue]
-) -> list[View | SSAValue]:
+) -> list[FlatView | SSAValue]:
     fields = iter(new)
     return [_Carried(state, value).unpack(fields) for value in old]
 
@@ -175,7 +177,7 @@ def flatten_for(state: State, op: scf.ForOp, flatten_block: FlattenBlock) -> Res
     old, end = op.body.block, terminator(op.body.block)
     positions = range(len(op.results))
     changing = [p for p in positions if not (is_memref(op.results[p]) and _is_invariant(op, p))]
-    results: list[View | Size] = [state.views.get(value, value) for value in op.iter_args]
+    results: list[FlatView | Size] = [state.views.get(value, value) for value in op.iter_args]
     for p in set(positions).difference(changing):
         state.bind(old.args[1 + p], results[p])
     body = Block(arg_types=[old.args[0].type])

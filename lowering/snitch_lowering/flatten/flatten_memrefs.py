@@ -23,7 +23,7 @@ from snitch_lowering.flatten import calling_convention, control_flow
 from snitch_lowering.flatten.memref_ops import flatten_global, flatten_memref_op
 from snitch_lowering.flatten.nests import flatten_generic
 from snitch_lowering.flatten.state import State
-from snitch_lowering.flatten.views import View, contiguous
+from snitch_lowering.flatten.views import FlatView, contiguous
 from snitch_lowering.target import target_of
 
 
@@ -46,7 +46,7 @@ class _Walker:
                 op.detach()
                 op.drop_all_references()
 
-    def _replacement(self, op: Operation) -> Sequence[View | Size] | None:
+    def _replacement(self, op: Operation) -> Sequence[FlatView | Size] | None:
         """Emit the flat form of an op and give its results, or None if it stays as it is."""
         state = self.state
         if isinstance(op, linalg.GenericOp):

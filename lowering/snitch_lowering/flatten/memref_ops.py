@@ -33,7 +33,13 @@ from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import CompileError
 from snitch_lowering.flatten.nests import flatten_copy
 from snitch_lowering.flatten.state import State
-from snitch_lowering.flatten.views import View, contiguous, contiguous_strides, rebased, sizes_in
+from snitch_lowering.flatten.views import (
+    FlatView,
+    contiguous,
+    contiguous_strides,
+    rebased,
+    sizes_in,
+)
 
 
 def global_symbol(name: str) -> str:
@@ -58,7 +64,7 @@ def flatten_global(op: memref.GlobalOp) -> None:
     op.initial_value = DenseIntOrFPElementsAttr(TensorType(element, [length]), data)
 
 
-def flatten_memref_op(state: State, op: Operation) -> Sequence[View | Size]:
+def flatten_memref_op(state: State, op: Operation) -> Sequence[FlatView | Size]:
     """Emit what `op` does, and give what stands for each of its results."""
     if isinstance(op, memref.AllocOp):
         return [_allocation(state, op)]
@@ -74,7 +80,7 @@ def flatten_memref_op(state: State, op: Operation) -> Sequence[View | Size]:
     raise state.error(f"{op.name} on memrefs is not supported; use views, loads and stores")
 
 
-def _use_of_view(state: State, op: Operation, view: View) -> Sequence[View | Size] | None:
+def _use_of_view(state: State, op: Operation, view: FlatView) -> Sequence[FlatView | Size] | None:
     match op:
         case memref.LoadOp():
             return [_load(state, view, op.indices)]
@@ -107,7 +113,7 @@ def _use_of_view(state: State, op: Operation, view: View) -> Sequence[View | Siz
             return None
 
 
-def _allocation(state: State, op: memref.AllocOp) -> View:
+def _allocation(state: State, op: memref.AllocOp) -> FlatView:
     type = memref_type(op.memref)
     sizes = sizes_in(type.get_shape(), op.dynamic_sizes)
     if (layout := layout_of(type)) is None:
@@ -117,10 +123,10 @@ def _allocation(state: State, op: memref.AllocOp) -> View:
         raise state.error("cannot allocate with a negative stride; take a reversed view")
     last = state.dot([state.max(state.add(size, -1), 0) for size in sizes], strides)
     buffer = state.allocate(type.element_type, [state.add(offset, last, 1)])
-    return View(buffer, offset, sizes, tuple(strides))
+    return FlatView(buffer, offset, sizes, tuple(strides))
 
 
-def _global(state: State, op: memref.GetGlobalOp) -> View:
+def _global(state: State, op: memref.GetGlobalOp) -> FlatView:
     type = memref_type(op.memref)
     flat = buffer_type(type.element_type, prod(type.get_shape()))
     symbol = global_symbol(op.name_.string_value())
@@ -139,7 +145,7 @@ def _in_range(state: State, index: Size, size: Size) -> bool:
     return bound == state.canonical(size) or most < facts(size).least
 
 
-def _load(state: State, view: View, indices: Sequence[Size]) -> SSAValue:
+def _load(state: State, view: FlatView, indices: Sequence[Size]) -> SSAValue:
     """Indices are clamped: exported models load beyond a buffer, then select another value."""
     if 0 in view.sizes:
         return state.constant(0, view.element)
@@ -159,7 +165,7 @@ def _load(state: State, view: View, indices: Sequence[Size]) -> SSAValue:
     return state.load(view.buffer, [view.position(state, clamped)])
 
 
-def _dimension(state: State, view: View, index: Size) -> Size:
+def _dimension(state: State, view: FlatView, index: Size) -> Size:
     size: Size = 0
     for dimension, candidate in enumerate(view.sizes):
         size = state.select(state.equal(index, dimension), candidate, size)
@@ -176,7 +182,7 @@ def _with_static_sizes(state: State, sizes: Sequence[Size], result: SSAValue) ->
     return tuple(a if b == DYNAMIC_INDEX else b for a, b in zip(sizes, shape, strict=True))
 
 
-def _cast(state: State, view: View, result: SSAValue) -> View:
+def _cast(state: State, view: FlatView, result: SSAValue) -> FlatView:
     sizes = _with_static_sizes(state, view.sizes, result)
     layout = layout_of(memref_type(result))
     claimed = contiguous_strides(state, sizes) if layout is None else layout.strides
@@ -187,7 +193,7 @@ def _cast(state: State, view: View, result: SSAValue) -> View:
     return replace(view, sizes=sizes, strides=strides)
 
 
-def _subview(state: State, view: View, op: memref.SubviewOp) -> View:
+def _subview(state: State, view: FlatView, op: memref.SubviewOp) -> FlatView:
     offsets, sizes, steps = box_of(op, map(known, op.operands[1:]))
     kept = kept_dimensions(op)
     return replace(
@@ -198,7 +204,7 @@ def _subview(state: State, view: View, op: memref.SubviewOp) -> View:
     )
 
 
-def _collapsed(state: State, view: View, op: memref.CollapseShapeOp) -> View:
+def _collapsed(state: State, view: FlatView, op: memref.CollapseShapeOp) -> FlatView:
     sizes: list[Size] = []
     strides: list[Size] = []
     for group in groups_of(op):
@@ -208,7 +214,7 @@ def _collapsed(state: State, view: View, op: memref.CollapseShapeOp) -> View:
     return replace(view, sizes=_with_static_sizes(state, sizes, op.result), strides=tuple(strides))
 
 
-def _expanded(state: State, view: View, op: memref.ExpandShapeOp) -> View:
+def _expanded(state: State, view: FlatView, op: memref.ExpandShapeOp) -> FlatView:
     sizes = sizes_in(op.static_output_shape.get_values(), op.output_shape)
     strides: list[Size] = [] if view.sizes else [1] * len(sizes)
     for group, size, stride in zip(groups_of(op), view.sizes, view.strides, strict=True):

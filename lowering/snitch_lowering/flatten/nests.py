@@ -17,12 +17,12 @@ from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Access, NestOp, NestYieldOp, Size
 from snitch_lowering.flatten.split_loops import split_loops
 from snitch_lowering.flatten.state import State
-from snitch_lowering.flatten.views import View
+from snitch_lowering.flatten.views import FlatView
 
 
 @dataclass
 class _Operand:
-    view: View
+    view: FlatView
     indices: Sequence[Expr]
     element: SSAValue
     """The old payload's argument."""
@@ -30,7 +30,7 @@ class _Operand:
     """Without one, the payload loads and stores the operand itself."""
 
 
-def flatten_copy(state: State, source: View, destination: View) -> None:
+def flatten_copy(state: State, source: FlatView, destination: FlatView) -> None:
     if source == destination:
         return
     body = Block(arg_types=[source.element] * 2)

@@ -34,7 +34,7 @@ def split_loops(
     """Each old loop index in terms of the new loops, and the bounds of those."""
     old, bounds = [loop(d) for d in range(len(bounds))], list(bounds)
     for index in (index for index in indices if linear(index) is None):
-        while len(bounds) < _MOST_LOOPS and (cut := _cut(*at_loops([index], old), bounds)):
+        while len(bounds) < _MOST_LOOPS and (cut := _cut(at_loops([index], old)[0], bounds)):
             d, outer, inner = cut
             old = at_loops(old, split_loop(len(bounds), d, inner))
             bounds[d : d + 1] = outer, inner

@@ -1,13 +1,13 @@
 """What flattening knows as it walks the function in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from snitch_lowering.analysis.aliasing import roots
+from snitch_lowering.analysis.aliasing import Root, roots
 from snitch_lowering.analysis.control_flow import blocks_of
 from snitch_lowering.analysis.operations import all_ops, is_memref
 from snitch_lowering.analysis.ranges import INDEX_MAX, facts, known
@@ -15,7 +15,7 @@ from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import size_bytes
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import CompileError
-from snitch_lowering.flatten.views import View
+from snitch_lowering.flatten.views import FlatView
 from snitch_lowering.rewrite.builder import Builder
 from snitch_lowering.rewrite.index_builder import Condition, OpT
 
@@ -28,13 +28,15 @@ class State(Builder):
         self.source = source
         self.may_overlap = may_overlap
         """Whether buffers chosen at run time can coincide. Bufferized tensors never do harm."""
-        self.views: dict[SSAValue, View] = {}
+        self.views: dict[SSAValue, FlatView] = {}
         values = (
             v
             for op in all_ops(source)
             for v in (*op.results, *(a for b in blocks_of(op) for a in b.args))
         )
-        self._roots = {value: roots(value) for value in values if is_memref(value)}
+        self._roots: dict[SSAValue, Set[Root]] = {
+            value: roots(value) for value in values if is_memref(value)
+        }
         """Found while the function is whole. A flat buffer takes those of its memref."""
         self.globals: set[str] = set()
         """The symbols that are used."""
@@ -53,8 +55,8 @@ class State(Builder):
     def error(self, cause: str) -> CompileError:
         return CompileError.at(self.source, cause)
 
-    def bind(self, old: SSAValue, new: View | Size) -> None:
-        if isinstance(new, View):
+    def bind(self, old: SSAValue, new: FlatView | Size) -> None:
+        if isinstance(new, FlatView):
             self.views[old] = new
             self._roots.setdefault(new.buffer, self._roots[old])
         elif old.first_use is not None:

@@ -16,7 +16,7 @@ from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
 @dataclass(frozen=True)
-class View:
+class FlatView:
     """Element `i` is `buffer[offset + sum(i[d] * strides[d])]`."""
 
     buffer: SSAValue
@@ -45,8 +45,8 @@ def contiguous_strides(build: IndexBuilder, sizes: Sequence[Size], unit: Size = 
     return strides[::-1]
 
 
-def contiguous(build: IndexBuilder, buffer: SSAValue, sizes: Sequence[Size]) -> View:
-    return View(buffer, 0, tuple(sizes), tuple(contiguous_strides(build, sizes)))
+def contiguous(build: IndexBuilder, buffer: SSAValue, sizes: Sequence[Size]) -> FlatView:
+    return FlatView(buffer, 0, tuple(sizes), tuple(contiguous_strides(build, sizes)))
 
 
 def rebased(build: IndexBuilder, buffer: SSAValue, offset: Size, type: Attribute) -> SSAValue:

@@ -6,11 +6,11 @@ from xdsl.dialects import func, scf, tensor
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Operation
 
-from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.indexing import Element
 from snitch_lowering.analysis.operations import element_of, is_tensor, under_views
 from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.composer import tabulate
-from snitch_lowering.graph.elements import mover_of
+from snitch_lowering.graph.elements import copy_defining
 from snitch_lowering.graph.tensor_pass import TensorPass
 from snitch_lowering.rewrite.clean_up import remove_dead_code
 from snitch_lowering.rewrite.tensor_builder import TensorBuilder
@@ -26,13 +26,13 @@ def _updated_operands(op: Operation) -> range:
 
 def _clone_operand(builder: TensorBuilder, op: Operation, position: int) -> None:
     value = op.operands[position]
-    if not is_tensor(value) or mover_of(builder, under_views(value)) is None:
+    if not is_tensor(value) or copy_defining(builder, under_views(value)) is None:
         return
     own = tabulate(
         builder,
         element_of(value),
         builder.shapes.sizes(value),
-        lambda composer, at: composer.read(Access(value, at)),
+        lambda composer, at: composer.read(Element(value, at)),
     )
     op.operands[position] = builder.as_type(own, value.type)
 

@@ -15,8 +15,8 @@ from xdsl.ir.affine import (
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.indexing import (
-    Access,
-    as_walk,
+    Element,
+    as_progression,
     is_affine,
     is_expressible,
     is_in_range,
@@ -26,8 +26,8 @@ from snitch_lowering.analysis.operations import (
     block_of,
     element_of,
     erase,
+    is_arithmetic,
     is_deeply_pure,
-    is_pure,
     move,
 )
 from snitch_lowering.analysis.polynomial import (
@@ -75,19 +75,19 @@ class Composer:
         self.parallel = tuple(parallel or [True] * len(bounds))
         self.payload = Block()
         self.body = builder.moved(InsertPoint.at_end(self.payload))
-        self.inputs: dict[Access, BlockArgument] = {}
-        self.outputs: list[Access] = []
+        self.inputs: dict[Element, BlockArgument] = {}
+        self.outputs: list[Element] = []
 
-    def read(self, access: Access) -> SSAValue:
+    def read(self, access: Element) -> SSAValue:
         """The element that each iteration reads, from as near its source as maps allow."""
         found = trace(self.builder, access, self.bounds)
-        if not isinstance(found, Access):
+        if not isinstance(found, Element):
             return found
         if found not in self.inputs:
             self.inputs[found] = self.payload.insert_arg(element_of(found.tensor), len(self.inputs))
         return self.inputs[found]
 
-    def update(self, access: Access) -> SSAValue:
+    def update(self, access: Element) -> SSAValue:
         """Add an output, and give its present element."""
         self.outputs.append(access)
         return self.payload.insert_arg(element_of(access.tensor), len(self.payload.args))
@@ -143,14 +143,13 @@ class Composer:
             if isinstance(op, tensor.ExtractOp) and (access := self._as_access(op)) is not None:
                 Rewriter.replace_op(op, [], [self.read(access)])
             elif (
-                is_pure(op)
-                and not op.regions
-                and not isinstance(op, IndexOp)
+                is_arithmetic(op)
+                and type(op) is not IndexOp
                 and all(map(self._is_outside, op.operands))
             ):
                 move(op, self.builder.point)
 
-    def _as_access(self, op: tensor.ExtractOp) -> Access | None:
+    def _as_access(self, op: tensor.ExtractOp) -> Element | None:
         shapes = self.builder.shapes
         indices = tuple(map(shapes.index, op.indices))
         pairs = zip(indices, shapes.sizes(op.tensor), strict=True)
@@ -159,7 +158,7 @@ class Composer:
             and all(is_in_range(index, size, self.bounds) for index, size in pairs)
             and is_expressible(indices, self.bounds)
         ):
-            return Access(op.tensor, indices)
+            return Element(op.tensor, indices)
         return None
 
     def _remove_dead_work(self) -> None:
@@ -170,28 +169,28 @@ class Composer:
             if argument.first_use is None:
                 self.payload.erase_arg(self.inputs.pop(access))
 
-    def _output(self, access: Access) -> _Operand:
+    def _output(self, access: Element) -> _Operand:
         if covers(self.builder.shapes, access, self.bounds):
             return self._view(access)
         return access.tensor, [_affine(index) for index in access.indices]
 
-    def _view(self, access: Access) -> _Operand:
-        """An operand and its map. Each regular walk becomes dimensions of exactly its size."""
+    def _view(self, access: Element) -> _Operand:
+        """An operand and its map. Each progression becomes dimensions of exactly its size."""
         box: list[Sizes] = []
         shape: list[Expr] = []
         results: list[AffineExpr] = []
         sizes = self.builder.shapes.sizes(access.tensor)
         for index, size in zip(access.indices, sizes, strict=True):
-            walk = as_walk(index, self.bounds)
-            if walk is None or (not walk.loops and is_affine(index)):
+            run = as_progression(index, self.bounds)
+            if run is None or (not run.loops and is_affine(index)):
                 box.append((0, size, 1))
                 shape.append(size)
                 results.append(_affine(index))
                 continue
-            extents = [self.bounds[d] for d in walk.loops]
-            box.append((walk.start, product(extents), walk.step))
+            extents = [self.bounds[d] for d in run.loops]
+            box.append((run.start, product(extents), run.step))
             shape += extents or [1]
-            results += [AffineDimExpr(d) for d in walk.loops] or [AffineExpr.constant(0)]
+            results += [AffineDimExpr(d) for d in run.loops] or [AffineExpr.constant(0)]
         part = access.tensor
         if box != [(0, size, 1) for size in sizes]:
             offsets, lengths, strides = zip(*box, strict=True)
@@ -215,7 +214,7 @@ def tabulate(
     """A new tensor, for which `compute` builds the element at the indices that it is given."""
     kept, indices = without_unit_loops(sizes)
     composer = Composer(builder, [sizes[d] for d in kept])
-    composer.update(Access(builder.empty(sizes, element), indices))
+    composer.update(Element(builder.empty(sizes, element), indices))
     return composer.finish([compute(composer, indices)])[0]
 
 

@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from snitch_lowering.analysis.control_flow import Slots, slots_of
-from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.control_flow import CarriedSlots, slots_of
+from snitch_lowering.analysis.indexing import Element
 from snitch_lowering.analysis.layouts import kept_dimensions
 from snitch_lowering.analysis.operations import (
     SMALL_ELEMENTS,
@@ -30,7 +30,6 @@ from snitch_lowering.graph.structured import Structured
 from snitch_lowering.graph.tensor_pass import TensorPass
 from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
-_MOST_UNROLLED_COST = 256
 _MOST_CARRIED_INTEGERS = 4
 """Enough for a shape. More would only move from memory to spill slots."""
 
@@ -42,7 +41,7 @@ def _positions(shape: Sizes) -> list[Sizes]:
 
 
 def _elements(builder: TensorBuilder, value: SSAValue) -> Elements:
-    return {at: read_element(builder, Access(value, at)) for at in _positions(shape_of(value))}
+    return {at: read_element(builder, Element(value, at)) for at in _positions(shape_of(value))}
 
 
 def _is_worth_carrying_as_scalars(value: SSAValue) -> bool:
@@ -52,7 +51,7 @@ def _is_worth_carrying_as_scalars(value: SSAValue) -> bool:
     return count <= (_MOST_CARRIED_INTEGERS if integers else 1)
 
 
-def _carry_scalars(op: Operation, slots: Slots) -> None:
+def _carry_scalars(op: Operation, slots: CarriedSlots) -> None:
     """Add a slot for each element. The tensor's own slot is then dead."""
     builder = TensorBuilder(Shapes(), op)
     for slot in range(len(slots)):
@@ -72,18 +71,18 @@ def _carry_scalars(op: Operation, slots: Slots) -> None:
             receiver.replace(old, receiver.from_elements(elements, old.type))
 
 
-def _can_unroll(generic: Structured) -> bool:
+def _can_unroll(generic: Structured, max_cost: int) -> bool:
     trips = product(generic.bounds)
     return (
         isinstance(trips, int)
         and trips <= SMALL_ELEMENTS
-        and (trips == 1 or trips * generic.cost <= _MOST_UNROLLED_COST)
+        and (trips == 1 or trips * generic.cost <= max_cost)
         and all(is_small(result) and element_count(result) for result in generic.op.results)
         and not generic.touches_memory
     )
 
 
-def _wanted_as_scalars(ops: list[Operation], shapes: Shapes) -> set[Operation]:
+def _wanted_as_scalars(ops: list[Operation], shapes: Shapes, max_cost: int) -> set[Operation]:
     """The ops to unroll: those that lead to a `tensor.extract`, or to an input of one element."""
     wanted: set[SSAValue] = set()
     chosen: set[Operation] = set()
@@ -94,8 +93,8 @@ def _wanted_as_scalars(ops: list[Operation], shapes: Shapes) -> set[Operation]:
             wanted.update(v for v in inputs if is_tensor(v) and element_count(v) == 1)
         if not isinstance(op, tensor.ExtractOp) and wanted.isdisjoint(op.results):
             continue
-        if generic is not None and not generic.only_moves:
-            if not _can_unroll(generic):
+        if generic is not None and not generic.only_copies:
+            if not _can_unroll(generic, max_cost):
                 continue
             chosen.add(op)
         elif isinstance(op, tensor.InsertOp | tensor.InsertSliceOp | arith.SelectOp):
@@ -159,7 +158,7 @@ def _unroll(builder: TensorBuilder, op: Operation) -> None:
     results: list[SSAValue] = []
     for old, new in updates:
         positions = _positions(shape_of(old))
-        elements = [new.get(at) or read_element(builder, Access(old, at)) for at in positions]
+        elements = [new.get(at) or read_element(builder, Element(old, at)) for at in positions]
         results.append(builder.from_elements(elements, old.type))
     builder.replace_origin(results)
 
@@ -173,12 +172,15 @@ class DetensorizePass(TensorPass):
 
     name = "detensorize"
 
+    max_cost: int = 256
+    """Roughly the instructions that one unrolled generic may become."""
+
     def rewrite(self, function: func.FuncOp, shapes: Shapes) -> None:
         for op in code_ops(function):
             for slots in slots_of(op):
                 _carry_scalars(op, slots)
         ops = shapes.survey(function)
-        chosen = _wanted_as_scalars(ops, shapes)
+        chosen = _wanted_as_scalars(ops, shapes, self.max_cost)
         for op in ops:
             if op in chosen:
                 _unroll(TensorBuilder(shapes, op), op)

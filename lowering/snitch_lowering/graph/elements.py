@@ -9,7 +9,7 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from snitch_lowering.analysis.arrays import to_array, to_attribute
 from snitch_lowering.analysis.indexing import (
-    Access,
+    Element,
     is_expressible,
     row_major_strides,
     through_views,
@@ -20,32 +20,32 @@ from snitch_lowering.graph.structured import Structured
 from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 
-def mover_of(builder: TensorBuilder, value: SSAValue) -> Structured | None:
+def copy_defining(builder: TensorBuilder, value: SSAValue) -> Structured | None:
     """The fill, copy, transposition or broadcast that defines `value`."""
     op = value.owner
     if not isinstance(op, GenericOp) or op.body.block.first_op is not op.body.block.last_op:
         return None
     producer = Structured.of(builder.shapes, op)
-    return producer if producer is not None and producer.only_moves else None
+    return producer if producer is not None and producer.only_copies else None
 
 
-def trace(builder: TensorBuilder, access: Access, bounds: Sequence[Expr]) -> Access | SSAValue:
-    """Follow an element through views and movers, to a scalar if it is one known value."""
+def trace(builder: TensorBuilder, access: Element, bounds: Sequence[Expr]) -> Element | SSAValue:
+    """Follow an element through views and copies, to a scalar if it is one known value."""
     while isinstance(access.tensor.type, TensorType):
         access, _ = through_views(builder.shapes, access, bounds)
-        if (mover := mover_of(builder, access.tensor)) is None:
+        if (copy := copy_defining(builder, access.tensor)) is None:
             return _listed_element(builder, access) or access
-        (moved,) = mover.yielded
-        if not isinstance(moved, BlockArgument) or moved.block is not mover.payload:
+        (moved,) = copy.yielded
+        if not isinstance(moved, BlockArgument) or moved.block is not copy.payload:
             return moved
-        source = mover.input_at(moved.index, mover.loops_for(access.indices))
+        source = copy.input_at(moved.index, copy.loops_for(access.indices))
         if not is_expressible(source.indices, bounds):
             return access
         access = source
     return access.tensor
 
 
-def _listed_element(builder: TensorBuilder, access: Access) -> SSAValue | None:
+def _listed_element(builder: TensorBuilder, access: Element) -> SSAValue | None:
     op = access.tensor.owner
     if not isinstance(op, arith.ConstantOp | tensor.FromElementsOp):
         return None
@@ -61,7 +61,7 @@ def _listed_element(builder: TensorBuilder, access: Access) -> SSAValue | None:
     return builder.emit(arith.ConstantOp(to_attribute(element, element_of(access.tensor))))
 
 
-def read_element(builder: TensorBuilder, access: Access) -> SSAValue:
+def read_element(builder: TensorBuilder, access: Element) -> SSAValue:
     """The scalar at a position that depends on no loop."""
     found = trace(builder, access, ())
-    return builder.load(found.tensor, found.indices) if isinstance(found, Access) else found
+    return builder.load(found.tensor, found.indices) if isinstance(found, Element) else found

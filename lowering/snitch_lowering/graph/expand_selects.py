@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects import arith, func
 from xdsl.ir import SSAValue
 
-from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.indexing import Element
 from snitch_lowering.analysis.operations import RESHAPES, element_of, is_tensor
 from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.composer import tabulate
@@ -32,7 +32,7 @@ def _expand(builder: TensorBuilder, op: arith.SelectOp) -> None:
         element_of(op.result),
         builder.shapes.sizes(op.result),
         lambda composer, at: composer.body.emit(
-            arith.SelectOp(op.cond, *(composer.read(Access(v, at)) for v in (op.lhs, op.rhs)))
+            arith.SelectOp(op.cond, *(composer.read(Element(v, at)) for v in (op.lhs, op.rhs)))
         ),
     )
     builder.replace_origin([chosen])

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from snitch_lowering.analysis.arrays import to_array, to_attribute
 from snitch_lowering.analysis.control_flow import terminator
-from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.indexing import Element
 from snitch_lowering.analysis.operations import all_ops, element_of, is_small, is_tensor, shape_of
 from snitch_lowering.analysis.polynomial import Expr, product
 from snitch_lowering.analysis.ranges import INDEX
@@ -20,9 +20,6 @@ from snitch_lowering.graph.elements import read_element
 from snitch_lowering.graph.tensor_pass import TensorPass
 from snitch_lowering.rewrite.index_builder import Condition
 from snitch_lowering.rewrite.tensor_builder import TensorBuilder
-
-_MOST_GUARDED_ELEMENTS = 64
-"""Up to here, testing each index of a padded tensor costs less than a second loop nest."""
 
 
 def _expand_splat(builder: TensorBuilder, op: arith.ConstantOp) -> SSAValue | None:
@@ -40,7 +37,7 @@ def _expand_splat(builder: TensorBuilder, op: arith.ConstantOp) -> SSAValue | No
 def _expand_reshape(builder: TensorBuilder, op: tensor.ReshapeOp) -> SSAValue:
     sizes: list[Expr] = []
     for dim, static in enumerate(shape_of(op.result)):
-        size = read_element(builder, Access(op.shape, (dim,)))
+        size = read_element(builder, Element(op.shape, (dim,)))
         if size.type != INDEX:
             size = builder.emit(arith.IndexCastOp(size, INDEX))
         sizes.append(builder.shapes.index(size))
@@ -70,7 +67,7 @@ def _expand_concat(builder: TensorBuilder, op: tensor.ConcatOp) -> SSAValue:
     return whole
 
 
-def _expand_pad(builder: TensorBuilder, op: tensor.PadOp) -> SSAValue:
+def _expand_pad(builder: TensorBuilder, op: tensor.PadOp, max_guarded: int) -> SSAValue:
     """A fill and an insertion, or one generic that tests its indices.
 
     Only the second copes with negative padding, so it is taken whenever that cannot be excluded.
@@ -97,7 +94,7 @@ def _expand_pad(builder: TensorBuilder, op: tensor.PadOp) -> SSAValue:
         return body.emit(arith.SelectOp(body.flag(body.all(*inside)), element, padding))
 
     count = product(sizes)
-    few = isinstance(count, int) and count <= _MOST_GUARDED_ELEMENTS
+    few = isinstance(count, int) and count <= max_guarded
     if few or not all(isinstance(amount, int) and amount >= 0 for amount in (*low, *high)):
         return tabulate(builder, element_of(op.source), sizes, guarded)
     return builder.insert_at(op.source, fill(builder, padding, sizes), low)
@@ -110,7 +107,7 @@ def _require_scalar_payload(op: GenericOp) -> None:
             raise CompileError.at(inner, cause)
 
 
-def _expand(builder: TensorBuilder, op: Operation) -> SSAValue | None:
+def _expand(builder: TensorBuilder, op: Operation, max_guarded: int) -> SSAValue | None:
     match op:
         case arith.ConstantOp():
             return _expand_splat(builder, op)
@@ -119,7 +116,7 @@ def _expand(builder: TensorBuilder, op: Operation) -> SSAValue | None:
         case tensor.ConcatOp():
             return _expand_concat(builder, op)
         case tensor.PadOp():
-            return _expand_pad(builder, op)
+            return _expand_pad(builder, op, max_guarded)
         case _:
             return None
 
@@ -130,10 +127,13 @@ class ExpandTensorOpsPass(TensorPass):
 
     name = "expand-tensor-ops"
 
+    max_guarded_elements: int = 64
+    """Up to here, testing each index of a padded tensor costs less than a second loop nest."""
+
     def rewrite(self, function: func.FuncOp, shapes: Shapes) -> None:
         for op in shapes.walk(function):
             builder = TensorBuilder(shapes, op)
             if isinstance(op, GenericOp):
                 _require_scalar_payload(op)
-            elif (result := _expand(builder, op)) is not None:
+            elif (result := _expand(builder, op, self.max_guarded_elements)) is not None:
                 builder.replace_origin([result])

@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from snitch_lowering.analysis.indexing import through_views
-from snitch_lowering.analysis.operations import is_pure
+from snitch_lowering.analysis.operations import is_arithmetic
 from snitch_lowering.analysis.polynomial import Expr, loop, loops_in, product, symbols_in
 from snitch_lowering.analysis.shapes import Shapes, Sizes
 from snitch_lowering.graph.composer import Composer, tabulate
@@ -23,7 +23,6 @@ from snitch_lowering.graph.structured import Structured, clone_payload, cost_of
 from snitch_lowering.graph.tensor_pass import TensorPass
 from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
-_MOST_TABLES = 8
 _LEAST_FLOAT_COST = 3
 _LEAST_INTEGER_COST = 8
 """An integer entry needs a load and an address of its own, and so has to save more."""
@@ -40,7 +39,7 @@ def _known_values(generic: Structured) -> dict[SSAValue, set[int]]:
         varying = [value for value in op.operands if not isinstance(value.owner, arith.ConstantOp)]
         if isinstance(op, IndexOp):
             known[op.result] = {op.dim.value.data}
-        elif is_pure(op) and not op.regions and all(value in known for value in varying):
+        elif is_arithmetic(op) and all(value in known for value in varying):
             loops = {d for value in varying for d in known[value]}
             known |= dict.fromkeys(op.results, loops)
     return known
@@ -76,12 +75,12 @@ def _table(
     return tabulate(builder, value.type, tuple(generic.bounds[d] for d in loops), compute)
 
 
-def _extract_tables(builder: TensorBuilder, generic: Structured) -> bool:
+def _extract_tables(builder: TensorBuilder, generic: Structured, most: int) -> bool:
     known, tables = _known_values(generic), 0
     for value, loops in known.items():
         count = product(generic.bounds[d] for d in loops)
         if (
-            tables == _MOST_TABLES
+            tables == most
             or not isinstance(op := value.owner, Operation)
             or not (isinstance(count, int) and count <= FREE_ELEMENTS)
             or all(u.operation.results and u.operation.results[0] in known for u in value.uses)
@@ -105,12 +104,15 @@ class ExtractTablesPass(TensorPass):
 
     name = "extract-tables"
 
+    max_tables: int = 8
+    """For one generic."""
+
     def rewrite(self, function: func.FuncOp, shapes: Shapes) -> None:
         for op in shapes.walk(function):
             generic = Structured.of(shapes, op)
             if generic is None or generic.is_contraction or generic.cost < _LEAST_FLOAT_COST:
                 continue
-            if _extract_tables(builder := TensorBuilder(shapes, op), generic):
+            if _extract_tables(builder := TensorBuilder(shapes, op), generic, self.max_tables):
                 changed = Structured.of(shapes, op)
                 assert changed is not None
                 simplify(builder, changed)

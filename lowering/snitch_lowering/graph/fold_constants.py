@@ -75,7 +75,7 @@ class _Folder:
         return [self.arrays[result] for result in op.results]
 
 
-def _is_worth_storing(op: Operation, shapes: Shapes, stored: int) -> bool:
+def _is_worth_storing(op: Operation, shapes: Shapes, stored: int, free: int) -> bool:
     """`stored` counts the elements of the constants that `op` depends on."""
     if isinstance(op, (arith.ConstantOp, tensor.EmptyOp, *VIEWS)):
         return False
@@ -86,11 +86,11 @@ def _is_worth_storing(op: Operation, shapes: Shapes, stored: int) -> bool:
             isinstance(use.operation, tensor.InsertSliceOp) and use.index == 1
             for use in op.results[0].uses
         )
-        return not unfinished and count <= max(FREE_ELEMENTS, 2 * stored)
-    if generic.only_moves:
+        return not unfinished and count <= max(free, 2 * stored)
+    if generic.only_copies:
         return count <= stored
     counts_only = generic.cost <= 2 and generic.is_elementwise and not generic.read_inputs
-    return not counts_only and count <= max(FREE_ELEMENTS, stored)
+    return not counts_only and count <= max(free, stored)
 
 
 @dataclass(frozen=True)
@@ -102,10 +102,14 @@ class FoldConstantsPass(TensorPass):
 
     name = "fold-constants"
 
+    free_elements: int = FREE_ELEMENTS
+
     def rewrite(self, function: func.FuncOp, shapes: Shapes) -> None:
         folder = _Folder(shapes)
         for op in shapes.walk(function):
-            if not folder.admit(op) or not _is_worth_storing(op, shapes, folder.stored[op]):
+            if not folder.admit(op) or not _is_worth_storing(
+                op, shapes, folder.stored[op], self.free_elements
+            ):
                 continue
             try:
                 arrays = folder.evaluate(op)

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from snitch_lowering.analysis.arrays import to_array, to_attribute
-from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.indexing import Element
 from snitch_lowering.analysis.operations import all_ops, erase, is_tensor
 from snitch_lowering.analysis.polynomial import Symbol, atoms, loops_in, never_negative
 from snitch_lowering.analysis.ranges import INDEX, known
@@ -56,8 +56,8 @@ def _fold_extract(builder: TensorBuilder, op: tensor.ExtractOp) -> SSAValue | No
     indices = tuple(map(builder.shapes.index, op.indices))
     if loops_in(indices):
         return None
-    found = trace(builder, Access(op.tensor, indices), ())
-    if not isinstance(found, Access):
+    found = trace(builder, Element(op.tensor, indices), ())
+    if not isinstance(found, Element):
         return found
     return None if found.tensor is op.tensor else builder.load(found.tensor, found.indices)
 

@@ -12,9 +12,9 @@ from xdsl.dialects import arith, func
 from xdsl.ir import Block, SSAValue
 
 from snitch_lowering.analysis.indexing import (
-    Access,
+    Element,
     Split,
-    as_walk,
+    as_progression,
     is_expressible,
     split_loop,
     through_views,
@@ -27,9 +27,6 @@ from snitch_lowering.graph.structured import COSTLY, Structured, covers, is_libr
 from snitch_lowering.graph.tensor_pass import TensorPass
 from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
-_MOST_OPERANDS = 12
-"""More would leave the tiles in the TCDM too small to be worth a transfer each."""
-_MOST_OPS = 256
 _CHEAP = 4
 _MOST_COPIES = 4
 _NEST_COST = 4096
@@ -147,7 +144,7 @@ def _only_widens(generic: Structured) -> bool:
     return len(generic.work) == 1 and isinstance(generic.work[0], arith.ExtFOp)
 
 
-def _suits(producer: Structured, placement: _Placement) -> bool:
+def _suits(producer: Structured, placement: _Placement, limits: FuseElementwisePass) -> bool:
     """The group would run no worse with the producer in it."""
     group, bounds = placement.group, placement.space.bounds
     if group.members[0].generic.is_contraction:
@@ -155,9 +152,9 @@ def _suits(producer: Structured, placement: _Placement) -> bool:
         plain = _only_widens(producer) or not producer.work
         return plain and len(bounds) == len(group.bounds)
     added = {producer.inputs[k].tensor for k in producer.read_inputs} - group.operands
-    if len(added) > 1 and len(group.operands) + len(added) - 1 > _MOST_OPERANDS:
+    if len(added) > 1 and len(group.operands) + len(added) - 1 > limits.max_operands:
         return False
-    if group.ops + len(producer.work) > _MOST_OPS:
+    if group.ops + len(producer.work) > limits.max_ops:
         return False
     if (
         producer.has_integer_work == group.has_integer_work
@@ -171,8 +168,8 @@ def _suits(producer: Structured, placement: _Placement) -> bool:
 
 
 def _is_repeated(loops: Sizes, bounds: Sizes) -> bool:
-    walks = [as_walk(index, bounds) for index in loops]
-    return len({d for walk in walks if walk is not None for d in walk.loops}) < len(bounds)
+    runs = [as_progression(index, bounds) for index in loops]
+    return len({d for run in runs if run is not None for d in run.loops}) < len(bounds)
 
 
 def _is_worthwhile(producer: Structured, placements: list[_Placement]) -> bool:
@@ -181,7 +178,7 @@ def _is_worthwhile(producer: Structured, placements: list[_Placement]) -> bool:
         # Each check has to run, also those of elements that nobody reads.
         result = producer.op.results[0]
         if not any(
-            covers(producer.shapes, Access(result, producer.output_at(0, loops).indices), bounds)
+            covers(producer.shapes, Element(result, producer.output_at(0, loops).indices), bounds)
             and all(isinstance(n, int) for n in bounds if _is_repeated(loops, bounds))
             for loops, bounds in iterations
         ):
@@ -205,7 +202,9 @@ def _is_worthwhile(producer: Structured, placements: list[_Placement]) -> bool:
     return producer.cost <= _CHEAP and producer.cost * redone <= _NEST_COST
 
 
-def _plan(producer: Structured, demands: list[_Demand]) -> list[_Placement] | None:
+def _plan(
+    producer: Structured, demands: list[_Demand], limits: FuseElementwisePass
+) -> list[_Placement] | None:
     """Where to compute the producer, if that makes its result unnecessary."""
     if not demands or not producer.is_elementwise:
         return None
@@ -217,7 +216,7 @@ def _plan(producer: Structured, demands: list[_Demand]) -> list[_Placement] | No
     placements: list[_Placement] = []
     for group, its_demands in by_group.items():
         placement = _place(producer, group, its_demands)
-        if placement is None or not _suits(producer, placement):
+        if placement is None or not _suits(producer, placement, limits):
             return None
         placements.append(placement)
     return placements if _is_worthwhile(producer, placements) else None
@@ -274,7 +273,7 @@ def _epilogues(generics: list[Structured]) -> set[Structured]:
     return found
 
 
-def _fuse_block(block: Block, shapes: Shapes) -> None:
+def _fuse_block(block: Block, shapes: Shapes, limits: FuseElementwisePass) -> None:
     demands: dict[SSAValue, list[_Demand]] = defaultdict(list)
     groups: list[_Group] = []
     absorbed: list[Structured] = []
@@ -285,7 +284,7 @@ def _fuse_block(block: Block, shapes: Shapes) -> None:
         wanted = demands.get(generic.op.results[0], [])
         # An epilogue costs less in the dispatch of its own contraction than in the next reduction.
         stays = generic in epilogues and not all(all(m.group.parallel) for m, _ in wanted)
-        if not stays and (placements := _plan(generic, wanted)) is not None:
+        if not stays and (placements := _plan(generic, wanted, limits)) is not None:
             members = [member for placement in placements for member in _join(generic, placement)]
             absorbed.append(generic)
         else:
@@ -308,7 +307,11 @@ class FuseElementwisePass(TensorPass):
 
     name = "fuse-elementwise"
 
+    max_operands: int = 12
+    """More would leave the tiles in the TCDM too small to be worth a transfer each."""
+    max_ops: int = 256
+
     def rewrite(self, function: func.FuncOp, shapes: Shapes) -> None:
         shapes.survey(function)
         for block in list(code_blocks(function)):
-            _fuse_block(block, shapes)
+            _fuse_block(block, shapes, self)

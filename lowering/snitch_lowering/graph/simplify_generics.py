@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects import func
 from xdsl.ir import SSAValue
 
-from snitch_lowering.analysis.indexing import Access
+from snitch_lowering.analysis.indexing import Element
 from snitch_lowering.analysis.operations import element_of, erase, is_deeply_pure, used_values
 from snitch_lowering.analysis.shapes import Shapes
 from snitch_lowering.graph.composer import Composer, without_unit_loops
@@ -48,7 +48,7 @@ def simplify(builder: TensorBuilder, generic: Structured) -> None:
             arguments[len(generic.inputs) + k] = composer.read(output)
         if k in live:
             fresh = builder.empty(builder.shapes.sizes(output.tensor), element_of(output.tensor))
-            composer.update(Access(fresh, output.indices))
+            composer.update(Element(fresh, output.indices))
     yielded = generic.inline(composer.body, loops, arguments)
     for k, result in zip(live, composer.finish([yielded[k] for k in live]), strict=True):
         builder.replace(generic.op.results[k], result)

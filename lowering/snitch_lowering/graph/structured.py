@@ -17,7 +17,7 @@ from xdsl.ir.affine import (
 
 from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.exactness import ROUNDINGS
-from snitch_lowering.analysis.indexing import Access, as_walk
+from snitch_lowering.analysis.indexing import Element, as_progression
 from snitch_lowering.analysis.operations import all_ops, is_pure, is_tensor_generic
 from snitch_lowering.analysis.polynomial import (
     Expr,
@@ -71,16 +71,16 @@ def plain_loops(op: GenericOp) -> Iterator[tuple[int, SSAValue, int]]:
                 yield expr.position, operand, dim
 
 
-def covers(shapes: Shapes, access: Access, bounds: Sequence[Expr]) -> bool:
+def covers(shapes: Shapes, access: Element, bounds: Sequence[Expr]) -> bool:
     """The loops that occur in the access visit every element of the tensor once."""
     seen: list[int] = []
     for index, size in zip(access.indices, shapes.sizes(access.tensor), strict=True):
-        walk = as_walk(index, bounds)
-        if walk is None or (walk.start, walk.step) != (0, 1):
+        run = as_progression(index, bounds)
+        if run is None or (run.start, run.step) != (0, 1):
             return False
-        if product(bounds[d] for d in walk.loops) != size:
+        if product(bounds[d] for d in run.loops) != size:
             return False
-        seen += walk.loops
+        seen += run.loops
     return len(seen) == len(set(seen))
 
 
@@ -89,9 +89,9 @@ class Structured:
     op: GenericOp
     shapes: Shapes
     bounds: Sizes
-    inputs: tuple[Access, ...]
+    inputs: tuple[Element, ...]
     """A scalar operand stands as a tensor of rank 0."""
-    outputs: tuple[Access, ...]
+    outputs: tuple[Element, ...]
 
     @staticmethod
     def of(shapes: Shapes, op: object) -> Structured | None:
@@ -102,7 +102,7 @@ class Structured:
         for d, operand, dim in plain_loops(op):
             bounds.setdefault(d, shapes.sizes(operand)[dim])
         accesses = tuple(
-            Access(operand, tuple(map(polynomial_of, indexing_map.data.results)))
+            Element(operand, tuple(map(polynomial_of, indexing_map.data.results)))
             for operand, indexing_map in zip(op.operands, op.indexing_maps, strict=True)
         )
         inputs = len(accesses) - len(op.results)
@@ -149,11 +149,11 @@ class Structured:
         values = (value for op in self.work for value in (*op.operands, *op.results))
         return any(isinstance(v.type, IntegerType | IndexType) and v.type != i1 for v in values)
 
-    def visits_once(self, access: Access) -> bool:
+    def visits_once(self, access: Element) -> bool:
         """No two iterations are sure to touch the same element through `access`."""
-        walks = [as_walk(index, self.bounds) for index in access.indices]
-        walked = {d for walk in walks if walk is not None for d in walk.loops}
-        return all(d in walked or bound == 1 for d, bound in enumerate(self.bounds))
+        runs = [as_progression(index, self.bounds) for index in access.indices]
+        visited = {d for run in runs if run is not None for d in run.loops}
+        return all(d in visited or bound == 1 for d, bound in enumerate(self.bounds))
 
     def overwrites(self, position: int) -> bool:
         """Every element of an output is written by exactly one iteration."""
@@ -175,7 +175,7 @@ class Structured:
         )
 
     @property
-    def only_moves(self) -> bool:
+    def only_copies(self) -> bool:
         """A fill, copy, transposition or broadcast."""
         return not self.work and self.is_elementwise
 
@@ -197,13 +197,13 @@ class Structured:
                 loops[d] = index
         return tuple(loops)
 
-    def input_at(self, position: int, loops: Sequence[Expr]) -> Access:
+    def input_at(self, position: int, loops: Sequence[Expr]) -> Element:
         access = self.inputs[position]
-        return Access(access.tensor, at_loops(access.indices, loops))
+        return Element(access.tensor, at_loops(access.indices, loops))
 
-    def output_at(self, position: int, loops: Sequence[Expr]) -> Access:
+    def output_at(self, position: int, loops: Sequence[Expr]) -> Element:
         access = self.outputs[position]
-        return Access(access.tensor, at_loops(access.indices, loops))
+        return Element(access.tensor, at_loops(access.indices, loops))
 
     def inline(
         self, builder: TensorBuilder, loops: Sequence[Expr], arguments: Sequence[SSAValue | None]

@@ -3,7 +3,7 @@
 from xdsl.dialects import arith, func, scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from snitch_lowering.analysis.operations import find_ops, is_pure
+from snitch_lowering.analysis.operations import find_ops, is_arithmetic
 from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import cluster, stream
 from snitch_lowering.target import target_of
@@ -17,10 +17,6 @@ _OUTCOMES = {
     **dict.fromkeys((5, 9), (False, True, True)),
 }
 """By `arith.cmpi` predicate: its result when the left side is less, equal and greater."""
-
-
-def is_arithmetic(op: Operation) -> bool:
-    return not op.regions and is_pure(op)
 
 
 def is_setting(op: Operation) -> bool:

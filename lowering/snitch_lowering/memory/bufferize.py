@@ -16,7 +16,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.control_flow import (
     CONTROL_FLOW,
-    Slots,
+    CarriedSlots,
     blocks_of,
     slots_of,
     terminator,
@@ -48,9 +48,9 @@ def _memref_type(value: SSAValue) -> MemRefType:
 class _Slot:
     """A tensor that control flow carries: in one buffer, or as a pointer if its sizes vary."""
 
-    slots: Slots
+    slots: CarriedSlots
     index: int
-    home: View | None
+    fixed: View | None
 
 
 class _Bufferizer:
@@ -63,7 +63,7 @@ class _Bufferizer:
         """The buffers of `tensor.empty`, which need not be copied."""
         self.measurements: list[tuple[tensor.DimOp, View]] = []
         self.obsolete: list[Operation] = []
-        self.carried: list[tuple[Slots, list[int]]] = []
+        self.carried: list[tuple[CarriedSlots, list[int]]] = []
         self.states: dict[str, View] = {}
         self.start = TensorBuilder(self.shapes, function, InsertPoint.at_start(function.body.block))
         for name, state in states.items():
@@ -200,33 +200,33 @@ class _Bufferizer:
         builder.create(GenericOp, [inputs, buffers], [], op.properties, [payload])
         self.obsolete.append(op)
 
-    def _homes(self, builder: TensorBuilder, op: Operation) -> list[_Slot]:
+    def _carried(self, builder: TensorBuilder, op: Operation) -> list[_Slot]:
         """A buffer for each slot whose sizes are known before `op`."""
         found: list[_Slot] = []
         inside = owners_in(op)
         for slots in slots_of(op):
-            spare = [slot for slot in found if slot.home is not None]
+            spare = [slot for slot in found if slot.fixed is not None]
             for index in range(len(slots)):
                 if not is_tensor(value := (sent := slots.sent(index))[0]):
                     continue
                 sizes = self.shapes.sizes(value)
-                home = None
+                fixed = None
                 if sizes == self.shapes.sizes(sent[-1]) and not any(
                     symbol.owner in inside for symbol in symbols_in(sizes)
                 ):
-                    home = _take_spare(spare, value, sizes) or allocate(
+                    fixed = _take_spare(spare, value, sizes) or allocate(
                         builder, element_of(value), sizes
                     )
-                found.append(_Slot(slots, index, home))
+                found.append(_Slot(slots, index, fixed))
         return found
 
     def _control_flow(self, builder: TensorBuilder, op: Operation) -> None:
-        carried = self._homes(builder, op)
+        carried = self._carried(builder, op)
         pointers: dict[_Slot, int] = {}
         for slot in carried:
             received = slot.slots.received(slot.index)
-            if slot.home is not None:
-                self.views.update(dict.fromkeys(received, slot.home))
+            if slot.fixed is not None:
+                self.views.update(dict.fromkeys(received, slot.fixed))
                 continue
             # Until the senders have their buffers, any value of the right type will do.
             stand_in = Block(arg_types=[_memref_type(received[0])]).args[0]
@@ -253,31 +253,33 @@ class _Bufferizer:
         kept: dict[SSAValue, View] = {}
         for slot in carried if isinstance(op, scf.IfOp) else ():
             earlier = [v for v in slot.slots.sent(slot.index) if v in self.views and v not in kept]
-            if slot.home is not None and len(earlier) == 1:
+            if slot.fixed is not None and len(earlier) == 1:
                 kept[earlier[0]] = self.views[earlier[0]]
-                self._copy(builder, kept[earlier[0]], slot.home)
-                self.views[earlier[0]] = slot.home
+                self._copy(builder, kept[earlier[0]], slot.fixed)
+                self.views[earlier[0]] = slot.fixed
         return kept
 
     def _send(self, sender: Operation, carried: list[_Slot], pointers: dict[_Slot, int]) -> None:
-        """Hand the sender's tensors on all at once: no home is written before all are read."""
+        """Hand the sender's tensors on all at once: no buffer is written before all are read."""
         builder = TensorBuilder(self.shapes, sender)
-        homes = {slot.home.buffer for slot in carried if slot.home is not None}
+        fixed_buffers = {slot.fixed.buffer for slot in carried if slot.fixed is not None}
         copies: list[tuple[View, View]] = []
         for slot in carried:
             if (skipped := dict(slot.slots.senders).get(sender)) is None:
                 continue
             value = sender.operands[skipped + slot.index]
             view = self.views[value]
-            if slot.home is None:
+            if slot.fixed is None:
                 clone = self._clone(builder, value, typed=True)
                 sender.operands[skipped + pointers[slot]] = clone.buffer
-            elif not view.is_same(slot.home):
+            elif not view.is_same(slot.fixed):
                 own = isinstance(view.buffer.owner, memref.AllocOp | memref.GetGlobalOp)
-                safe = (own and view.buffer not in homes) or isinstance(sender, CONTROL_FLOW)
-                copies.append((view if safe else self._clone(builder, value), slot.home))
-        for source, home in copies:
-            self._copy(builder, source, home)
+                safe = (own and view.buffer not in fixed_buffers) or isinstance(
+                    sender, CONTROL_FLOW
+                )
+                copies.append((view if safe else self._clone(builder, value), slot.fixed))
+        for source, fixed in copies:
+            self._copy(builder, source, fixed)
 
     def _return(self, op: Operation) -> None:
         builder = TensorBuilder(self.shapes, op)
@@ -292,13 +294,13 @@ def _take_spare(spare: list[_Slot], value: SSAValue, sizes: Sizes) -> View | Non
     fitting = [
         slot
         for slot in spare
-        if slot.home is not None
-        and (slot.home.sizes, element_of(slot.home.buffer)) == (sizes, element_of(value))
+        if slot.fixed is not None
+        and (slot.fixed.sizes, element_of(slot.fixed.buffer)) == (sizes, element_of(value))
     ]
     passed_on = [slot for slot in fitting if value in slot.slots.received(slot.index)]
     for slot in passed_on or fitting:
         spare.remove(slot)
-        return slot.home
+        return slot.fixed
     return None
 
 

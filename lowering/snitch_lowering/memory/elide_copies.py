@@ -1,7 +1,7 @@
 """Keep a buffer inside the source or the destination of its copy, and drop the copy.
 
-This one rule gives updates in place, loops that keep their values where they are, producers that
-write straight into a slice or a result, and state that is read where it lies.
+This one rule, coalescing, gives updates in place, loops that keep their values where they are,
+producers that write straight into a slice or a result, and state that is read where it lies.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ _MOVABLE = (memref.AllocOp, memref.DimOp, memref.GetGlobalOp, memref.Reinterpret
 
 
 @dataclass(eq=False)
-class _Touch:
+class _Access:
     """An operand through which an op reads or writes a buffer."""
 
     position: int
@@ -55,18 +55,18 @@ class _Touch:
 
 @dataclass(eq=False)
 class _Buffer:
-    touches: list[_Touch] = field(default_factory=list)
+    accesses: list[_Access] = field(default_factory=list)
     """In program order."""
     escape: int = FOREVER
     """From this position on, ops may reach the buffer in ways that are not followed."""
 
-    def between(self, first: int, last: int) -> list[_Touch]:
-        start = bisect_left(self.touches, first, key=_position)
-        return self.touches[start : bisect_right(self.touches, last, key=_position)]
+    def between(self, first: int, last: int) -> list[_Access]:
+        start = bisect_left(self.accesses, first, key=_position)
+        return self.accesses[start : bisect_right(self.accesses, last, key=_position)]
 
-    def remove(self, touch: _Touch) -> None:
-        start = bisect_left(self.touches, touch.position, key=_position)
-        del self.touches[self.touches.index(touch, start)]
+    def remove(self, access: _Access) -> None:
+        start = bisect_left(self.accesses, access.position, key=_position)
+        del self.accesses[self.accesses.index(access, start)]
 
 
 def _beside(sibling: Operation, op: Operation) -> Operation:
@@ -77,20 +77,20 @@ def _beside(sibling: Operation, op: Operation) -> Operation:
     return found
 
 
-def _is_first_fill(touch: _Touch, copy_end: _Touch, host: _Buffer, first: int) -> bool:
+def _is_first_fill(access: _Access, copy_end: _Access, kept: _Buffer, first: int) -> bool:
     """A fill before the copy, which could as well run before position `first`."""
-    op = touch.op
+    op = access.op
     return (
         isinstance(op, GenericOp)
         and len(op.operands) == len(op.body.block.ops) == 1
         and op.parent is copy_end.op.parent
-        and touch.position < copy_end.position
-        and host.between(first, touch.position) == [touch]
+        and access.position < copy_end.position
+        and kept.between(first, access.position) == [access]
     )
 
 
-def _position(touch: _Touch) -> int:
-    return touch.position
+def _position(access: _Access) -> int:
+    return access.position
 
 
 def _writes(op: Operation, operand: int) -> bool | None:
@@ -117,8 +117,8 @@ def _are_disjoint(a: _Ranges, b: _Ranges) -> bool:
     return any(x and y and apart(x, y) for x, y in zip(a, b, strict=False))
 
 
-def _element_position(op: GenericOp, touch: _Touch, view: View) -> Expr:
-    indices = map(polynomial_of, op.indexing_maps.data[touch.operand].data.results)
+def _element_position(op: GenericOp, access: _Access, view: View) -> Expr:
+    indices = map(polynomial_of, op.indexing_maps.data[access.operand].data.results)
     return view.offset + dot(indices, view.strides)
 
 
@@ -135,9 +135,9 @@ class _Elider:
         self.order = {op: position for position, op in enumerate(ops)}
         self.checks = [self.spans[op][0] for op in ops if isinstance(op, cf.AssertOp)]
         self.copies = [op for op in ops if isinstance(op, memref.CopyOp)]
-        self.touches: dict[tuple[Operation, int], _Touch] = {}
+        self.accesses: dict[tuple[Operation, int], _Access] = {}
         self.ranges = cache(partial(_ranges, self.shapes))
-        self.moved: dict[_Touch, None] = {}
+        self.moved: dict[_Access, None] = {}
         names = Counter(op.name_ for op in ops if isinstance(op, memref.GetGlobalOp))
         self.buffers: dict[SSAValue, _Buffer] = {
             op.memref: self._follow(op)
@@ -156,28 +156,28 @@ class _Elider:
             for use in value.uses:
                 op = use.operation
                 if (writes := _writes(op, use.index)) is not None:
-                    touch = _Touch(self.spans[op][0], op, use.index, view, writes)
-                    self.touches[op, use.index] = touch
-                    buffer.touches.append(touch)
+                    access = _Access(self.spans[op][0], op, use.index, view, writes)
+                    self.accesses[op, use.index] = access
+                    buffer.accesses.append(access)
                 elif value is not root or not isinstance(op, memref.ReinterpretCastOp):
                     buffer.escape = min(buffer.escape, self.spans[_beside(definition, op)][0])
-        buffer.touches.sort(key=lambda touch: (touch.position, touch.operand))
+        buffer.accesses.sort(key=lambda access: (access.position, access.operand))
         return buffer
 
     def run(self) -> None:
-        # From the last copy back, so that a chain of updates moves each touch only once.
+        # From the last copy back, so that a chain of updates moves each access only once.
         left = self.copies[::-1]
         for _ in range(_ROUNDS):
             left, tried = [op for op in left if not self._elide(op)], len(left)
             if len(left) == tried:
                 break
-        for touch in self.moved:
-            builder = TensorBuilder(self.shapes, outside_payload(touch.op))
-            shape = shape_of(touch.op.operands[touch.operand])
-            touch.op.operands[touch.operand] = touch.view.build(builder, shape)
+        for access in self.moved:
+            builder = TensorBuilder(self.shapes, outside_payload(access.op))
+            shape = shape_of(access.op.operands[access.operand])
+            access.op.operands[access.operand] = access.view.build(builder, shape)
 
     def _elide(self, op: memref.CopyOp) -> bool:
-        source, destination = self.touches.get((op, 0)), self.touches.get((op, 1))
+        source, destination = self.accesses.get((op, 0)), self.accesses.get((op, 1))
         if source is None or destination is None:
             return False
         if not (
@@ -186,46 +186,46 @@ class _Elider:
             or self._merge(destination, source)
         ):
             return False
-        for touch in (source, destination):
-            self.buffers[touch.view.buffer].remove(touch)
-            self.moved.pop(touch, None)
+        for access in (source, destination):
+            self.buffers[access.view.buffer].remove(access)
+            self.moved.pop(access, None)
         erase(op)
         return True
 
-    def _merge(self, own: _Touch, other: _Touch) -> bool:
+    def _merge(self, own: _Access, other: _Access) -> bool:
         """Move the buffer at one end of a copy into the view at its other end, if that is safe.
 
-        The guest must be complete at the copy. Before it the host's part must be idle, and after
-        it unchanged, for as long as the guest lives.
+        The merged buffer must be complete at the copy. For as long as it lives, its place in the
+        kept buffer must be idle before the copy, and unchanged after it.
         """
-        copy, home = own.op, other.view
-        guest, host = self.buffers[own.view.buffer], self.buffers[home.buffer]
-        if guest is host or guest.escape != FOREVER or not self._is_whole_temporary(own):
+        copy, place = own.op, other.view
+        merged, kept = self.buffers[own.view.buffer], self.buffers[place.buffer]
+        if merged is kept or merged.escape != FOREVER or not self._is_whole_temporary(own):
             return False
-        start = _beside(copy, guest.touches[0].op)
-        first, last = self.spans[start][0], self.spans[_beside(copy, guest.touches[-1].op)][1]
-        if host.escape <= last or (own.writes and start is not copy):
+        start = _beside(copy, merged.accesses[0].op)
+        first, last = self.spans[start][0], self.spans[_beside(copy, merged.accesses[-1].op)][1]
+        if kept.escape <= last or (own.writes and start is not copy):
             return False
-        if any(touch.writes for touch in guest.between(own.position + 1, last)):
+        if any(access.writes for access in merged.between(own.position + 1, last)):
             return False
-        placed: dict[_Touch, View] = {}
-        for touch in guest.touches:
-            if (view := home.holding(touch.view)) is None:
+        placed: dict[_Access, View] = {}
+        for access in merged.accesses:
+            if (view := place.holding(access.view)) is None:
                 return False
-            placed[touch] = view
-        clashes = (t for t in host.between(first, last) if self._clashes(t, own, home, placed))
+            placed[access] = view
+        clashes = (t for t in kept.between(first, last) if self._clashes(t, own, place, placed))
         clash = next(clashes, None)
-        if clash is not None and (own.writes or not _is_first_fill(clash, own, host, first)):
+        if clash is not None and (own.writes or not _is_first_fill(clash, own, kept, first)):
             return False
-        if next(clashes, None) is not None or not self._prepare(home, clash, start, copy):
+        if next(clashes, None) is not None or not self._prepare(place, clash, start, copy):
             return False
-        for touch, view in placed.items():
-            touch.view = view
-            self.moved[touch] = None
-            insort(host.touches, touch, key=_position)
+        for access, view in placed.items():
+            access.view = view
+            self.moved[access] = None
+            insort(kept.accesses, access, key=_position)
         return True
 
-    def _is_whole_temporary(self, end: _Touch) -> bool:
+    def _is_whole_temporary(self, end: _Access) -> bool:
         view, alloc = end.view, end.view.buffer.owner
         if not isinstance(alloc, memref.AllocOp) or alloc.parent is not end.op.parent:
             return False
@@ -233,30 +233,34 @@ class _Elider:
         assert sizes is not None
         return view.offset == 0 and view.is_contiguous and product(view.sizes) == product(sizes)
 
-    def _clashes(self, touch: _Touch, own: _Touch, home: View, placed: dict[_Touch, View]) -> bool:
-        """Whether a touch of the host during the guest's life stands in the way."""
-        op, guest = touch.op, self.buffers[own.view.buffer]
-        after_copy = touch.position > own.position
-        if op is own.op or (after_copy and not touch.writes):
+    def _clashes(
+        self, access: _Access, own: _Access, place: View, placed: dict[_Access, View]
+    ) -> bool:
+        """Whether an access of the kept buffer during the merged one's life stands in the way."""
+        op, merged = access.op, self.buffers[own.view.buffer]
+        after_copy = access.position > own.position
+        if op is own.op or (after_copy and not access.writes):
             return False
-        together = [t for t in guest.between(touch.position, touch.position) if t.op is op]
+        together = [t for t in merged.between(access.position, access.position) if t.op is op]
         if not together:
-            return not _are_disjoint(self.ranges(touch.view), self.ranges(home))
-        # The op that starts or ends the guest's life may read each element and then write it.
-        edge = guest.touches[-1 if after_copy else 0]
-        if op is not edge.op or op.parent is not own.op.parent or touch.writes != after_copy:
+            return not _are_disjoint(self.ranges(access.view), self.ranges(place))
+        # The merged buffer's first or last op may read each element and then write it.
+        edge = merged.accesses[-1 if after_copy else 0]
+        if op is not edge.op or op.parent is not own.op.parent or access.writes != after_copy:
             return True
         if not isinstance(op, GenericOp):
-            return not placed[edge].is_same(touch.view)
-        wanted = _element_position(op, touch, touch.view)
+            return not placed[edge].is_same(access.view)
+        wanted = _element_position(op, access, access.view)
         return not all(kind.data == IteratorType.PARALLEL for kind in op.iterator_types) or any(
             _element_position(op, mine, placed[mine]) != wanted for mine in together
         )
 
-    def _prepare(self, home: View, fill: _Touch | None, start: Operation, copy: Operation) -> bool:
-        """Move what the home needs, and its fill, before the guest's first use."""
+    def _prepare(
+        self, place: View, fill: _Access | None, start: Operation, copy: Operation
+    ) -> bool:
+        """Move what the place needs, and its fill, before the merged buffer's first use."""
         first = self.spans[start][0]
-        pending = [home.buffer, *_symbols(home)]
+        pending = [place.buffer, *_symbols(place)]
         needed: set[Operation] = set()
         if fill is not None:
             needed.add(fill.op)
@@ -271,17 +275,17 @@ class _Elider:
             pending += op.operands
         checked = bisect_left(self.checks, first) < bisect_left(self.checks, self.spans[copy][0])
         sized = [op for op in needed if isinstance(op, memref.AllocOp) and op.dynamic_sizes]
-        if checked and (sized or _symbols(home)):
-            # A check between the two may be what keeps the home inside its buffer.
+        if checked and (sized or _symbols(place)):
+            # A check between the two may be what keeps the place inside its buffer.
             return False
         for op in sorted(needed, key=lambda op: (isinstance(op, GenericOp), self.order[op])):
             move(op, InsertPoint.before(start))
             self.spans[op] = (first - 1, first - 1)
         if fill is not None:
-            host = self.buffers[home.buffer]
-            host.remove(fill)
+            kept = self.buffers[place.buffer]
+            kept.remove(fill)
             fill.position = first - 1
-            insort(host.touches, fill, key=_position)
+            insort(kept.accesses, fill, key=_position)
         return True
 
 

@@ -49,7 +49,7 @@ Root = SSAValue | str | Carried
 
 
 @dataclass(frozen=True)
-class Access:
+class ArrayRef:
     buffer: SSAValue | Carried
     indices: tuple[Expr, ...]
     """In terms of how many iterations each loop has made."""
@@ -64,9 +64,9 @@ class Statement:
     loops: tuple[int, ...]
     ops: list[Operation] = field(default_factory=list[Operation])
     """In order: its stores, and what they need, which may be written in earlier statements."""
-    carried_out: dict[Access, SSAValue] = field(default_factory=dict[Access, SSAValue])
-    reads: dict[SSAValue, Access] = field(default_factory=dict[SSAValue, Access])
-    writes: list[Access] = field(default_factory=list[Access])
+    carried_out: dict[ArrayRef, SSAValue] = field(default_factory=dict[ArrayRef, SSAValue])
+    reads: dict[SSAValue, ArrayRef] = field(default_factory=dict[SSAValue, ArrayRef])
+    writes: list[ArrayRef] = field(default_factory=list[ArrayRef])
 
 
 def root_of(buffer: SSAValue) -> SSAValue | str:
@@ -92,7 +92,7 @@ class LoopNest:
         self.outermost = outermost
         self.loops: list[scf.ForOp] = []
         self.statements: list[Statement] = []
-        self.carried: dict[SSAValue, Access] = {}
+        self.carried: dict[SSAValue, ArrayRef] = {}
         """For each carried argument and each result of a loop, the element that holds it."""
         self._exprs: dict[SSAValue, Expr | None] = {}
         self._order = {op: number for number, op in enumerate(outermost.walk())}
@@ -137,7 +137,7 @@ class LoopNest:
         )
         return result if small and linear(result) is not None else None
 
-    def access(self, op: memref.LoadOp | memref.StoreOp) -> Access | None:
+    def access(self, op: memref.LoadOp | memref.StoreOp) -> ArrayRef | None:
         """None if an index is not linear in the loops, or if a view of it could leave the buffer.
 
         A load may be out of range where a select drops its value. A DMA transfer there would trap.
@@ -152,7 +152,7 @@ class LoopNest:
             if inside is False or (inside is None and may_stray):
                 return None
             indices.append(index)
-        return Access(op.memref, tuple(indices))
+        return ArrayRef(op.memref, tuple(indices))
 
     def _stays_inside(self, index: Expr, size: int) -> bool | None:
         """None if that depends on values known only at run time."""
@@ -204,7 +204,7 @@ class LoopNest:
             if self._passed_through(op, position):
                 element = self.carried[first]
             else:
-                element = Access(Carried(argument), tuple(map(loop, before.loops)))
+                element = ArrayRef(Carried(argument), tuple(map(loop, before.loops)))
                 before.carried_out[element] = first
             self.carried[argument] = self.carried[op.results[position]] = element
         statement = self._begin(loops)

@@ -19,12 +19,15 @@ from snitch_lowering.analysis.polynomial import linear, loops_in
 from snitch_lowering.analysis.ranges import INDEX, known
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import source_position
-from snitch_lowering.memory.loop_statements import Access, Carried, LoopNest, NotRaisable, Statement
+from snitch_lowering.memory.loop_statements import (
+    ArrayRef,
+    Carried,
+    LoopNest,
+    NotRaisable,
+    Statement,
+)
 from snitch_lowering.rewrite.builder import Builder, Values
 from snitch_lowering.target import record
-
-_MOST_SCALAR_ITERATIONS = 16
-"""A nest with no more is left as scalar code, which is faster than a dispatch."""
 
 
 def _hoist_invariants(outermost: scf.ForOp) -> None:
@@ -50,7 +53,7 @@ class _Raiser:
         ]
         self.buffers: dict[Carried, SSAValue] = {}
 
-    def view(self, access: Access, loops: list[int]) -> SSAValue:
+    def view(self, access: ArrayRef, loops: list[int]) -> SSAValue:
         """The accessed elements, with one dimension for each of `loops`."""
         b, sizes = self.b, [self.trips[number] for number in loops]
         if isinstance(carried := access.buffer, Carried):
@@ -72,7 +75,7 @@ class _Raiser:
         viewed = MemRefType(of.element_type, static_shape(sizes), layout)
         return b.slice(parts.base_buffer, viewed, [b.value(offset)], sizes, steps)
 
-    def payload(self, statement: Statement, elements: dict[Access, SSAValue]) -> Values:
+    def payload(self, statement: Statement, elements: dict[ArrayRef, SSAValue]) -> Values:
         """`elements` follows what each access holds, as stores change it."""
         b, nest = self.b, self.nest
         values = {value: elements[access] for value, access in statement.reads.items()}
@@ -82,7 +85,7 @@ class _Raiser:
             values[op.body.block.args[0]] = b.value(counter)
         for op in statement.ops:
             if isinstance(op, memref.StoreOp):
-                elements[cast(Access, nest.access(op))] = values.get(op.value, op.value)
+                elements[cast(ArrayRef, nest.access(op))] = values.get(op.value, op.value)
             elif isinstance(op, memref.LoadOp) and op.res in statement.reads:
                 values[op.res] = elements[statement.reads[op.res]]
             else:
@@ -123,7 +126,7 @@ def _iterations(nest: LoopNest) -> float:
     return sum(prod(float("inf") if n is None else max(n, 1) for n in each) for each in counts)
 
 
-def _raise(loop: scf.ForOp) -> bool:
+def _raise(loop: scf.ForOp, max_scalar: int) -> bool:
     if find_ops(loop, GenericOp) or not find_ops(loop, memref.LoadOp, memref.StoreOp):
         return False
     _hoist_invariants(loop)
@@ -134,18 +137,9 @@ def _raise(loop: scf.ForOp) -> bool:
         _, line = source_position(loop) or (None, None)
         record(loop, "raise_loops", applied=False, reason=str(refusal), line=line)
         return False
-    if _iterations(nest) > _MOST_SCALAR_ITERATIONS:
+    if _iterations(nest) > max_scalar:
         _Raiser(nest).replace()
     return True
-
-
-def _raise_inside(op: Operation) -> None:
-    for block in blocks_of(op):
-        for inner in list(block.ops):
-            if not isinstance(inner, GenericOp) and not (
-                isinstance(inner, scf.ForOp) and _raise(inner)
-            ):
-                _raise_inside(inner)
 
 
 @dataclass(frozen=True)
@@ -157,5 +151,14 @@ class RaiseLoopNestsPass(ModulePass):
 
     name = "raise-loop-nests"
 
+    max_scalar_iterations: int = 16
+    """A nest with no more is left as scalar code, which is faster than a dispatch."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _raise_inside(op)
+        self._raise_inside(op)
+
+    def _raise_inside(self, outer: Operation) -> None:
+        for op in [op for block in blocks_of(outer) for op in block.ops if op.regions]:
+            is_settled = isinstance(op, scf.ForOp) and _raise(op, self.max_scalar_iterations)
+            if not is_settled and not isinstance(op, GenericOp):
+                self._raise_inside(op)

@@ -11,7 +11,7 @@ from xdsl.ir.affine import AffineExpr
 
 from snitch_lowering.analysis.operations import element_of, is_tensor, rank_of
 from snitch_lowering.read.lowering import Lowering, LoweringPass, tensors_only
-from snitch_lowering.read.named_ops import ELEMENTWISE, FUNCTIONS, REDUCTIONS, WINDOWS, Reduction
+from snitch_lowering.read.named_ops import ELEMENTWISE, FUNCTIONS, REDUCTIONS, WINDOWS, NamedOp
 from snitch_lowering.read.source_op import (
     as_keyword,
     attribute,
@@ -70,7 +70,7 @@ def _window_steps(op: Operation, name: str, count: int) -> list[int]:
     return steps
 
 
-def _subscripts(op: Operation, row: Reduction) -> tuple[list[Subscripts], int]:
+def _subscripts(op: Operation, row: NamedOp) -> tuple[list[Subscripts], int]:
     """The output's loops come first, then the others in the second input's order."""
     inputs, output = row.subscripts.split("->")
     first, second = inputs.split(",")
@@ -86,7 +86,7 @@ def _subscripts(op: Operation, row: Reduction) -> tuple[list[Subscripts], int]:
 
 
 def _reduction(b: Builder, op: Operation) -> Values:
-    row = REDUCTIONS.get(op.name, Reduction(""))
+    row = REDUCTIONS.get(op.name, NamedOp(""))
     unsigned = _is_unsigned(op)
 
     def payload(*elements: SSAValue) -> Values:

@@ -8,7 +8,7 @@ stride, plus the filter's position `t`, `r` or `s` times the dilation.
 from typing import NamedTuple
 
 
-class Reduction(NamedTuple):
+class NamedOp(NamedTuple):
     subscripts: str
     combine: str = "product"
     """`product` adds up the products of both inputs. A pooling combines its first input alone."""
@@ -74,10 +74,10 @@ _POOLINGS = {
 }
 
 REDUCTIONS = (
-    {f"linalg.{name}": Reduction(subscripts) for name, subscripts in _PRODUCTS.items()}
-    | {f"linalg.{q}": Reduction(_PRODUCTS[name], quantized=True) for q, name in _QUANTIZED.items()}
+    {f"linalg.{name}": NamedOp(subscripts) for name, subscripts in _PRODUCTS.items()}
+    | {f"linalg.{q}": NamedOp(_PRODUCTS[name], quantized=True) for q, name in _QUANTIZED.items()}
     | {
-        f"linalg.pooling_{layout}_{combine}": Reduction(subscripts, combine.replace("sum", "add"))
+        f"linalg.pooling_{layout}_{combine}": NamedOp(subscripts, combine.replace("sum", "add"))
         for layout, (subscripts, combines) in _POOLINGS.items()
         for combine in combines.split()
     }

@@ -72,7 +72,7 @@ class RecordOrderedArgumentsPass(ModulePass):
         )
 
 
-class Placement(NamedTuple):
+class SharedArgument(NamedTuple):
     """Where an argument lies in the memory that it shares."""
 
     position: int
@@ -82,7 +82,7 @@ class Placement(NamedTuple):
     strides: tuple[int, ...]
 
 
-def _copy_inputs_first(op: GenericOp, entry: Block, shared: dict[int, Placement]) -> None:
+def _copy_inputs_first(op: GenericOp, entry: Block, shared: dict[int, SharedArgument]) -> None:
     """An input that is the output, element for element, needs no copy."""
     written = _arguments_behind(op.outputs, entry) & shared.keys()
     maps = indexing_maps(op)
@@ -101,7 +101,9 @@ def _copy_inputs_first(op: GenericOp, entry: Block, shared: dict[int, Placement]
             op.operands[number] = b.copy(value, copy)
 
 
-def share_arguments(module: ModuleOp, placements: Sequence[Placement], size_bytes: int) -> None:
+def share_arguments(
+    module: ModuleOp, placements: Sequence[SharedArgument], size_bytes: int
+) -> None:
     """In core form, turn the first of these arguments into the bytes that all of them view.
 
     The others stay in the signature, without any element.

@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_lowering.analysis.control_flow import Slots, blocks_of, slots_of
+from snitch_lowering.analysis.control_flow import CarriedSlots, blocks_of, slots_of
 from snitch_lowering.analysis.operations import (
     all_ops,
     erase,
@@ -70,7 +70,7 @@ def _merge_equal_ops(
 def remove_dead_code(function: Operation) -> None:
     """Mark from the effects backwards, so that a value which only feeds itself in a loop goes."""
     ops = all_ops(function)
-    all_slots: list[tuple[Operation, Slots]] = [(op, s) for op in ops for s in slots_of(op)]
+    all_slots: list[tuple[Operation, CarriedSlots]] = [(op, s) for op in ops for s in slots_of(op)]
     senders: dict[SSAValue, list[SSAValue]] = {}
     own_operands: dict[Operation, int] = {}
     for _, slots in all_slots:
