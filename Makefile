@@ -47,6 +47,7 @@ docs: $(VENV)/.dev emulator build/corpus/cases.json
 	$(BIN)/python -m bench.xdsl_comparison build/corpus --page docs/comparison.md
 	$(BIN)/python -m bench.performance
 	$(BIN)/python -m scripts.write_support_page build/corpus docs/support.md
+	$(BIN)/python -m scripts.write_walkthrough
 	$(BIN)/python -m tests.support.manual
 
 # An editable install imports the built modules, so they must follow their source.
