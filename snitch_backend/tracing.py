@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 
 from snitch_backend.comparison import Tolerance, difference, reference_errors
 from snitch_backend.execution import Execution
 from snitch_backend.operands import Buffer, ReadMemory
+from snitch_lowering.analysis.calls import dispatch_functions
 from snitch_lowering.analysis.signature import Parameter
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
@@ -54,7 +54,7 @@ class Tracer:
     def __init__(self, show: Callable[[Step], None]) -> None:
         self._show = show
         self._module = ModuleOp([])
-        self._dispatches: dict[str, cluster.DispatchOp] = {}
+        self._dispatches: dict[str, tuple[cluster.RunOp, list[Operand]]] = {}
         self._inputs: list[np.ndarray] = []
         self._written: list[Step] = []
         self._expected: list[list[np.ndarray]] = []
@@ -62,18 +62,18 @@ class Tracer:
     def observe(self, stage: str, module: ModuleOp) -> None:
         if stage == "dispatch":
             self._module = module.clone()
-            found = (op for op in self._module.walk() if isinstance(op, cluster.DispatchOp))
-            self._dispatches = {op.label.data: op for op in found}
+            found = dispatch_functions(self._module).items()
+            self._dispatches = {run.label.data: (run, operands_of(callee)) for run, callee in found}
 
     def at_mark(self, execution: Execution, number: int, begins: bool) -> None:
         name = execution.manifest.dispatch_names[number]
-        operands, memory = operands_of(self._dispatches[name]), execution.emulator.read
+        (run, operands), memory = self._dispatches[name], execution.emulator.read
         words = iter(np.frombuffer(memory(TABLE), "<i4").tolist())
         arrays = [(operand.written, _read(operand, words, memory)) for operand in operands]
         if begins:
             self._inputs = [array for written, array in arrays if not written]
             return
-        place = ":".join(map(str, source_position(self._dispatches[name]) or ()))
+        place = ":".join(map(str, source_position(run) or ()))
         outputs = [array for written, array in arrays if written]
         step = Step(name, place, execution.manifest.dispatch_nodes[number], self._inputs, outputs)
         self._written.append(step._replace(inputs=[]))
@@ -81,10 +81,9 @@ class Tracer:
 
     @cached_property
     def _evaluator(self) -> Evaluator:
-        def on_dispatch(op: Operation, lookup: Lookup, done: bool) -> None:
-            assert isinstance(op, cluster.DispatchOp)
-            if done:
-                self._expected.append([_evaluated(o, lookup) for o in operands_of(op) if o.written])
+        def on_dispatch(run: cluster.RunOp, lookup: Lookup) -> None:
+            _, operands = self._dispatches[run.label.data]
+            self._expected.append([_evaluated(o, lookup) for o in operands if o.written])
 
         return Evaluator(self._module, on_dispatch)
 

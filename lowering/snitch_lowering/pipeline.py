@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
 from snitch_isa.program import Item
-from snitch_lowering import cluster, dispatch, flatten, graph, kernel, memory, read, riscv
+from snitch_lowering import cluster, dispatch, flatten, graph, kernel, memory, plan, read, riscv
 from snitch_lowering.analysis.signature import RecordSignaturePass
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read.check_bounds import CheckBoundsPass
@@ -31,6 +31,7 @@ PIPELINE: dict[str, tuple[ModulePass, ...]] = {
     "memory": memory.PASSES,
     "flatten": flatten.PASSES,
     "dispatch": dispatch.PASSES,
+    "plan": plan.PASSES,
     "cluster": cluster.PASSES,
     "kernel": kernel.PASSES,
     "riscv": riscv.PASSES,

@@ -9,22 +9,17 @@ from typing import Any, NamedTuple, cast
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
-    DictionaryAttr,
-    FloatAttr,
     FunctionType,
-    IntegerAttr,
     StringAttr,
-    UnitAttr,
-    f64,
-    i1,
 )
-from xdsl.ir import Attribute, Data, Dialect, Operation, ParametrizedAttribute
+from xdsl.ir import Data, Dialect, Operation, ParametrizedAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from snitch_isa.errors import MachineError
 from snitch_isa.machine import Machine
+from snitch_lowering.dialects.fields import differences, plain, print_plain
 
 TARGET_ATTRIBUTE = "snitch.target"
 SIGNATURE_ATTRIBUTE = "snitch.signature"
@@ -60,49 +55,6 @@ class Target:
         return self.machine.compute_harts
 
 
-def _print_plain(printer: Printer, value: Any) -> None:
-    """Python's numbers, strings, lists and dictionaries in MLIR's syntax. None is `unit`."""
-
-    def entry(item: tuple[str, Any]) -> None:
-        printer.print_identifier_or_string_literal(item[0])
-        printer.print_string(" = ")
-        _print_plain(printer, item[1])
-
-    match value:
-        case dict():
-            with printer.in_braces():
-                printer.print_list(value.items(), entry)
-        case list():
-            with printer.in_square_brackets():
-                printer.print_list(value, lambda item: _print_plain(printer, item))
-        case str():
-            printer.print_string_literal(value)
-        case float():
-            printer.print_attribute(FloatAttr(value, f64))
-        case _:
-            printer.print_string("unit" if value is None else str(value).lower())
-
-
-def _plain(attribute: Attribute) -> Any:
-    match attribute:
-        case DictionaryAttr():
-            return {key: _plain(value) for key, value in attribute.data.items()}
-        case ArrayAttr():
-            return list(map(_plain, attribute.data))
-        case IntegerAttr() | FloatAttr():
-            return bool(attribute.value.data) if attribute.type == i1 else attribute.value.data
-        case _:
-            return None if attribute == UnitAttr() else cast(StringAttr, attribute).data
-
-
-def _differences(fields: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: _differences(value, defaults[key]) if isinstance(value, dict) else value
-        for key, value in fields.items()
-        if value != defaults.get(key) and key != "given"
-    }
-
-
 @irdl_attr_definition
 class TargetAttr(Data[Target]):
     """`#snitchc.target<{harts = 4, machine = {tcdm_bytes = 65536}}>`. The rest has its default."""
@@ -113,7 +65,7 @@ class TargetAttr(Data[Target]):
     def parse_parameter(cls, parser: AttrParser) -> Target:
         position = parser.pos
         with parser.in_angle_brackets():
-            fields = _plain(parser.parse_attribute())
+            fields = plain(parser.parse_attribute())
         try:
             target = Target(**fields | {"machine": Machine.from_table(fields.get("machine", {}))})
         except (MachineError, TypeError) as error:
@@ -126,7 +78,7 @@ class TargetAttr(Data[Target]):
 
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():
-            _print_plain(printer, _differences(asdict(self.data), asdict(Target())))
+            print_plain(printer, differences(asdict(self.data), asdict(Target())))
 
 
 @irdl_attr_definition
@@ -155,7 +107,7 @@ class RecordsAttr(Data[_Log]):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> _Log:
         entries = parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_attribute)
-        notes = list(map(_plain, entries))
+        notes = list(map(plain, entries))
         if not all(isinstance(note, dict) and "topic" in note for note in notes):
             parser.raise_error("expected records that each have a topic")
         return _Log(notes, len(notes))
@@ -163,7 +115,7 @@ class RecordsAttr(Data[_Log]):
     def print_parameter(self, printer: Printer) -> None:
         def line(entry: dict[str, Any]) -> None:
             printer.print_string("\n")
-            _print_plain(printer, entry)
+            print_plain(printer, entry)
 
         with printer.in_angle_brackets(), printer.indented(2):
             printer.print_list(self.data.entries[: self.data.length], line, ",")

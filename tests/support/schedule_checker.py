@@ -26,7 +26,8 @@ from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.link import startup
 from snitch_lowering.link.manifest import Slot, slots
 from snitch_lowering.pipeline import PIPELINE
-from snitch_lowering.target import records, target_of
+from snitch_lowering.rewrite.scratch import scratch_bytes
+from snitch_lowering.target import target_of
 from tests.support.schedule.accesses import Buffer, ScheduleError, Scratch, check_races
 from tests.support.schedule.harts import RUNTIME_PREFIX, Abandoned, CheckFails, Hart
 from tests.support.schedule.memory import Memory
@@ -122,7 +123,7 @@ class Schedule:
         (entry,) = (op for op in functions if op.sym_name.data not in called)
         self.functions = {op.sym_name.data: Function(op) for op in functions}
         self.entry, self.machine = entry.sym_name.data, target_of(module).machine
-        self.scratch_bytes = max(note["bytes"] for note in records(module, "scratch"))
+        self.scratch_bytes = scratch_bytes(module)
         self.types = [argument.type for argument in entry.args[:-1]]
         self.parameters, self.slots = (), [Slot("value")] * len(self.types)
         if SIGNATURE_ATTRIBUTE in module.attributes:  # Flat form that a test has written lacks one.

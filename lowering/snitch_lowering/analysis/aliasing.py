@@ -21,7 +21,9 @@ def _sources(value: SSAValue) -> list[SSAValue] | None:
     owner = value.block.parent_op() if isinstance(value, BlockArgument) else value.owner
     if isinstance(owner, CONTROL_FLOW):
         return carried_values([owner]).get(value, [])
-    if isinstance(owner, cluster.BufferAtOp | cluster.AddressOfOp | cluster.AssumeOp):
+    if isinstance(
+        owner, cluster.BufferAtOp | cluster.AddressOfOp | cluster.AssumeOp | cluster.PlaceOp
+    ):
         return list(owner.operands)
     if is_memref(value) and not isinstance(owner, arith.SelectOp):
         viewed = value.op.operands if isinstance(value, OpResult) else ()

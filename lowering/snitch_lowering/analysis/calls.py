@@ -6,6 +6,8 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
 from snitch_lowering.analysis.operations import find_ops
+from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects.cluster import FACTS_ATTRIBUTE, DispatchFacts
 from snitch_lowering.errors import CompileError
 
 
@@ -25,3 +27,24 @@ def callees_first(module: ModuleOp) -> dict[func.FuncOp, dict[func.CallOp, func.
         return {function: calls[function] for function in order.static_order()}
     except CycleError as error:
         raise CompileError.at(error.args[1][0], "the function calls itself; use a loop") from None
+
+
+def dispatch_functions(module: ModuleOp) -> dict[cluster.RunOp, func.FuncOp]:
+    """Each `cluster.run` in order, with its function."""
+    functions = {
+        op.sym_name.data: op
+        for op in module.ops
+        if FACTS_ATTRIBUTE in op.attributes and isinstance(op, func.FuncOp)
+    }
+    runs = find_ops(module, cluster.RunOp)
+    for run in runs:
+        callee = functions.get(run.callee.string_value())
+        if callee is None or len(callee.args) != len(run.arguments):
+            raise CompileError.at(run, f"there is no dispatch `{run.callee}` with these arguments")
+    return {run: functions[run.callee.string_value()] for run in runs}
+
+
+def facts_of(function: func.FuncOp) -> DispatchFacts:
+    found = function.attributes[FACTS_ATTRIBUTE]
+    assert isinstance(found, cluster.FactsAttr)
+    return found.data

@@ -1,10 +1,10 @@
 """What passes ask of any op or value: its shape, its purity, and what it holds and uses."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from math import prod
 from typing import TypeVar, cast
 
-from xdsl.dialects import func, tensor
+from xdsl.dialects import arith, func, tensor
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, ShapedType, TensorType
 from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -20,6 +20,7 @@ VIEWS = (*RESHAPES, tensor.ExtractSliceOp)
 
 _PURE_DIALECTS = ("arith.", "math.", "tensor.", "affine.apply", "linalg.index", "fpu.")
 _PURE_DIALECTS += ("cluster.assume", "cluster.address_of", "cluster.buffer_at", "cluster.hart_id")
+_PURE_DIALECTS += ("cluster.place",)
 _STRUCTURE = {"scf.for", "scf.if", "scf.while", "scf.yield", "scf.condition", "linalg.yield"}
 _READS = {
     "memref.alloc",
@@ -157,6 +158,31 @@ def owners_in(op: Operation) -> set[Operation | Block]:
     """The op, and the ops and blocks in it: the owners of the values that it defines."""
     ops = all_ops(op)
     return {*ops, *(block for inner in ops for block in blocks_of(inner))}
+
+
+def structure_of(block: Block) -> Hashable:
+    """Equal for two blocks that do the same to their arguments, and to what they capture."""
+    numbers: dict[SSAValue, int] = {}
+
+    def number(value: SSAValue) -> Hashable:
+        # As text, -0.0 differs from 0.0.
+        if value.owner.__class__ is arith.ConstantOp:
+            return str(cast(arith.ConstantOp, value.owner).value)
+        return numbers.setdefault(value, len(numbers)), value.type
+
+    def of(block: Block) -> Hashable:
+        return *map(number, block.args), *(
+            (
+                op.name,
+                *op.properties.items(),
+                *op.attributes.items(),
+                *map(number, (*op.operands, *op.results)),
+                *(tuple(map(of, region.blocks)) for region in op.regions),
+            )
+            for op in block.ops
+        )
+
+    return of(block)
 
 
 def under_views(value: SSAValue) -> SSAValue:

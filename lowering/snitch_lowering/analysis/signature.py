@@ -115,6 +115,8 @@ class Signature:
 
 def entry_function(module: ModuleOp) -> func.FuncOp:
     functions = functions_of(module)
+    if len(functions) > 1:  # The others are dispatches.
+        functions = [op for op in functions if op.sym_visibility != StringAttr("private")]
     if len(functions) != 1:
         raise CompileError.at(module, "expected one function; run the read stage first")
     return functions[0]

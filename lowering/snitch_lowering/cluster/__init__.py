@@ -1,5 +1,5 @@
-"""The cluster stage: from dispatches to tiles, DMA transfers, barriers and each hart's share."""
+"""The cluster stage: from plans to DMA transfers, barriers and each hart's share of the tiles."""
 
-from snitch_lowering.cluster.distribute_to_harts import DistributeToHartsPass
+from snitch_lowering.cluster.apply_plans import ApplyPlansPass
 
-PASSES = (DistributeToHartsPass(),)
+PASSES = (ApplyPlansPass(),)

@@ -5,18 +5,21 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from xdsl.dialects import scf
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from snitch_lowering.cluster.layout import HART
-from snitch_lowering.cluster.plan import Tile
-from snitch_lowering.cluster.steps import Position, Steps
+from snitch_lowering.cluster.steps import Position, Steps, barriers_per_step
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import element_type
-from snitch_lowering.dialects.nest import Access, Hints, NestOp, Size
-from snitch_lowering.rewrite.reindex import NewLoop, nest_like, reindexed_payload
+from snitch_lowering.dialects.cluster import RingBarrierOp
+from snitch_lowering.dialects.nest import NO_ENDS, Access, Ends, NestOp, ScheduleAttr, Size
+from snitch_lowering.rewrite.reindex import end_alone, nest_from
 from snitch_lowering.rewrite.scratch import buffer_in
-from snitch_lowering.schedule.workload import Member, Operand, Use
+from snitch_lowering.schedule.workload import Member, Operand
+from snitch_lowering.tiles.layout import HART
+from snitch_lowering.tiles.plan import Tile
+from snitch_lowering.tiles.walk import Walk
 
 
 class Share(NamedTuple):
@@ -30,7 +33,7 @@ class Share(NamedTuple):
 
 
 @dataclass
-class Place:
+class Visit:
     """A position, with what has been worked out for it.
 
     Nests must name an operand by the same values for the kernel stage to see that they share it.
@@ -46,7 +49,6 @@ class ComputeSide:
         self.steps, self.code, self.plan = steps, steps.code, steps.plan
         self.scheme, self.workload = self.plan.scheme, self.plan.workload
         self.scratch, self.hart, self.barriers = scratch, hart, barriers
-        self.tiles = {tile.form.operand: tile for tile in self.plan.tiles}
         self.coordinates: dict[int, Size] = {}
         """This hart's place in the grid of harts, along the loops that are divided."""
 
@@ -63,8 +65,8 @@ class ComputeSide:
             self._work(code.assume(self.hart, most=count - 1))
         with code.at(InsertPoint.at_start(idle)):
             steps = self.steps.count(self.plan.order) if self.barriers else 0
-            barriers = code.add(steps, steps, 2) if self.scheme.flowing else steps
-            with code.loop(0, barriers):
+            around = self.scheme.is_ring * (1 + self.plan.has_epilogues)
+            with code.loop(0, code.add(code.mul(steps, barriers_per_step(self.plan)), around)):
                 code.insert(cluster.BarrierOp())
 
     def _work(self, hart: Size) -> None:
@@ -74,62 +76,73 @@ class ComputeSide:
         inner = self.plan.order[len(outer) :]
         members = self.workload.members
         main = members.index(self.workload.main)
-        if self.scheme.flowing:
-            self._flow(inner, members[:main], members[main + 1 :])
-        else:
-            self._double_buffer(outer, inner, members[:main], members[main + 1 :])
-
-    def _double_buffer(
-        self, outer: list[int], inner: list[int], before: list[Member], after: list[Member]
-    ) -> None:
-        """The inner loops' first step stands apart if other nests, such as a fill, go with it."""
-        code, steps, main = self.code, self.steps, self.workload.main
-        with code.loop(0, steps.count(outer)) as step:
-            at = Place(steps.position(step, outer) | dict.fromkeys(inner, 0))
-            if before or not inner:
-                self._step([*before, main], at)
-            if inner:
-                with code.loop(int(bool(before)), steps.count(inner)) as part:
-                    self._step([main], Place(at.position | steps.position(part, inner)))
-            for member in after:
-                code.insert(self._nest(member, at))
-
-    def _flow(self, inner: list[int], before: list[Member], after: list[Member]) -> None:
-        """A block's sums stay in registers while its tiles go by. Epilogues wait until the end."""
+        before, after = members[:main], members[main + 1 :]
+        if not self.scheme.is_ring:
+            with self.code.loop(0, self.steps.count(outer)) as step:
+                at = Visit(self.steps.position(step, outer) | dict.fromkeys(inner, 0))
+                self._reduce(at, inner, before)
+                self._finish(at, after)
+            return
+        # In a ring, every block of sums has a share of fixed size. Epilogues wait until the end.
         code, scheme, rows = self.code, self.scheme, self.workload.sizes[0]
         code.insert(cluster.BarrierOp())
         full, left = divmod(rows, self.plan.sizes[0])
-        with code.when(full > 0), code.loop(0, full) as block:
-            self._flow_block(block, scheme.register_tile(0), inner, before)
-        if left:
-            self._flow_block(full, self.plan.last_share(0), inner, before)
-        code.insert(cluster.BarrierOp())
-        at = Place({}, {0: self._share_of(0, 0, scheme.even_share(0, rows))})
+        runs = (
+            (0, full, scheme.register_tile(0)),
+            (full, full + bool(left), self.plan.last_share(0)),
+        )
+        for first, stop, each in (run for run in runs if run[0] < run[1]):
+            with code.loop(first, stop) as block:
+                share = self._share_of(0, self.steps.origin({0: block}, 0), each)
+                self._reduce(Visit({0: block}, {0: share}), inner, before)
+        if self.plan.has_epilogues:
+            code.insert(cluster.BarrierOp())
+            share = self._share_of(0, 0, scheme.even_share(0, rows))
+            self._finish(Visit(dict.fromkeys(self.plan.order, 0), {0: share}), after)
+
+    def _reduce(self, at: Visit, inner: list[int], before: list[Member]) -> None:
+        """The steps along the `inner` loops, which cut the main nest's reduction.
+
+        In a ring the sums stay in registers. Otherwise they pass through their tile, so the first
+        step stands apart for the `init`.
+        """
+        code, steps, main = self.code, self.steps, self.workload.main
+        init = main.nest.op.ends.init
+        nests = [self._nest(member, at) for member in before]
+        if self.scheme.is_ring:
+            self._insert(nests)
+            for use in (use for use in main.uses if use.operand.strides.keys().isdisjoint(inner)):
+                self._locate(use.operand, at)
+            with code.loop(0, steps.count(inner)) as part:
+                at.position |= steps.position(part, inner)
+                nest = self._nest(main, at, Ends(init=init))
+                nest.carried = UnitAttr() if self.plan.carries_sums else None
+                self._insert([RingBarrierOp(release=False), nest, RingBarrierOp(release=True)])
+            return
+        if apart := bool(before or init or not inner):
+            self._step([*nests, self._nest(main, at, Ends(init=init) if inner else None)])
+        if inner:
+            with code.loop(int(apart), steps.count(inner)) as part:
+                later = Visit(at.position | steps.position(part, inner))
+                self._step([self._nest(main, later, NO_ENDS)])
+
+    def _finish(self, at: Visit, after: list[Member]) -> None:
+        code, main = self.code, self.workload.main
+        if self.plan.finishes_apart:
+            whole = self._nest(main, at)
+            code.insert(end_alone(whole, whole.finish.block))
+            whole.drop_all_references()
         for member in after:
             code.insert(self._nest(member, at))
 
-    def _flow_block(self, block: Size, rows: int, inner: list[int], before: list[Member]) -> None:
-        code, steps, main = self.code, self.steps, self.workload.main
-        at = Place({0: block}, {0: self._share_of(0, steps.origin({0: block}, 0), rows)})
-        for member in before:
-            code.insert(self._nest(member, at))
-        for use in main.uses[main.nest.input_count :]:
-            self._locate(use.operand, at)
-        with code.loop(0, steps.count(inner)) as part:
-            at.position |= steps.position(part, inner)
-            nest = self._nest(main, at)
-            code.insert(cluster.RingBarrierOp(release=False))
-            code.insert(nest)
-            code.insert(cluster.RingBarrierOp(release=True))
+    def _step(self, nests: Sequence[Operation]) -> None:
+        self._insert([cluster.BarrierOp(), *nests] if self.barriers else nests)
 
-    def _step(self, members: Sequence[Member], at: Place) -> None:
-        nests = [self._nest(member, at) for member in members]
-        if self.barriers:
-            self.code.insert(cluster.BarrierOp())
-        for nest in nests:
-            self.code.insert(nest)
+    def _insert(self, ops: Sequence[Operation]) -> None:
+        for op in ops:
+            self.code.insert(op)
 
-    def _share(self, loop: int, at: Place) -> Share:
+    def _share(self, loop: int, at: Visit) -> Share:
         if loop not in at.shares:
             at.shares[loop] = self._divide(at.position, loop)
         return at.shares[loop]
@@ -152,71 +165,39 @@ class ComputeSide:
         apart = self.scheme.lanes_along(loop) if self.scheme.is_cyclic(loop) else each
         return Share(origin, self.code.mul(self.coordinates[loop], apart), each)
 
-    def _nest(self, member: Member, at: Place) -> NestOp:
-        code, scheme = self.code, self.scheme
+    def _nest(self, member: Member, at: Visit, ends: Ends | None = None) -> NestOp:
+        """The hart's part of a nest, with all its ends unless others are given."""
+        code, steps, whole = self.code, self.steps, member.nest.op
         shares = [self._share(d, at) for d in member.loops]
-        loops, digits = list[NewLoop](), list[int]()
-        for source, d in enumerate(member.loops):
-            split = scheme.digits(d)
-            inside = 1 if len(split) == 1 else split[1].step * (split[1].length or 1)
-            for number, digit in enumerate(split):
-                bound = digit.length or code.div(shares[source].length, inside)
-                loops.append(NewLoop(source, bound, self.workload.parallel[d], digit.step))
-                digits.append(number)
-        accesses = [self._access(use, loops, digits, at) for use in member.uses]
+        walk = Walk(code, self.plan, member, [share.length for share in shares], steps.size)
+        accesses = [
+            Access(*self._locate(use.operand, at), walk.strides(use)) for use in member.uses
+        ]
         starts = [code.add(share.origin, share.start) for share in shares]
-        payload = reindexed_payload(member.nest.op, loops, starts, code.values)
-        return nest_like(member.nest.op, loops, accesses, payload, self._hints(member, loops))
+        nest = nest_from(whole, walk.loops, starts, accesses, steps.values, ends=ends)
+        if whole.schedule is not None:
+            nest.schedule = ScheduleAttr(walk.schedule(whole.schedule.data))
+        return nest
 
-    def _hints(self, member: Member, loops: Sequence[NewLoop]) -> Hints | None:
-        """A lone hart on operands that are where they are is best left to choose for itself."""
-        scheme = self.scheme
-        if member is not self.workload.main or not (self.tiles or scheme.hart_count > 1):
-            return None
-        sources = [member.loops[loop.source] for loop in loops]
-        packed = [n for n, d in enumerate(sources) if d == scheme.packed]
-        interleaved = [n for n, d in enumerate(sources) if d == scheme.interleaved]
-        chains = scheme.interleave
-        if interleaved and isinstance(bound := loops[interleaved[0]].bound, int):
-            unsplit = len(interleaved) == 1 and scheme.interleaved == scheme.packed
-            chains = min(chains, bound // scheme.lanes if unsplit else bound)
-        return Hints(max(packed, default=None), min(interleaved, default=None), max(1, chains))
-
-    def _access(
-        self, use: Use, loops: Sequence[NewLoop], digits: Sequence[int], at: Place
-    ) -> Access:
-        code, operand, tile = self.code, use.operand, self.tiles.get(use.operand)
-        strides: list[Size] = []
-        for loop, digit in zip(loops, digits, strict=True):
-            if (d := use.loops[loop.source]) is None:
-                strides.append(0)
-            elif tile is None:
-                strides.append(code.mul(code.size(operand.strides[d]), loop.step))
-            elif tile.layout.digit_strides:
-                strides.append(tile.layout.digit_strides[d, digit])
-            else:
-                strides.append(code.mul(tile.layout.loop_strides[d], loop.step))
-        return Access(*self._locate(operand, at), tuple(strides))
-
-    def _locate(self, operand: Operand, at: Place) -> tuple[SSAValue, Size]:
+    def _locate(self, operand: Operand, at: Visit) -> tuple[SSAValue, Size]:
         """The buffer that has the operand, and the offset of this hart's first element."""
         if operand not in at.operands:
-            tile = self.tiles.get(operand)
+            tile = self.plan.tile_of(operand)
             found = self._in_place(operand, at) if tile is None else self._in_tile(tile, at)
             at.operands[operand] = found
         return at.operands[operand]
 
-    def _start(self, loop: int, at: Place, whole: bool) -> Size:
+    def _start(self, loop: int, at: Visit, whole: bool) -> Size:
         origin, start, _ = self._share(loop, at)
         return self.code.add(origin, start) if whole else start
 
-    def _in_place(self, operand: Operand, at: Place) -> tuple[SSAValue, Size]:
-        code = self.code
+    def _in_place(self, operand: Operand, at: Visit) -> tuple[SSAValue, Size]:
+        code, steps = self.code, self.steps
         starts = [self._start(d, at, whole=True) for d in operand.strides]
-        moved = code.dot(starts, map(code.size, operand.strides.values()))
-        return code.own(operand.buffer), code.add(code.size(operand.offset), moved)
+        moved = code.dot(starts, map(steps.size, operand.strides.values()))
+        return steps.values[operand.buffer], code.add(steps.size(operand.offset), moved)
 
-    def _in_tile(self, tile: Tile, at: Place) -> tuple[SSAValue, Size]:
+    def _in_tile(self, tile: Tile, at: Visit) -> tuple[SSAValue, Size]:
         code, layout, operand = self.code, tile.layout, tile.form.operand
         slot = self.steps.slot_offset(tile, at.position)
         buffer = buffer_in(code, self.scratch, slot, element_type(operand.buffer))

@@ -1,11 +1,14 @@
 """The DMA hart's part of a dispatch: fetch the coming tiles and store the finished ones."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
-from snitch_lowering.cluster.plan import Tile
+from xdsl.ir import SSAValue
+
+from snitch_lowering.cluster.steps import barriers_per_step
 from snitch_lowering.cluster.transfers import Copy, Transfers
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
+from snitch_lowering.tiles.plan import Tile
 
 
 class DmaSide:
@@ -32,13 +35,6 @@ class DmaSide:
         for tile in self.stored:
             self._copy(tile, self.code.sub(self.total, 1)).backwards().start(self.code)
 
-    def serve(self) -> None:
-        """From after the first loads until the harts are in the last step."""
-        if self.plan.scheme.flowing:
-            self._flow()
-        else:
-            self._double_buffer()
-
     def _at_changes(self, tiles: Iterable[Tile], step: Size) -> Iterable[Tile]:
         """Each tile in turn, building code that runs if its content is new in `step`."""
         code = self.code
@@ -47,58 +43,51 @@ class DmaSide:
             with code.when(code.equal(code.rem(step, period), 0)):
                 yield tile
 
-    def _double_buffer(self) -> None:
-        """Barrier s tells the harts that step s has arrived, and us that they have left s - 1."""
-        code = self.code
+    def serve(self) -> None:
+        """From after the first loads until the harts are in the last step.
+
+        The barrier of step s tells the harts that its tiles have arrived. With two buffers it also
+        tells us that they have left step s - 1, whose buffer step s + 1 takes. In a ring they keep
+        the FPU running, and say so by a second barrier once they have launched step s.
+        """
+        code, plan, ahead = self.code, self.plan, self.plan.scheme.buffers - 1
         changing = [tile for tile in self.loaded if tile.level >= 0]
         inputs = [tile for tile in changing if not tile.form.is_stored]
         updated = [tile for tile in changing if tile.form.is_stored]
+        leaving = [tile for tile in self.stored if tile.level >= 0]
+        last = [tile for tile in plan.tiles if tile.form.is_loaded and tile not in self.loaded]
+        first_id = self._fill_ring(inputs) if plan.scheme.is_ring else None
         with code.loop(0, self.total) as step:
-            following = code.add(step, 1)
-            more = code.less(following, self.total)
-            # The engine is idle from the wait to the next launch, so this is worked out ahead.
-            ready = {tile: self._copy(tile, following) for tile in inputs[:1]}
-            if self.plan.uses_dma:
-                code.insert(cluster.DmaWaitOp())
-            code.insert(cluster.BarrierOp())
+            coming = code.add(step, ahead)
+            more = code.less(coming, self.total)
+            # The engine may be idle from the wait to the next launch, so this is worked out ahead.
+            ready = {tile: self._copy(tile, coming) for tile in inputs[:1]}
+            if plan.uses_dma:
+                code.insert(cluster.DmaWaitOp(first_id and code.value(code.add(first_id, step))))
+            for _ in range(barriers_per_step(plan)):
+                code.insert(cluster.BarrierOp())
             with code.when(bool(inputs) and more):
-                for tile in self._at_changes(inputs, following):
-                    (ready.get(tile) or self._copy(tile, following)).start(code)
-            leaving = [tile for tile in self.stored if tile.level >= 0]
+                for tile in self._at_changes(inputs, coming):
+                    (ready.get(tile) or self._copy(tile, coming)).start(code)
+            with code.when(bool(last) and code.equal(coming, self.total)):
+                self.load_first(last)
             with code.when(bool(leaving) and code.less(0, step)):
                 for tile in self._at_changes(leaving, step):
                     previous = code.assume(code.sub(step, 1))
                     self._copy(tile, previous).backwards().start(code)
             with code.when(bool(updated) and more):
                 code.insert(cluster.DmaWaitOp())  # Their buffers were still being stored.
-                for tile in self._at_changes(updated, following):
-                    self._copy(tile, following).start(code)
+                for tile in self._at_changes(updated, coming):
+                    self._copy(tile, coming).start(code)
+        if last:
+            code.insert(cluster.DmaWaitOp())
 
-    def _flow(self) -> None:
-        """Stay two tiles ahead in a ring of three, so that the engine always has one queued.
-
-        Each step has two barriers. The first says that its tile has arrived, and the second that
-        the harts have read the tile before it, whose buffer the tile after the next one takes.
-        """
-        code = self.code
-        (ring,) = (tile for tile in self.loaded if tile.level >= 0)
+    def _fill_ring(self, tiles: Sequence[Tile]) -> SSAValue:
+        """Gives the id of step 0's transfer. Each later step is one transfer, with the next id."""
+        (ring,), code = tiles, self.code
         code.insert(cluster.DmaWaitOp())
-        before = code.emit(cluster.DmaCompletedOp())
-        self._copy(ring, 1).start(code)
+        first_id = code.emit(cluster.DmaCompletedOp())
+        for step in range(1, ring.slots - 1):
+            self._copy(ring, step).start(code)
         code.insert(cluster.BarrierOp())
-
-        def hand_over() -> None:
-            code.insert(cluster.BarrierOp())
-            code.insert(cluster.BarrierOp())
-
-        steady = code.sub(self.total, 2)
-        with code.loop(0, steady) as step:
-            coming = self._copy(ring, code.add(step, 2))
-            code.insert(cluster.DmaWaitOp(code.value(code.add(before, step))))
-            hand_over()
-            coming.start(code)
-        code.insert(cluster.DmaWaitOp(code.value(code.add(before, steady))))
-        hand_over()
-        self.load_first([t for t in self.plan.tiles if t.form.is_loaded and t not in self.loaded])
-        code.insert(cluster.DmaWaitOp())
-        hand_over()
+        return first_id

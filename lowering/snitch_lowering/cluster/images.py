@@ -15,9 +15,10 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_lowering.cluster.plan import Plan, Tile
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.dialects.nest import Size
+from snitch_lowering.tiles.plan import Plan, Tile
 
 
 def _static(size: Size) -> int:
@@ -35,14 +36,15 @@ class Images:
 
     def __init__(self, module: ModuleOp) -> None:
         self.module = module
-        self.constants = [
+        found = (
             op for op in module.ops if isinstance(op, memref.GlobalOp) and op.constant is not None
-        ]
+        )
+        self.constants = {op.sym_name.data: op for op in found}
         self._made: dict[object, memref.GlobalOp] = {}
 
-    def of(self, plan: Plan, tile: Tile) -> memref.GlobalOp:
-        operand, layout, constant = tile.form.operand, tile.layout, tile.form.constant
-        assert constant is not None
+    def of(self, plan: Plan, tile: Tile, lookup: memref.GetGlobalOp) -> memref.GlobalOp:
+        operand, layout = tile.form.operand, tile.layout
+        constant = self.constants[lookup.name_.string_value()]
         loops = image_loops(plan, tile)
         length = layout.size_bytes // operand.element_bytes
         dimensions = [
@@ -75,12 +77,12 @@ class Images:
 
     def drop_replaced(self) -> None:
         """Erase the constants that only their images are still needed of."""
-        lookups = [op for op in self.module.walk() if isinstance(op, memref.GetGlobalOp)]
+        lookups = find_ops(self.module, memref.GetGlobalOp)
         used = {op.name_.string_value() for op in lookups if op.memref.first_use is not None}
         for op in lookups:
             if op.memref.first_use is None:
                 Rewriter.erase_op(op)
-        for constant in self.constants:
+        for constant in self.constants.values():
             if constant.sym_name.data not in used:
                 Rewriter.erase_op(constant)
 

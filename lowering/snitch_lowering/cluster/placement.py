@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from snitch_isa.machine import Machine
-from snitch_lowering.cluster.plan import Plan, Tile
+from snitch_lowering.tiles.plan import Plan, Tile
 
 
 class Slots(NamedTuple):

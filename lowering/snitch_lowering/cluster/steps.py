@@ -6,12 +6,16 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint
 
 from snitch_lowering.cluster.placement import Placement
-from snitch_lowering.cluster.plan import Tile
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.tiles.plan import Plan, Tile
 
 Position = Mapping[int, Size]
 """For the loops that are cut, the number of the tile along each."""
+
+
+def barriers_per_step(plan: Plan) -> int:
+    return 2 if plan.scheme.is_ring else 1
 
 
 class HartCode(IndexBuilder):
@@ -24,20 +28,23 @@ class HartCode(IndexBuilder):
     def own(self, value: SSAValue) -> SSAValue:
         return self.values.get(value, value)
 
-    def size(self, size: Size) -> Size:
-        return size if isinstance(size, int) else self.own(size)
-
 
 class Steps:
     """Steps are numbered through the plan's order of loops. There is always at least one."""
 
-    def __init__(self, code: HartCode, placement: Placement) -> None:
-        plan = placement.plan
+    def __init__(
+        self, code: IndexBuilder, placement: Placement, values: Mapping[SSAValue, SSAValue]
+    ) -> None:
+        """`values` has this code's copy of each value of the dispatch's function."""
+        plan, self.values = placement.plan, values
         self.code, self.plan, self.placement = code, plan, placement
-        self.bounds = [code.assume(code.size(bound)) for bound in plan.workload.bounds]
+        self.bounds = [code.assume(self.size(bound)) for bound in plan.workload.bounds]
         self.counts = {
             d: code.max(1, code.ceil_div(self.bounds[d], plan.sizes[d])) for d in plan.order
         }
+
+    def size(self, size: Size) -> Size:
+        return size if isinstance(size, int) else self.values[size]
 
     def count(self, loops: Sequence[int]) -> Size:
         return self.code.assume(self.code.mul(*(self.counts[d] for d in loops)), least=1)

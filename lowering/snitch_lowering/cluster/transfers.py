@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from xdsl.dialects import memref
 from xdsl.ir import SSAValue
 
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import nominal, polynomial
-from snitch_lowering.cluster.images import Images, image_loops
-from snitch_lowering.cluster.plan import Tile
+from snitch_lowering.cluster.images import image_loops
 from snitch_lowering.cluster.steps import Position, Steps
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.tiles.plan import Tile
 
 _BURST_BEATS = 4
 
@@ -83,7 +82,7 @@ class Copy:
 
 
 class Transfers:
-    def __init__(self, steps: Steps, scratch: SSAValue, images: Images) -> None:
+    def __init__(self, steps: Steps, scratch: SSAValue, images: Mapping[Tile, SSAValue]) -> None:
         self.steps, self.code, self.plan = steps, steps.code, steps.plan
         self.scratch, self.images = scratch, images
 
@@ -93,18 +92,18 @@ class Transfers:
     def inward(self, tile: Tile, position: Position) -> Copy:
         """The copy that fills the tile's buffer for `position`; `backwards` writes it back."""
         to = self._address(self.scratch, self.steps.slot_offset(tile, position))
-        if tile.form.constant is not None:
+        if tile.form.constant:
             return self._from_image(tile, position, to)
         return self._from_buffer(tile, position, to).simplified(self.code)
 
     def _from_buffer(self, tile: Tile, position: Position, to: Size) -> Copy:
         code, steps, operand = self.code, self.steps, tile.form.operand
         size = operand.element_bytes
-        first, skipped = code.size(operand.offset), list[Size]()
+        first, skipped = steps.size(operand.offset), list[Size]()
         runs: list[Run] = []
         for axis, dimension in zip(tile.form.axes, tile.layout.dimensions, strict=True):
             count: Size = 1
-            stride = code.size(axis.stride)
+            stride = steps.size(axis.stride)
             for d, step in axis.steps.items():
                 origin = 0 if tile.whole else steps.origin(position, d)
                 extent = steps.bounds[d] if tile.whole else steps.extent(position, d)
@@ -116,17 +115,15 @@ class Transfers:
                 first = code.add(first, code.mul(origin, step, stride))
             count = code.assume(code.max(count, 0), most=dimension.length)
             runs.insert(0, Run(count, code.mul(stride, size), dimension.stride * size))
-        source = self._address(code.own(operand.buffer), code.mul(first, size))
+        source = self._address(steps.values[operand.buffer], code.mul(first, size))
         return Copy(source, code.add(to, *skipped), size, runs)
 
     def _from_image(self, tile: Tile, position: Position, to: Size) -> Copy:
         code, plan, layout = self.code, self.plan, tile.layout
-        image = self.images.of(plan, tile)
         number: Size = 0
         for d in image_loops(plan, tile):
             number = code.add(code.mul(number, plan.counts[d]), position[d])
-        buffer = code.emit(memref.GetGlobalOp(image.sym_name.data, image.type))
-        source = self._address(buffer, code.mul(number, layout.size_bytes))
+        source = self._address(self.images[tile], code.mul(number, layout.size_bytes))
         length: Size = layout.size_bytes
         folded = plan.scheme.folded
         if folded is not None and layout.digit_strides and len(tile.form.operand.strides) == 2:

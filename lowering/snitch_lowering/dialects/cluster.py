@@ -1,13 +1,16 @@
 """The `cluster` dialect: dispatches, addresses, harts, the barrier and the DMA engine."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from xdsl.dialects.builtin import (
+    I64,
     ArrayAttr,
     IndexType,
     IntegerAttr,
     MemRefType,
     StringAttr,
+    SymbolRefAttr,
     UnitAttr,
     i1,
     i64,
@@ -15,6 +18,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Dialect, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
+    ParsePropInAttrDict,
+    irdl_attr_definition,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -28,14 +33,20 @@ from xdsl.irdl import (
 from xdsl.traits import NoTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
+from snitch_lowering.dialects.fields import FieldsAttr
+from snitch_lowering.dialects.scheme import PlanAttr
+
 INDEX = IndexType()
 
 BEGIN_MARK, END_MARK = "__snitch_begin_", "__snitch_end_"
 """With the number of a dispatch, the symbols that hart 0 passes before and after it."""
 
+FACTS_ATTRIBUTE = "cluster.facts"
+"""Marks a function as a dispatch."""
+
 VERSIONS_ATTRIBUTE = "cluster.versions"
 """A unit attribute on an `scf.if` whose sides are two ways to tile one dispatch. All the
-`cluster.dispatch` ops in it have the label of the first."""
+dispatches in it have the label of the first."""
 
 
 @irdl_op_definition
@@ -45,6 +56,7 @@ class DispatchOp(IRDLOperation):
     The first `shared_loops` loops of every nest have the same bounds, and no iteration of them
     depends on another, in any nest. The `in_place` buffers are reached in more than one way, so the
     harts may not work on copies of their tiles. A `memref.alloc` in the body exists only as tiles.
+    At the end of its stage it becomes a function and a `cluster.run`.
     """
 
     name = "cluster.dispatch"
@@ -63,7 +75,61 @@ class DispatchOp(IRDLOperation):
         super().__init__(operands=[()], properties=properties, regions=[Region(nests)])
 
 
-def versions_of(dispatch: DispatchOp) -> Operation | None:
+@dataclass(frozen=True)
+class DispatchFacts:
+    """What planning must know of a dispatch once it is a function."""
+
+    shared_loops: int = 0
+    in_place: tuple[int, ...] = ()
+    constants: tuple[int, ...] = ()
+    """Like `in_place`, positions of arguments. Every caller passes a constant global for these."""
+    tiles: tuple[int, ...] = ()
+    """The user's tile sizes for the loops of the main nest, if there are any."""
+
+
+@irdl_attr_definition
+class FactsAttr(FieldsAttr[DispatchFacts]):
+    name = FACTS_ATTRIBUTE
+    default = DispatchFacts()
+
+
+@irdl_op_definition
+class RunOp(IRDLOperation):
+    """Run the dispatch that a function holds. Buffers may be longer than its type says."""
+
+    name = "cluster.run"
+
+    arguments = var_operand_def()
+    callee = prop_def(SymbolRefAttr)
+    label = prop_def(StringAttr)
+    nodes = opt_prop_def(ArrayAttr[StringAttr])
+
+    assembly_format = "$label $callee `(` $arguments `)` attr-dict `:` `(` type($arguments) `)`"
+    irdl_options = (ParsePropInAttrDict(),)
+
+
+@irdl_op_definition
+class PlaceOp(IRDLOperation):
+    """A temporary that has been given `bytes` of the buffer `memory`, from `offset` on. No code."""
+
+    name = "cluster.place"
+
+    memory = operand_def(MemRefType)
+    offset = prop_def(IntegerAttr[I64])
+    bytes = prop_def(IntegerAttr[I64])
+    result = result_def(MemRefType)
+
+    traits = traits_def(Pure())
+    assembly_format = (
+        "$bytes `bytes` `at` $offset `in` $memory attr-dict `:` type($memory) `->` type($result)"
+    )
+
+    def __init__(self, memory: SSAValue, offset: int, size: int, type_: Attribute) -> None:
+        properties = {"offset": IntegerAttr(offset, i64), "bytes": IntegerAttr(size, i64)}
+        super().__init__(operands=[memory], result_types=[type_], properties=properties)
+
+
+def versions_of(dispatch: DispatchOp | RunOp) -> Operation | None:
     """The branch that chooses between this and other ways to do the same work, if there is one."""
     parent = dispatch.parent_op()
     return parent if parent is not None and VERSIONS_ATTRIBUTE in parent.attributes else None
@@ -166,7 +232,7 @@ class BarrierOp(IRDLOperation):
 
 @irdl_op_definition
 class RingBarrierOp(IRDLOperation):
-    """A barrier that lets the FPU run on, for passing tiles that the harts only read.
+    """A barrier that lets the FPU run on, for passing tiles of a ring, which the harts only read.
 
     With `release` it means that this hart's nests, except for the latest, have read their inputs.
     Otherwise it means nothing about earlier work. The nest after it has no input that this hart
@@ -269,6 +335,8 @@ Cluster = Dialect(
     "cluster",
     [
         DispatchOp,
+        RunOp,
+        PlaceOp,
         CheckOp,
         AssumeOp,
         AddressOfOp,
@@ -282,4 +350,5 @@ Cluster = Dialect(
         DmaWaitOp,
         DmaCompletedOp,
     ],
+    [FactsAttr, PlanAttr],
 )

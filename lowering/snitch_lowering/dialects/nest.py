@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerType,
     MemRefType,
+    UnitAttr,
     i64,
 )
 from xdsl.dialects.utils import AbstractYieldOperation
@@ -19,6 +20,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Dialect, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
+    irdl_attr_definition,
     irdl_op_definition,
     opt_prop_def,
     prop_def,
@@ -30,6 +32,7 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from snitch_lowering.dialects.buffers import element_type, size_bytes
+from snitch_lowering.dialects.fields import FieldsAttr
 
 Size = int | SSAValue
 """A number known at compile time, or a value of type `index`."""
@@ -54,13 +57,32 @@ class Access:
 
 
 @dataclass(frozen=True)
-class Hints:
-    """The schedule that the operands' layout was chosen for. Hints never change the meaning."""
+class NestSchedule:
+    """How a hart is to run a nest. It never changes the meaning."""
 
     packed_loop: int | None = None
+    """The loop whose neighbouring iterations share a word."""
     interleaved_loop: int | None = None
-    interleave: int = 1
-    """Iterations of `interleaved_loop` to run side by side, counted after packing."""
+    chains: int = 0
+    """Words of `interleaved_loop` to run side by side; 0 for as many as suit the bound."""
+    keep_order: bool = False
+    """The operands were laid out for the loops as they stand, so none is moved."""
+
+
+@irdl_attr_definition
+class ScheduleAttr(FieldsAttr[NestSchedule]):
+    name = "nest.schedule"
+    default = NestSchedule()
+
+
+class Ends(NamedTuple):
+    """What happens to a reduction's accumulators before its first step, and after its last."""
+
+    init: Block | None = None
+    finish: Block | None = None
+
+
+NO_ENDS = Ends()
 
 
 def _integers(values: Sequence[int]) -> DenseArrayBase:
@@ -89,6 +111,16 @@ class NestOp(IRDLOperation):
     `scf` ops. The iterations of a `parallel` loop are independent. The other loops run in order,
     unless the payload is a reduction that may be reordered. An input overlaps an output only if
     both have the same access.
+
+    A reduction may have two more regions, with the payload's arguments. Each runs once for every
+    iteration of the parallel loops, and reads inputs of its own, which only those loops move.
+    `init` yields the start values, in place of what the outputs hold. `finish` finds the results
+    in the outputs' arguments, and yields what is stored. For y = max(b + A x, 0):
+
+        init: yield b       body: yield y + a * x       finish: yield max(y, 0)
+
+    With `carried`, the nest is one part of a reduction that the loop around it runs: `init` is
+    done before that loop, and `finish` after it.
     """
 
     name = "nest.loops"
@@ -100,9 +132,12 @@ class NestOp(IRDLOperation):
     static_sizes = prop_def(DenseArrayBase)
     """The bounds, then each operand's offset and strides. DYNAMIC_INDEX takes an operand."""
     parallel_loops = prop_def(DenseArrayBase)
-    schedule = opt_prop_def(DenseArrayBase)
+    schedule = opt_prop_def(ScheduleAttr)
+    carried = opt_prop_def(UnitAttr)
 
+    init = region_def()
     body = region_def("single_block")
+    finish = region_def()
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
@@ -113,15 +148,11 @@ class NestOp(IRDLOperation):
         inputs: Sequence[Access],
         outputs: Sequence[Access],
         payload: Block,
-        hints: Hints | None = None,
+        ends: Ends = NO_ENDS,
     ) -> None:
         sizes = list(bounds)
         for access in (*inputs, *outputs):
             sizes += (access.offset, *access.strides)
-        schedule = None
-        if hints is not None:
-            loops = (hints.packed_loop, hints.interleaved_loop)
-            schedule = _integers([*(-1 if d is None else d for d in loops), hints.interleave])
         super().__init__(
             operands=[
                 [access.buffer for access in inputs],
@@ -133,9 +164,8 @@ class NestOp(IRDLOperation):
                     [size if isinstance(size, int) else DYNAMIC_INDEX for size in sizes]
                 ),
                 "parallel_loops": _integers([int(flag) for flag in parallel]),
-                "schedule": schedule,
             },
-            regions=[Region(payload)],
+            regions=[Region(block or ()) for block in (ends.init, payload, ends.finish)],
         )
 
     @property
@@ -174,13 +204,15 @@ class NestOp(IRDLOperation):
         return self.accesses[len(self.input_buffers) :]
 
     @property
-    def hints(self) -> Hints:
-        if self.schedule is None:
-            return Hints()
-        packed, interleaved, interleave = _values(self.schedule)
-        return Hints(
-            None if packed < 0 else packed, None if interleaved < 0 else interleaved, interleave
-        )
+    def ends(self) -> Ends:
+        return Ends(self.init.first_block, self.finish.first_block)
+
+    def reads(self, position: int) -> bool:
+        """Whether what the buffer of an access holds beforehand is used."""
+        if position >= len(self.input_buffers) and self.init.first_block is not None:
+            return False
+        blocks = (block for region in self.regions for block in region.blocks)
+        return any(block.args[self.rank + position].first_use is not None for block in blocks)
 
     @property
     def payload(self) -> Block:
@@ -209,12 +241,22 @@ class NestOp(IRDLOperation):
         if static.count(DYNAMIC_INDEX) != len(self.dynamic_sizes):
             raise VerifyException("expected an operand for each dynamic size")
         elements = [element_type(buffer) for buffer in buffers]
-        if list(self.payload.arg_types) != [IndexType()] * self.rank + elements:
-            raise VerifyException("expected a payload argument for each loop and each buffer")
-        if not isinstance(self.payload.last_op, NestYieldOp):
-            raise VerifyException(f"expected the payload to end in {NestYieldOp.name}")
-        if [value.type for value in self.yielded] != elements[len(self.input_buffers) :]:
-            raise VerifyException("expected the payload to yield an element of each output")
+        for block in (block for region in self.regions for block in region.blocks):
+            if list(block.arg_types) != [IndexType()] * self.rank + elements:
+                raise VerifyException("expected an argument for each loop and each buffer")
+            if not isinstance(block.last_op, NestYieldOp):
+                raise VerifyException(f"expected each region to end in {NestYieldOp.name}")
+            if list(block.last_op.operand_types) != elements[len(self.input_buffers) :]:
+                raise VerifyException("expected each region to yield an element of each output")
+        for block in filter(None, self.ends):
+            for position, access in enumerate(self.accesses):
+                held = (
+                    position >= len(self.input_buffers)
+                    or block.args[self.rank + position].first_use
+                )
+                loops = zip(access.strides, self.parallel, strict=True)
+                if held and any(stride != 0 and not parallel for stride, parallel in loops):
+                    raise VerifyException("expected only parallel loops to move this operand")
 
 
-Nest = Dialect("nest", [NestOp, NestYieldOp])
+Nest = Dialect("nest", [NestOp, NestYieldOp], [ScheduleAttr])

@@ -2,17 +2,20 @@
 
 from snitch_lowering.dispatch.defer_checks import DeferChecksPass
 from snitch_lowering.dispatch.expose_operands import ExposeOperandsPass
+from snitch_lowering.dispatch.fold_into_reductions import FoldIntoReductionsPass
 from snitch_lowering.dispatch.form_dispatches import FormDispatchesPass
 from snitch_lowering.dispatch.keep_in_tcdm import KeepInTcdmPass
 from snitch_lowering.dispatch.mark_in_place import MarkInPlacePass
 from snitch_lowering.dispatch.merge_loops import MergeLoopsPass
 from snitch_lowering.dispatch.name_dispatches import NameDispatchesPass
 from snitch_lowering.dispatch.number_checks import NumberChecksPass
+from snitch_lowering.dispatch.outline_dispatches import OutlineDispatchesPass
 from snitch_lowering.dispatch.place_buffers import PlaceBuffersPass
 from snitch_lowering.dispatch.split_reductions import SplitReductionsPass
 
 PASSES = (
     SplitReductionsPass(),
+    FoldIntoReductionsPass(),
     FormDispatchesPass(),
     MergeLoopsPass(),
     MarkInPlacePass(),
@@ -22,4 +25,5 @@ PASSES = (
     PlaceBuffersPass(),
     NumberChecksPass(),
     ExposeOperandsPass(),
+    OutlineDispatchesPass(),
 )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.context import Context
-from xdsl.dialects import memref
+from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
@@ -29,24 +29,19 @@ class Operand(NamedTuple):
     written: bool
 
 
-def operands_of(dispatch: cluster.DispatchOp) -> list[Operand]:
-    """Inputs, then outputs. What passes only between the dispatch's own nests is left out."""
+def operands_of(dispatch: cluster.DispatchOp | func.FuncOp) -> list[Operand]:
+    """Inputs, then outputs."""
     inputs: dict[tuple[object, ...], Operand] = {}
     outputs: dict[tuple[object, ...], Operand] = {}
     for nest in dispatch.body.ops:
         if not isinstance(nest, NestOp):
             continue
         first_output = len(nest.input_buffers)
-        for position, (access, element) in enumerate(
-            zip(nest.accesses, nest.element_arguments, strict=True)
-        ):
+        for position, access in enumerate(nest.accesses):
             steps = [step for step in zip(nest.bounds, access.strides, strict=True) if step[1] != 0]
             sizes, strides = tuple(n for n, _ in steps), tuple(s for _, s in steps)
             key = (access.buffer, access.offset, frozenset(steps))
-            values = (access.buffer, access.offset, *sizes, *strides)
-            if any(not isinstance(v, int) and dispatch.is_ancestor(v.owner) for v in values):
-                continue
-            if element.first_use is not None and key not in outputs:
+            if nest.reads(position) and key not in outputs:
                 inputs.setdefault(key, Operand(access, sizes, strides, False))
             if position >= first_output:
                 outputs[key] = Operand(access, sizes, strides, True)

@@ -11,11 +11,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.lifetimes import assign_offsets, lifetimes
-from snitch_lowering.dialects.buffers import element_type, static_bytes
-from snitch_lowering.dialects.cluster import DispatchOp
+from snitch_lowering.dialects.buffers import buffer_type, element_type, static_bytes
+from snitch_lowering.dialects.cluster import DispatchOp, PlaceOp
 from snitch_lowering.dialects.nest import NestOp
-from snitch_lowering.rewrite.index_builder import IndexBuilder
-from snitch_lowering.rewrite.scratch import available_bytes, buffer_in, scratch_argument
+from snitch_lowering.rewrite.scratch import available_bytes, scratch_argument
 from snitch_lowering.schedule.workload import Workload
 from snitch_lowering.target import record, target_of
 
@@ -77,9 +76,8 @@ def _keep(function: func.FuncOp, budget_bytes: int) -> None:
         record(
             alloc, "tcdm", name=f"kept {number}", offset=offset, bytes=sizes[alloc], dispatch=None
         )
-        builder = IndexBuilder(InsertPoint.before(alloc))
-        kept = buffer_in(builder, scratch_argument(function), offset, element_type(alloc.memref))
-        Rewriter.replace_op(alloc, (), [kept])
+        type_ = buffer_type(element_type(alloc.memref), tcdm=True)
+        Rewriter.replace_op(alloc, PlaceOp(scratch_argument(function), offset, sizes[alloc], type_))
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ def _nodes(dispatch: DispatchOp) -> list[str]:
     nests = [op for op in dispatch.walk() if isinstance(op, NestOp)]
     working: list[Operation] = []
     for nest in nests:
-        payload = list(nest.payload.walk())[:-1]
-        work = [op for op in payload if not isinstance(op, arith.ConstantOp)]
+        inside = (op for op in nest.walk() if op is not nest and op is not nest.payload.last_op)
+        work = [op for op in inside if not isinstance(op, arith.ConstantOp)]
         working += (*work, nest) if work or nest.input_buffers else ()
     return list(dict.fromkeys(name for op in working or nests for name in source_names(op)))
 

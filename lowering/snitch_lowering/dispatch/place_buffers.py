@@ -32,16 +32,10 @@ ALIGNMENT_BYTES = Machine.dma_beat_bytes
 
 
 def _reserve(function: func.FuncOp, name: str, size: int) -> SSAValue:
-    """The address of a new global of zeros."""
+    """A new global of zeros."""
     storage = Globals(function).add(name, buffer_type(i8, size), alignment=ALIGNMENT_BYTES)
     builder = IndexBuilder(InsertPoint.at_start(function.body.block))
-    return builder.emit(cluster.AddressOfOp(builder.emit(storage)))
-
-
-def _place(alloc: memref.AllocOp, base: SSAValue, offset: Size) -> None:
-    builder = IndexBuilder(InsertPoint.before(alloc))
-    address = builder.value(builder.add(base, offset))
-    Rewriter.replace_op(alloc, cluster.BufferAtOp(address, alloc.memref.type))
+    return builder.emit(storage)
 
 
 Range = tuple[Size, Size]
@@ -122,7 +116,8 @@ class _Arena:
             "negative; use smaller inputs or a larger --arena-bytes"
         )
         builder.insert(cluster.CheckOp(fits, 1, message)).location = alloc.location
-        _place(alloc, self.base, start)
+        address = builder.value(builder.add(builder.emit(cluster.AddressOfOp(self.base)), start))
+        Rewriter.replace_op(alloc, cluster.BufferAtOp(address, alloc.memref.type))
         self.ranges[alloc] = start, end
         return end
 
@@ -177,7 +172,8 @@ def _place_static(function: func.FuncOp, buffers: dict[memref.AllocOp, Lifetime]
         raise CompileError.at(largest_first[0], cause)
     base = _reserve(function, "temporaries", max(size, ALIGNMENT_BYTES))
     for alloc, offset in offsets.items():
-        _place(alloc, base, offset)
+        placed = cluster.PlaceOp(base, offset, wanted[alloc][1], alloc.memref.type)
+        Rewriter.replace_op(alloc, placed)
     passing = {alloc: need for alloc, need in wanted.items() if need[0].last != FOREVER}
     bytes_passed = (
         size if len(passing) == len(wanted) else assign_offsets(passing, ALIGNMENT_BYTES)[1]

@@ -19,9 +19,9 @@ from snitch_lowering.rewrite.reindex import (
     NewLoop,
     builder_before,
     kept_loops,
+    nest_from,
     reindex,
     reindexed_accesses,
-    reindexed_payload,
 )
 from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.target import target_of
@@ -98,7 +98,7 @@ def _split(nest: NestOp, combiner: Operation, harts: int) -> None:
     shared = [each_hart, *(loop._replace(bound=share) if loop is cut else loop for loop in loops)]
     zeros = [0] * nest.rank
     *inputs, _ = reindexed_accesses(builder, nest, shared, zeros)
-    add(shared, inputs, partials(shared), reindexed_payload(nest, shared, zeros))
+    builder.insert(nest_from(nest, shared, zeros, [*inputs, partials(shared)]))
 
     gathered = [each_hart._replace(parallel=False), *kept]
     total = reindexed_accesses(builder, nest, gathered, zeros)[-1]

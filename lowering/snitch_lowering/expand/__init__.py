@@ -1,6 +1,6 @@
 """Instruction selection for floating point: `arith` and `math` ops become `fpu` instructions."""
 
-from snitch_lowering.expand.composites import constant_float
+from snitch_lowering.expand.composites import constant_float, feeding_roundings
 from snitch_lowering.expand.expand_floats import ExpandFloatsPass
 from snitch_lowering.expand.formats import vector_type
 from snitch_lowering.expand.payload import (
@@ -8,6 +8,7 @@ from snitch_lowering.expand.payload import (
     can_pack,
     estimated_cycles,
     expand_payload,
+    issue_cycles,
     packed_lanes,
     why_not_packed,
 )
@@ -19,6 +20,8 @@ __all__ = [
     "constant_float",
     "estimated_cycles",
     "expand_payload",
+    "feeding_roundings",
+    "issue_cycles",
     "packed_lanes",
     "vector_type",
     "why_not_packed",

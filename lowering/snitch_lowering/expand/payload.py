@@ -7,7 +7,7 @@ from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
 from snitch_isa.instructions import BY_MNEMONIC
-from snitch_lowering.analysis.operations import is_arithmetic
+from snitch_lowering.analysis.operations import is_arithmetic, structure_of
 from snitch_lowering.dialects import fpu
 from snitch_lowering.expand.composites import Composites, feeding_roundings
 from snitch_lowering.expand.expander import Expander
@@ -167,7 +167,7 @@ def expand_payload(
     return Expansion(_hoist(body), body)
 
 
-def _issue_cycles(op: Operation, target: Target) -> int:
+def issue_cycles(op: Operation, target: Target) -> int:
     if isinstance(op, fpu.InstructionOp):
         row = BY_MNEMONIC[op.mnemonic.data]
         if row.unit == "fdiv":
@@ -185,46 +185,23 @@ def _issue_cycles(op: Operation, target: Target) -> int:
     return 0 if op.dialect_name() == "fpu" or not op.results else 1
 
 
-def _outline(block: Block, uniform: Collection[SSAValue]) -> Hashable:
-    """What the cycles of a payload depend on, and not which copy of it this is."""
-    places: dict[SSAValue, int] = {}
-
-    def place(value: SSAValue) -> Hashable:
-        if isinstance(op := value.owner, arith.ConstantOp):
-            return str(op.value)
-        return places.setdefault(value, len(places)), value.type, value in uniform
-
-    ops = [
-        (
-            op.name,
-            *op.properties.values(),
-            *op.attributes.items(),
-            *map(place, (*op.operands, *op.results)),
-        )
-        for op in block.walk()
-    ]
-    return *ops, *map(place, block.args)
-
-
-def estimated_cycles(
-    block: Block, lanes: int, target: Target | None = None, uniform: Collection[SSAValue] = ()
-) -> float:
+def estimated_cycles(block: Block, lanes: int, target: Target | None = None) -> float:
     """Cycles for each element, if enough elements are interleaved to hide the latencies."""
     target = target or Target()
-    key = _outline(block, uniform), lanes, target.fast_math, target.machine
+    key = structure_of(block), lanes, target.fast_math, target.machine
     if key not in _estimates:
         if len(_estimates) >= _MOST_ESTIMATES:
             _estimates.clear()
-        _estimates[key] = _count_cycles(block, lanes, target, uniform)
+        _estimates[key] = _count_cycles(block, lanes, target)
     return _estimates[key]
 
 
-def _count_cycles(block: Block, lanes: int, target: Target, uniform: Collection[SSAValue]) -> float:
-    expansion = expand_payload(block, lanes, target, uniform)
+def _count_cycles(block: Block, lanes: int, target: Target) -> float:
+    expansion = expand_payload(block, lanes, target)
     body = expansion.body
-    varying = _varying(body, [body.args[arg.index] for arg in block.args if arg in uniform])
+    varying = _varying(body, ())
     cycles = sum(
-        _issue_cycles(op, target) for op in body.walk() if any(r in varying for r in op.results)
+        issue_cycles(op, target) for op in body.walk() if any(r in varying for r in op.results)
     )
     expansion.discard()
     return max(cycles, 1) / lanes

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 
-from xdsl.dialects import scf
+from xdsl.dialects import memref, scf
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.possible_values import possible_values
 from snitch_lowering.analysis.ranges import INDEX, facts
 from snitch_lowering.dialects import fpu, stream
 from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.kernel.accumulators import Accumulator, Row, product_for
+from snitch_lowering.kernel.accumulators import Accumulator, Row
 from snitch_lowering.kernel.operand_access import OperandAccess
 from snitch_lowering.kernel.scopes import is_arithmetic
-from snitch_lowering.kernel.sweeps import Sweep
-from snitch_lowering.rewrite.control import Carried, counted_loop, switch
+from snitch_lowering.rewrite.control import (
+    Carried,
+    carry_through,
+    counted_loop,
+    peel_first_trip,
+    switch,
+)
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule import lanes
 from snitch_lowering.schedule.jobs import Role
 from snitch_lowering.schedule.nan_watch import apply_watches, watch_of
-from snitch_lowering.schedule.routine import is_fp_work, issue_slots
+from snitch_lowering.schedule.routine import Routine, is_fp_work, issue_slots, product_for
 from snitch_lowering.schedule.schedule import Schedule
 
 Positions = Mapping[int, Size]
@@ -37,8 +42,8 @@ UNROLLED_SLOTS = 32
 class Emitter:
     """What the loops carry is a flat list: for each accumulator, for each copy, a row."""
 
-    def __init__(self, build: IndexBuilder, schedule: Schedule, starts: Mapping[int, SSAValue]):
-        self.build, self.schedule, self.starts = build, schedule, starts
+    def __init__(self, build: IndexBuilder, schedule: Schedule) -> None:
+        self.build, self.schedule = build, schedule
         self.routine = schedule.routine
         self.operands = OperandAccess(build, schedule)
         self.values: dict[SSAValue, list[Row]] = {}
@@ -47,20 +52,42 @@ class Emitter:
         self.used_frep = False
 
     def emit(self) -> None:
-        self.operands.configure()
-        self._enter(0, self.schedule.space.offsets, [])
-
-    def emit_swept(self, sweep: Sweep) -> None:
-        """The nest is a single block of chains, of which only the steps are in the sweep's loop."""
-        build, nest = self.build, self.routine.payload.nest
-        outputs = self.routine.payload.outputs
-        positions = {a: access.offset for a, access in zip(outputs, nest.outputs, strict=True)}
-        with build.at(InsertPoint.before(sweep.loop)):
+        build, schedule = self.build, self.schedule
+        if not schedule.carried:
+            self._set_up(*schedule.routines)
+            self.operands.configure()
+            self._enter(0, schedule.space.offsets, [])
+            return
+        # The nest is a single block of chains, of which only the steps are in the loop around it.
+        nest = schedule.payload.nest
+        positions = {a: access.offset for a, access in enumerate(nest.accesses, nest.rank)}
+        positions |= {watch: positions[a] for watch, a in schedule.payload.watches.items()}
+        loop = nest.parent_op()
+        assert isinstance(loop, scf.ForOp)
+        with build.at(InsertPoint.at_end(beginning := Block())):
+            self._set_up(*schedule.routines[:-1])
             begun = self._begin(positions)
+            for accumulator in self.accumulators:
+                accumulator.old_values()
+        self._set_up(self.routine)
         self.operands.configure()
-        left = sweep.carry(begun, partial(self._enter, 0, self.schedule.space.offsets))
-        with build.at(InsertPoint.after(sweep.loop)):
-            self._end(positions, left)
+        loop = carry_through(loop, begun, partial(self._enter, 0, schedule.space.offsets))
+        point = InsertPoint.before(loop)
+        at_once = {stream.job.launch_depth for stream in schedule.streams.values()} == {0}
+        if at_once and any(type(op) is memref.LoadOp for op in beginning.ops):
+            # The core stalls once eight FP accesses wait for the FPU. Behind the last block's
+            # stores, these loads would delay the launches until the FPU has run dry.
+            launches = [op for op in peel_first_trip(loop, nest) if type(op) is stream.ConfigureOp]
+            point = InsertPoint.after(launches[-1])
+        Rewriter.inline_block(beginning, point)
+        with build.at(InsertPoint.after(loop)):
+            self._end(positions, list(loop.results))
+
+    def _set_up(self, *routines: Routine) -> None:
+        copies: dict[SSAValue, SSAValue] = {}
+        for op in (op for routine in routines for op in routine.setup):
+            self.build.insert(op.clone(copies))
+        self.values |= {value: [[copy]] for value, copy in copies.items()}
 
     def _moved(self, positions: Positions, strides: Positions, steps: Size) -> Positions:
         build = self.build
@@ -72,16 +99,18 @@ class Emitter:
         schedule = self.schedule
         depth = schedule.levels[level].outside
         self.operands.launch(depth, positions)
-        self._run(depth, [positions])
-        if depth != schedule.block_depth or not schedule.accumulators or schedule.swept:
+        for routine in schedule.routines if depth < schedule.block_depth else [self.routine]:
+            self._run(routine, depth, [positions])
+        if depth != schedule.block_depth or not schedule.accumulators or schedule.carried:
             return self._loop(level, positions, carried)
         self._end(positions, self._loop(level, positions, self._begin(positions)))
         return []
 
     def _begin(self, positions: Positions) -> Carried:
         build, schedule = self.build, self.schedule
+        started = cache(partial(self._run_end, schedule.init, positions))
         self.accumulators = [
-            Accumulator(build, schedule, a, self.starts.get(a), partial(self._old, a, positions))
+            Accumulator(build, schedule, a, partial(self._old, a, positions, started))
             for a in schedule.accumulators
         ]
         return [value for one in self.accumulators for row in one.begin() for value in row]
@@ -91,8 +120,19 @@ class Emitter:
         results = {accumulator.argument: accumulator.end(rows) for accumulator, rows in held}
         for watch, output in self.routine.payload.watches.items():
             results[output] = apply_watches(self.build, results[output], results.pop(watch))
+        if (finish := self.schedule.finish) is not None:
+            paired = self.schedule.width_of(finish) < self.schedule.chains
+            for output, row in results.items():
+                self.values[finish.block.args[output]] = [self._pairs(row) if paired else row]
+            results = self._run_end(finish, positions)
         for output, row in results.items():
             self._deliver(output, positions, row)
+
+    def _run_end(self, end: Routine | None, positions: Positions) -> dict[int, Row]:
+        """What is left of an `init` or a `finish` for each block. Gives what it yields."""
+        assert end is not None
+        self._run(end, self.schedule.block_depth, [positions])
+        return {output: self._row(end, value, 0) for output, value in end.results.items()}
 
     def _rows(self, carried: Carried) -> list[list[Row]]:
         values, schedule = iter(carried), self.schedule
@@ -116,14 +156,16 @@ class Emitter:
         schedule, room = self.schedule, self.schedule.machine.frep_depth
         if schedule.levels[-1].outside != schedule.block_depth or 2 * schedule.body_slots > room:
             return 0, 0
-        starts_in_step = any(one.starts_in_step for one in self.accumulators)
-        if schedule.swept:
+        starts_in_step = any(one.starts_in_step for one in schedule.accumulations.values())
+        if schedule.carried:
             # A plain step hides the gap between two FREPs, if it fits the sequencer's buffer
             # together with the end of one block and the start of the next.
             rows = 5 if self.routine.packing.across else 3
             starts_in_step = rows * schedule.body_slots < room
         first = schedule.copies if starts_in_step and least_trips >= schedule.copies else 0
-        pushed = [one for one in self.accumulators if self.operands.streams(one.argument, True)]
+        pushed = [
+            one for a, one in schedule.accumulations.items() if self.operands.streams(a, True)
+        ]
         return first, int(least_trips > first and any(one.ends_in_step for one in pushed))
 
     def _innermost(self, positions: Positions, carried: Carried) -> Carried:
@@ -193,9 +235,9 @@ class Emitter:
         arguments, rows = self.routine.block.args, self._rows(carried)
         for accumulator, held in zip(self.accumulators, rows, strict=True):
             self.values[arguments[accumulator.argument]] = held
-        self._run(self.schedule.innermost.depth, copies)
+        self._run(self.routine, self.schedule.innermost.depth, copies)
         results = {
-            output: [self._row(value, copy) for copy in range(len(copies))]
+            output: [self._row(self.routine, value, copy) for copy in range(len(copies))]
             for output, value in self.routine.results.items()
         }
         for output, new in results.items():
@@ -206,8 +248,8 @@ class Emitter:
             held[: len(copies)] = results[accumulator.argument]
         return [value for held in rows for row in held for value in row]
 
-    def _row(self, value: SSAValue, copy: int) -> Row:
-        return [self._copy_of(value, copy, chain) for chain in range(self.schedule.chains)]
+    def _row(self, routine: Routine, value: SSAValue, copy: int) -> Row:
+        return [self._copy_of(value, copy, u) for u in range(self.schedule.width_of(routine))]
 
     def _copy_of(self, value: SSAValue, copy: int, chain: int) -> SSAValue:
         if (rows := self.values.get(value)) is None:
@@ -215,9 +257,9 @@ class Emitter:
         row = rows[copy % len(rows)]
         return row[chain % len(row)]
 
-    def _run(self, depth: int, copies: list[Positions]) -> None:
+    def _run(self, routine: Routine, depth: int, copies: list[Positions]) -> None:
         """The part of the routine that belongs at `depth`. Operands arrive as late as they can."""
-        schedule, routine = self.schedule, self.routine
+        schedule, width = self.schedule, self.schedule.width_of(routine)
         due: dict[SSAValue, int] = {
             routine.block.args[a]: a
             for a in routine.read
@@ -230,7 +272,7 @@ class Emitter:
                 a, role = due.pop(value), roles[value]
                 if role is Role.MAIN and self.operands.streams(a, False, Role.SECOND_USER):
                     due[value], roles[value] = a, Role.SECOND_USER
-                chains = range(schedule.chains if schedule.fetched[a].chained else 1)
+                chains = range(width if schedule.fetched[a].chained else 1)
                 self.values[value] = [
                     [self._fetch(a, positions, chain, value.type, role) for chain in chains]
                     for positions in copies
@@ -238,21 +280,28 @@ class Emitter:
 
         if routine.payload.opaque:
             fetch(list(due))
-        for op, place in schedule.places.items():
-            if place.depth == depth:
-                fetch([value for value in dict.fromkeys(routine.sources[op]) if value in due])
-                chains = range(schedule.chains if place.chained else 1)
-                clones = [[self._clone(op, s, u) for u in chains] for s in range(len(copies))]
+        for op in routine.ops:
+            if (place := schedule.places[op]).depth == depth:
+                used = routine.sources[op]
+                fetch([value for value in dict.fromkeys(used) if value in due])
+                chains = range(width if place.chained else 1)
+                clones = [[self._clone(op, used, s, u) for u in chains] for s in range(len(copies))]
                 for index, result in enumerate(op.results):
                     self.values[result] = [[one.results[index] for one in row] for row in clones]
         fetch(list(due))
 
-    def _clone(self, op: Operation, copy: int, chain: int) -> Operation:
-        used = {value: self._copy_of(value, copy, chain) for value in self.routine.sources[op]}
-        if isinstance(op, fpu.InstructionOp) and (product := product_for(op.mnemonic.data)):
+    def _clone(self, op: Operation, values: Sequence[SSAValue], copy: int, chain: int) -> Operation:
+        used = {value: self._copy_of(value, copy, chain) for value in values}
+        if type(op) is fpu.InstructionOp and (product := product_for(op)):
             *factors, addend = (used[value] for value in op.operands)
             if any(addend is one.identity for one in self.accumulators):
                 return self.build.insert(fpu.InstructionOp(product, factors, op.result.type))
+        if type(op) is fpu.InstructionOp:  # Most are, and this is several times as fast.
+            sources = [used[value] for value in op.operands]
+            rounding = None if op.rounding is None else op.rounding.value.data
+            return self.build.insert(
+                fpu.InstructionOp(op.mnemonic.data, sources, op.result.type, rounding)
+            )
         return self.build.insert(op.clone(used) if op.regions else op.clone_without_regions(used))
 
     def _fetch(
@@ -268,23 +317,31 @@ class Emitter:
         position = self.operands.position(argument, positions, chain)
         return self.operands.load(argument, position, wanted)
 
-    def _old(self, output: int, positions: Positions) -> Row:
-        routine = self.routine
-        block = routine.payload.block if routine.packing.across else routine.block
-        wanted = block.args[output].type
-        row = [self._fetch(output, positions, u, wanted) for u in range(self.schedule.chains)]
-        return [watch_of(self.build, v) for v in row] if output in routine.payload.watches else row
+    def _old(self, output: int, positions: Positions, started: Callable[[], dict[int, Row]]) -> Row:
+        """The start values. Those of a reduction across lanes are scalars."""
+        schedule, payload = self.schedule, self.schedule.payload
+        across = self.routine.packing.across
+        wanted = payload.element(output) if across else self.routine.results[output].type
+        if schedule.init is None:
+            row = [self._fetch(output, positions, u, wanted) for u in range(schedule.chains)]
+        elif output in payload.watches and (number := payload.start_number(output)) is not None:
+            return [lanes.constant(self.build, number, wanted)] * schedule.chains
+        else:
+            row = started()[payload.watches.get(output, output)]
+        return [watch_of(self.build, v) for v in row] if output in payload.watches else row
+
+    def _pairs(self, row: Row) -> Row:
+        pairs = zip(row[::2], row[1::2], strict=True)
+        return [lanes.instruction(self.build, "vfcpka.s.s", lanes.PAIR, *pair) for pair in pairs]
 
     def _deliver(self, output: int, positions: Positions, row: Row) -> None:
+        chains = self.schedule.chains
         if not self.operands.streams(output, True):
-            for chain, value in enumerate(row):
-                position = self.operands.position(output, positions, chain)
-                self.operands.store(output, position, value)
+            for chain, value in zip(range(0, chains, chains // len(row)), row, strict=True):
+                self.operands.store(output, self.operands.position(output, positions, chain), value)
             return
-        if output in self.schedule.paired:
-            pairs = zip(row[::2], row[1::2], strict=True)
-            row = [lanes.instruction(self.build, "vfcpka.s.s", lanes.PAIR, *pair) for pair in pairs]
-        for value in row:
+        unpaired = output in self.schedule.paired and len(row) == chains
+        for value in self._pairs(row) if unpaired else row:
             self.operands.push(output, value)
 
 

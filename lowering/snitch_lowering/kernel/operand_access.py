@@ -21,12 +21,11 @@ class OperandAccess:
     def __init__(self, build: IndexBuilder, schedule: Schedule) -> None:
         self.build = build
         self.jobs = {move: (s.mover, s.job) for move, s in schedule.streams.items()}
-        self.chain_loop = schedule.chain_loop
-        self.payload = schedule.routine.payload
-        self.whole = schedule.routine.packing.whole
+        self.schedule, self.payload = schedule, schedule.payload
 
     def position(self, argument: int, positions: Mapping[int, Size], chain: int) -> Size:
-        step = self.build.mul(chain, self.chain_loop.stride(argument))
+        chains = self.schedule.chains_in(self.schedule.readers.get(argument))
+        step = self.build.mul(chain, chains.stride(argument))
         return self.build.add(positions[argument], step) if step != 0 else positions[argument]
 
     def _address(self, argument: int, position: Size) -> Size:
@@ -56,8 +55,10 @@ class OperandAccess:
         for (mover, job), address in zip(due, addresses, strict=True):
             job.launch(self.build, mover, address)
 
-    def _location(self, argument: int, position: Size) -> tuple[SSAValue, list[SSAValue]]:
-        if argument not in self.whole:
+    def _location(
+        self, argument: int, position: Size, whole: bool
+    ) -> tuple[SSAValue, list[SSAValue]]:
+        if not whole:
             return self.payload.buffers[argument], [self.build.value(position)]
         address = self.build.value(self._address(argument, position))
         word = self.build.emit(cluster.BufferAtOp(address, buffer_type(f64, 1, tcdm=True)))
@@ -81,9 +82,12 @@ class OperandAccess:
     def load(self, argument: int, position: Size, wanted: Attribute) -> SSAValue:
         if argument not in self.payload.buffers:
             return self.build.value(position)  # A loop index.
-        loaded = self.build.emit(memref.LoadOp.get(*self._location(argument, position)))
+        reader = self.schedule.readers.get(argument, self.schedule.routine)
+        whole = argument in reader.packing.whole
+        loaded = self.build.emit(memref.LoadOp.get(*self._location(argument, position, whole)))
         return self._retyped(loaded, wanted)
 
     def store(self, argument: int, position: Size, value: SSAValue) -> None:
-        value = self._retyped(value, f64) if argument in self.whole else value
-        self.build.insert(memref.StoreOp.get(value, *self._location(argument, position)))
+        whole = argument in (self.schedule.finish or self.schedule.routine).packing.whole
+        value = self._retyped(value, f64) if whole else value
+        self.build.insert(memref.StoreOp.get(value, *self._location(argument, position, whole)))

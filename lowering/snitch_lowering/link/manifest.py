@@ -12,6 +12,7 @@ from snitch_isa.machine import Machine
 from snitch_lowering.analysis.resident import resident_bytes
 from snitch_lowering.analysis.signature import Signature, signature_of
 from snitch_lowering.link import MANIFEST_SECTION
+from snitch_lowering.rewrite.scratch import scratch_bytes
 from snitch_lowering.riscv.passes import STACK_ATTRIBUTE
 from snitch_lowering.target import records, target_of
 
@@ -87,17 +88,13 @@ class Manifest:
     @staticmethod
     def of(module: ModuleOp, symbol: str) -> Manifest:
         target, notes = target_of(module), records(module)
-
-        def largest(topic: str, key: str) -> int:
-            return max((note[key] for note in notes if note["topic"] == topic), default=0)
-
         return Manifest(
             symbol=symbol,
             signature=signature_of(module),
             machine=target.machine,
             harts=target.compute_harts,
-            scratch_bytes=largest("scratch", "bytes"),
             stack_bytes=cast(IntegerAttr, module.attributes[STACK_ATTRIBUTE]).value.data,
+            scratch_bytes=scratch_bytes(module),
             resident_bytes=resident_bytes(module) if target.resident else None,
             checks=tuple(m for n in notes if n["topic"] == "checks" for m in n["messages"]),
             records=tuple(n for n in notes if n["topic"] not in ("checks", "warning")),

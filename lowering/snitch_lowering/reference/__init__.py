@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from xdsl.dialects import func, memref, ml_program
+from xdsl.dialects import memref, ml_program
 from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     MemRefType,
@@ -20,6 +20,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from snitch_lowering.analysis.arrays import Array, dtype_of, stored_dtype, to_array
+from snitch_lowering.analysis.calls import dispatch_functions
+from snitch_lowering.analysis.signature import entry_function
 from snitch_lowering.reference.buffers import allocate
 from snitch_lowering.reference.interpreter import DispatchHook, Interpreter
 from snitch_lowering.reference.values import Buffer, CheckFailed, Value, require_shape
@@ -43,8 +45,9 @@ class Evaluator:
     """The one function of a module, whose globals keep their values from call to call."""
 
     def __init__(self, module: ModuleOp, on_dispatch: DispatchHook | None = None) -> None:
-        (self.function,) = (op for op in module.ops if isinstance(op, func.FuncOp))
+        self.function = entry_function(module)
         self._interpreter = Interpreter({}, on_dispatch)
+        self._interpreter.functions = dispatch_functions(module)
         for op in module.ops:
             if isinstance(op, memref.GlobalOp):
                 self._interpreter.globals[op.sym_name.data] = _global_buffer(op)

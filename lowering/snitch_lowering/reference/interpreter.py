@@ -11,11 +11,12 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
-from xdsl.dialects import scf, tensor
+from xdsl.dialects import func, scf, tensor
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from snitch_lowering.analysis.arrays import Array, dtype_of
+from snitch_lowering.dialects.cluster import PlaceOp, RunOp
 from snitch_lowering.errors import CompileError
 from snitch_lowering.reference import loop_nests, tensors
 from snitch_lowering.reference.buffers import BUFFER_OPS, AddressSpace
@@ -23,8 +24,8 @@ from snitch_lowering.reference.scalars import SCALAR_OPS, number
 from snitch_lowering.reference.values import Buffer, CheckFailed, Value
 
 Lookup = Callable[[SSAValue], Array]
-DispatchHook = Callable[[Operation, Lookup, bool], None]
-"""Called before a dispatch and, with True, after it. `Lookup` gives a view of any buffer."""
+DispatchHook = Callable[[RunOp, Lookup], None]
+"""Called after a dispatch. `Lookup` gives a view of any buffer, those of its function too."""
 
 _PURE_OPS = SCALAR_OPS | tensors.TENSOR_OPS | BUFFER_OPS
 _ALWAYS = np.array(True)
@@ -36,6 +37,7 @@ class Interpreter:
     ) -> None:
         self.values = values
         self.on_dispatch = on_dispatch
+        self.functions: dict[RunOp, func.FuncOp] = {}
         self.globals: dict[str, Value] = {}
         self.addresses = AddressSpace()
         self.loop_indices: dict[Block, list[Array]] = {}
@@ -141,13 +143,15 @@ class Interpreter:
         self.globals[_symbol(op)] = value
         return ()
 
-    def dispatch(self, op: Operation, *_: Value) -> tuple[()]:
+    def dispatch(self, op: RunOp, *arguments: Value) -> tuple[()]:
+        self.run(self.functions[op].body.block, arguments)
         if self.on_dispatch is not None:
-            self.on_dispatch(op, self.lookup, False)
-        self.run(op.regions[0].block)
-        if self.on_dispatch is not None:
-            self.on_dispatch(op, self.lookup, True)
+            self.on_dispatch(op, self.lookup)
         return ()
+
+    def place(self, op: PlaceOp, memory: Buffer) -> Buffer:
+        address = self.addresses.address_of(memory) + op.offset.value.data
+        return self.addresses.buffer_at(address, dtype_of(op.result.type))
 
 
 def _merge(condition: Array, taken: Sequence[Any], others: Sequence[Any]) -> Sequence[Any]:
@@ -181,7 +185,8 @@ _METHODS: dict[str, Callable[..., Any]] = {
         int(address), dtype_of(op.results[0].type)
     ),
     "cluster.check": Interpreter.check,
-    "cluster.dispatch": Interpreter.dispatch,
+    "cluster.place": Interpreter.place,
+    "cluster.run": Interpreter.dispatch,
     "linalg.generic": loop_nests.generic,
     "linalg.index": lambda self, op: self.loop_indices[op.parent][number(op, "dim")],
     "memref.get_global": Interpreter.load_global,

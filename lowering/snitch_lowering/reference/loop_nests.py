@@ -213,17 +213,23 @@ def nest(interpreter: Interpreter, op: NestOp, *_: Value) -> tuple[()]:
     def number(size: Size) -> int:
         return size if isinstance(size, int) else int(cast(Array, interpreter.values[size]))
 
-    bounds = [number(bound) for bound in op.bounds]
-    if min(bounds, default=1) <= 0:
-        return ()
-    operands: list[_Operand] = []
-    for access in op.accesses:
-        buffer = cast(Buffer, interpreter.values[access.buffer])
-        steps = zip(_grids(bounds), map(number, access.strides), strict=True)
-        positions = sum(
-            (grid * step for grid, step in steps if step), buffer.offset + number(access.offset)
-        )
-        operands.append(_operand(op, buffer.base, np.asarray(positions), len(bounds)))
-    split = len(op.input_buffers)
-    _Nest(interpreter, op.payload, bounds, op.parallel, operands[:split], operands[split:]).run()
+    def run(payload: Block, bounds: list[int]) -> None:
+        operands: list[_Operand] = []
+        split = len(op.input_buffers)
+        for position, access in enumerate(op.accesses):
+            buffer = cast(Buffer, interpreter.values[access.buffer])
+            steps = zip(_grids(bounds), map(number, access.strides), strict=True)
+            first = buffer.offset + number(access.offset)
+            positions = np.asarray(sum((grid * step for grid, step in steps if step), first))
+            if position < split and payload.args[op.rank + position].first_use is None:
+                operands.append(_operand(op, np.zeros(1), np.array(0), len(bounds)))
+            else:
+                operands.append(_operand(op, buffer.base, positions, len(bounds)))
+        _Nest(interpreter, payload, bounds, op.parallel, operands[:split], operands[split:]).run()
+
+    every = [number(bound) for bound in op.bounds]
+    once = [n if parallel else 1 for n, parallel in zip(every, op.parallel, strict=True)]
+    for block, bounds in (op.ends.init, once), (op.payload, every), (op.ends.finish, once):
+        if block is not None and min(bounds, default=1) > 0:
+            run(block, bounds)
     return ()

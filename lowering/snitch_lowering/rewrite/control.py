@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects import scf
-from xdsl.ir import Block, Region, SSAValue
-from xdsl.rewriter import InsertPoint
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.nest import Size
@@ -25,6 +25,32 @@ def counted_loop(
     with build.at(InsertPoint.at_end(block)):
         build.insert(scf.YieldOp(*body(block.args[0], list(block.args[1:]))))
     return list(loop.results), loop
+
+
+def carry_through(
+    loop: scf.ForOp, initial: Carried, trip: Callable[[Carried], Carried]
+) -> scf.ForOp:
+    """Replace a loop that carries nothing by one that carries values. `trip` builds their part."""
+    body = loop.body.block
+    final = trip([body.insert_arg(value.type, len(body.args)) for value in initial])
+    assert body.last_op is not None
+    Rewriter.replace_op(body.last_op, scf.YieldOp(*final))
+    new = scf.ForOp(loop.lb, loop.ub, loop.step, initial, loop.detach_region(loop.body))
+    Rewriter.insert_op(new, InsertPoint.before(loop))
+    Rewriter.erase_op(loop)
+    return new
+
+
+def peel_first_trip(loop: scf.ForOp, without: Operation) -> list[Operation]:
+    """Put the first trip of a loop that has at least one in front of it. Gives that trip's ops."""
+    build, (*ops, end) = IndexBuilder(InsertPoint.before(loop)), loop.body.ops
+    copies = dict[SSAValue, SSAValue](
+        zip(loop.body.block.args, (loop.lb, *loop.iter_args), strict=True)
+    )
+    first = [build.insert(op.clone(copies)) for op in ops if op is not without]
+    second = build.value(build.add(loop.lb, loop.step))
+    loop.operands = [second, loop.ub, loop.step, *(copies.get(v, v) for v in end.operands)]
+    return first
 
 
 def either(

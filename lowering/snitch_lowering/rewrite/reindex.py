@@ -1,6 +1,7 @@
 """Giving a nest other loops over the same payload: permuted, merged, split or cut short."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from xdsl.ir import Block, SSAValue
@@ -8,7 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.cluster import DispatchOp
-from snitch_lowering.dialects.nest import Access, Hints, NestOp, Size
+from snitch_lowering.dialects.nest import NO_ENDS, Access, Ends, NestOp, Size
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
@@ -47,42 +48,62 @@ def reindexed_accesses(
     ]
 
 
-def reindexed_payload(
+def nest_from(
     nest: NestOp,
     loops: Sequence[NewLoop],
     starts: Sequence[Size],
-    outside: Mapping[SSAValue, SSAValue] | None = None,
-) -> Block:
-    """A copy of the payload that still sees the old indices. `outside` renames what it captures."""
-    elements = nest.element_arguments
-    payload = Block(arg_types=[INDEX] * len(loops) + [argument.type for argument in elements])
-    builder = IndexBuilder(InsertPoint.at_end(payload))
-    renamed: dict[SSAValue, SSAValue] = dict(zip(elements, payload.args[len(loops) :], strict=True))
-    for d, index in enumerate(nest.index_arguments):
-        if index.first_use is not None:
-            steps = [loop.step if loop.source == d else 0 for loop in loops]
-            moved = builder.dot(payload.args[: len(loops)], steps)
-            renamed[index] = builder.value(builder.add(starts[d], moved))
-    if outside is not None:
-        used = (value for op in nest.payload.walk() for value in op.operands)
-        renamed |= {value: outside[value] for value in used if value in outside}
-    payload.add_ops(op.clone(renamed) for op in nest.payload.ops)
-    return payload
-
-
-def nest_like(
-    nest: NestOp,
-    loops: Sequence[NewLoop],
     accesses: Sequence[Access],
-    payload: Block,
-    hints: Hints | None = None,
+    outside: Mapping[SSAValue, SSAValue] | None = None,
+    *,
+    payload: Block | None = None,
+    ends: Ends | None = None,
 ) -> NestOp:
-    """A detached nest with the location of `nest` and as many inputs."""
-    inputs = len(nest.input_buffers)
-    bounds, parallel = [loop.bound for loop in loops], [loop.parallel for loop in loops]
-    new = NestOp(bounds, parallel, accesses[:inputs], accesses[inputs:], payload, hints)
+    """A detached copy of `nest` over `loops`, whose regions still see the old indices.
+
+    `outside` renames what the regions capture. `payload` and `ends` choose other regions of the
+    nest for those places. Inputs that nothing reads any more are left out.
+    """
+    payload, ends, rank = payload or nest.payload, ends or nest.ends, nest.rank
+    count, blocks = len(nest.input_buffers), [payload, *filter(None, ends)]
+    inputs = [n for n in range(count) if any(block.args[rank + n].first_use for block in blocks)]
+    kept = [*inputs, *range(count, len(accesses))]
+
+    def copy(source: Block) -> Block:
+        elements = [source.args[rank + n] for n in kept]
+        block = Block(arg_types=[INDEX] * len(loops) + [element.type for element in elements])
+        builder = IndexBuilder(InsertPoint.at_end(block))
+        renamed = dict[SSAValue, SSAValue](zip(elements, block.args[len(loops) :], strict=True))
+        for d, index in enumerate(source.args[:rank]):
+            if index.first_use is not None:
+                steps = [loop.step if loop.source == d else 0 for loop in loops]
+                moved = builder.dot(block.args[: len(loops)], steps)
+                renamed[index] = builder.value(builder.add(starts[d], moved))
+        if outside is not None:
+            used = (value for op in source.walk() for value in op.operands)
+            renamed |= {value: outside[value] for value in used if value in outside}
+        block.add_ops(op.clone(renamed) for op in source.ops)
+        return block
+
+    new = NestOp(
+        [loop.bound for loop in loops],
+        [loop.parallel for loop in loops],
+        [accesses[n] for n in inputs],
+        accesses[count:],
+        copy(payload),
+        Ends(*(block and copy(block) for block in ends)),
+    )
     new.location = nest.location
     return new
+
+
+def end_alone(nest: NestOp, end: Block) -> NestOp:
+    """The `init` or the `finish` of a nest as a detached elementwise nest."""
+    loops = [loop for loop in kept_loops(nest) if loop.parallel]
+    accesses = [
+        replace(access, strides=tuple(access.strides[loop.source] for loop in loops))
+        for access in nest.accesses
+    ]
+    return nest_from(nest, loops, [0] * nest.rank, accesses, payload=end, ends=NO_ENDS)
 
 
 def reindex(nest: NestOp, loops: Sequence[NewLoop], starts: Sequence[Size] | None = None) -> NestOp:
@@ -90,6 +111,6 @@ def reindex(nest: NestOp, loops: Sequence[NewLoop], starts: Sequence[Size] | Non
     builder = builder_before(nest)
     starts = starts or [0] * nest.rank
     accesses = reindexed_accesses(builder, nest, loops, starts)
-    new = nest_like(nest, loops, accesses, reindexed_payload(nest, loops, starts))
+    new = nest_from(nest, loops, starts, accesses)
     Rewriter.replace_op(nest, new)
     return new

@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import nominal
-from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.rewrite.index_builder import IndexBuilder
@@ -108,7 +107,8 @@ class Interleaver:
         if self.width.most == 1:
             return None
         for index in candidates:
-            if space.loops[index].interleave > 1:
+            chosen = space.loops[index].origin == space.schedule.interleaved_loop
+            if chosen and space.schedule.chains != 1:
                 return index
         if not space.ordered:
             return len(space.loops) - 2 if self._has_short_rows(space) else None
@@ -127,8 +127,8 @@ class Interleaver:
         stalls = (slots + 2) * (self.machine.latency("fma") - 1)
         return slots > 0 and 8 * stalls > nominal(row.bound) * (routine.slots - slots)
 
-    def _runs(self, loop: Loop, bound: int) -> list[tuple[int, int]]:
-        wanted = min(loop.interleave, self.width.most, self.machine.stream_max_repeat)
+    def _runs(self, asked: int, bound: int) -> list[tuple[int, int]]:
+        wanted = min(asked, self.width.most, self.machine.stream_max_repeat)
         return _blocks(bound, self.width.enough, max(self.most, wanted), wanted)
 
     def _cost(self, space: Space, index: int | None) -> float:
@@ -138,12 +138,12 @@ class Interleaver:
         steps, bound = nominal_trips(space.ordered), nominal(loop.bound)
         others = nominal_trips(space.parallel) / bound
         cycles = 0.0
-        for iterations, chains in self._runs(loop, bound):
+        for iterations, chains in self._runs(space.chains_of(loop), bound):
             each = 0.0
             for a in self.routine.read:
                 if a in payload.buffers and a in space.loops[-1].strides:
-                    streams = in_tcdm(payload.buffers[a]) and a in self.routine.packing.whole
-                    streams |= in_tcdm(payload.buffers[a]) and payload.streams_alone(a)
+                    in_words = a in self.routine.packing.whole or payload.streams_alone(a)
+                    streams = in_words and a in space.near
                     shared = 1 if a in loop.strides else chains
                     each += steps * (CONFLICT_CYCLES if streams else 1) / shared
             if chains < self.width.enough:
@@ -161,7 +161,7 @@ class Interleaver:
         if index is None or len(space.parallel) > 1:
             return not space.parallel
         loop = space.loops[index]
-        return isinstance(n := loop.bound, int) and self._runs(loop, n) == [(n, n)]
+        return isinstance(n := loop.bound, int) and self._runs(space.chains_of(loop), n) == [(n, n)]
 
     def segments(
         self, build: IndexBuilder, space: Space, index: int | None
@@ -171,9 +171,9 @@ class Interleaver:
             yield space, NO_CHAINS
             return
         loop = space.loops[index]
-        runs = self._dynamic_runs(build, loop)
-        if isinstance(loop.bound, int):
-            runs = self._runs(loop, loop.bound)
+        asked, bound = space.chains_of(loop), loop.bound
+        static = isinstance(bound, int)
+        runs = self._runs(asked, bound) if static else self._dynamic_runs(build, asked, bound)
         start: Size = 0
         for iterations, chains in runs:
             if iterations != 0:
@@ -182,12 +182,13 @@ class Interleaver:
                 yield blocks, replace(loop, bound=chains) if chains > 1 else NO_CHAINS
                 start = build.add(start, iterations)
 
-    def _dynamic_runs(self, build: IndexBuilder, loop: Loop) -> Iterator[tuple[Size, int]]:
+    def _dynamic_runs(
+        self, build: IndexBuilder, asked: int, left: Size
+    ) -> Iterator[tuple[Size, int]]:
         """Wide blocks, then narrower ones for what is left, then single iterations."""
         enough = self.width.enough
-        wide = self._runs(loop, loop.interleave)[0][1] if loop.interleave else 2 * enough
-        left = loop.bound
-        for chains in (wide if loop.interleave else min(wide, self.most), enough, 1):
+        wide = self._runs(asked, asked)[0][1] if asked else min(2 * enough, self.most)
+        for chains in (wide, enough, 1):
             if facts(left).most >= chains:
                 rest = build.rem(left, chains)
                 yield build.mul(build.div(left, chains), chains), chains

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from snitch_lowering.dialects.buffers import in_tcdm, size_bytes
+from snitch_lowering.dialects.buffers import size_bytes
 from snitch_lowering.dialects.fpu import InstructionOp
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.dependences import revisited
@@ -14,15 +14,14 @@ from snitch_lowering.schedule.hoisting import Hoisting, Place
 from snitch_lowering.schedule.interleaving import NO_CHAINS
 from snitch_lowering.schedule.jobs import Job, Role, plan_job
 from snitch_lowering.schedule.packing import word_aligned
-from snitch_lowering.schedule.routine import reads_destination
+from snitch_lowering.schedule.routine import Routine, reads_destination
 from snitch_lowering.schedule.space import Loop, nominal_trips
-from snitch_lowering.target import Target
 
 LEAST_STREAMED_WORDS = 4
 """Fewer are loaded or stored in less time than a job takes to set up."""
 RARE_LOAD_TRIPS = 24
 """A value that serves this many iterations is loaded, which spares the banks and a mover."""
-LEAST_STEPS_TO_STORE = 40
+_LEAST_STEPS_TO_STORE = 40
 """From here on, a store for each result costs less than the bank conflicts of its reduction."""
 
 
@@ -47,8 +46,8 @@ class _Candidate(NamedTuple):
 
 
 class Movers:
-    def __init__(self, build: IndexBuilder, hoisting: Hoisting, target: Target) -> None:
-        self.build, self.hoisting, self.target = build, hoisting, target
+    def __init__(self, build: IndexBuilder, hoisting: Hoisting) -> None:
+        self.build, self.hoisting, self.target = build, hoisting, hoisting.payload.target
         self.routine, self.payload = hoisting.routine, hoisting.routine.payload
         self.not_streamed: str | None = None
         """Why an operand of the innermost loop is loaded or stored."""
@@ -71,12 +70,15 @@ class Movers:
             )
         }
 
+    def _reader(self, argument: int) -> Routine:
+        return self.hoisting.readers.get(argument, self.routine)
+
     def _obstacle(self, move: Move) -> str | None:
-        hoisting, payload, packing = self.hoisting, self.payload, self.routine.packing
-        a, space = move.argument, hoisting.space
+        hoisting, payload = self.hoisting, self.payload
+        a, space, packing = move.argument, hoisting.space, self._reader(move.argument).packing
         if payload.opaque:
             return "the payload has effects of its own"
-        if not in_tcdm(payload.buffers[a]):
+        if a not in space.near:
             return "an operand is not in the TCDM"
         if a in payload.unordered or (a in payload.read and a in revisited(payload, space)):
             return "a step may read what an earlier one wrote"
@@ -103,10 +105,13 @@ class Movers:
         hoisting, a = self.hoisting, move.argument
         if a in hoisting.accumulators:
             return Place(hoisting.block_depth, True)
-        users = self.routine.users[self.routine.block.args[a]]
+        reader = self._reader(a)
+        users = reader.users[reader.block.args[a]]
         if move.writes or len(users) != 1:
             return hoisting.fetched[a]
-        return hoisting.innermost if isinstance(users[0], int) else hoisting.places[users[0]]
+        if isinstance(users[0], int):
+            return hoisting.innermost if reader is self.routine else hoisting.fetched[a]
+        return hoisting.places[users[0]]
 
     def _candidate(self, move: Move) -> _Candidate | None:
         hoisting, a, place = self.hoisting, move.argument, self._stream_place(move)
@@ -118,7 +123,7 @@ class Movers:
         rare = nominal_trips(hoisting.space.loops[own.depth : place.depth]) >= RARE_LOAD_TRIPS
         if rare or hoisting.runs(own) < LEAST_STREAMED_WORDS:
             return None
-        chains = hoisting.chain_loop if place.chained else NO_CHAINS
+        chains = hoisting.chains_in(self._reader(a)) if place.chained else NO_CHAINS
         if move.writes and a in hoisting.paired:
             chains = chains.blocks(self.build, 2)
         if (job := self._job(move, place, chains)) is None:
@@ -150,8 +155,12 @@ class Movers:
         if alone or len(busy) != 1 or hoisting.chains < 2 or self.routine.slots > 1:
             return chosen
         others = [candidate for candidate in chosen if candidate is not busy[0]]
-        if len(chosen) == target.machine.streams and self._stores_are_cheap():
-            others = [other for other in others if other.job.argument not in hoisting.accumulators]
+        if (
+            len(chosen) == target.machine.streams
+            and hoisting.accumulators
+            and self._stores_are_cheap()
+        ):
+            others = [other for other in others if other.place.depth > hoisting.block_depth]
         if len(others) + 2 > target.machine.streams:
             return chosen
         saved, whole, place = busy[0]
@@ -187,7 +196,8 @@ class Movers:
 
     def _stores_are_cheap(self) -> bool:
         """A result that its last step cannot push takes a move, for which a store can stand in."""
+        last = self.hoisting.finish or self.routine
         moved = not self.routine.packing.across and all(
-            map(reads_destination, self.routine.results.values())
+            map(reads_destination, last.results.values())
         )
-        return moved or nominal_trips(self.hoisting.space.ordered) >= LEAST_STEPS_TO_STORE
+        return moved or nominal_trips(self.hoisting.space.ordered) >= _LEAST_STEPS_TO_STORE

@@ -5,60 +5,57 @@ the *watch*, adds each term's square to infinity: it stays infinite unless a ter
 finished result is then made NaN if the watch is.
 """
 
-from math import inf, isnan
+from math import inf
 
 from xdsl.dialects import arith
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_lowering.dialects.nest import NestOp, NestYieldOp
-from snitch_lowering.expand import constant_float
+from snitch_lowering.dialects.nest import NestYieldOp
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.dependences import accumulated
 from snitch_lowering.schedule.lanes import constant
 from snitch_lowering.schedule.payload import Payload
 from snitch_lowering.schedule.space import Space, nominal_trips
-from snitch_lowering.target import target_of
 
-_DROPPING_NAN = {arith.MaximumfOp: arith.MaxnumfOp, arith.MinimumfOp: arith.MinnumfOp}
+_DROPPING_NAN: dict[type, type[arith.FloatingPointLikeBinaryOperation]] = {
+    arith.MaximumfOp: arith.MaxnumfOp,
+    arith.MinimumfOp: arith.MinnumfOp,
+}
 _LEAST_STEPS = 2
 
 
 def _passes_nan(op: Operation) -> bool:
-    if not isinstance(op, arith.MaximumfOp | arith.MinimumfOp) or target_of(op).fast_math:
-        return False
-    return FastMathFlag.NO_NANS not in op.fastmath.data
+    extremum = isinstance(op, arith.MaximumfOp | arith.MinimumfOp)
+    return extremum and FastMathFlag.NO_NANS not in op.fastmath.data
 
 
 def with_watches(payload: Payload) -> Payload:
-    """Replace the nest by one with watches, if any pay. They are outputs that are never stored."""
-    nest, space = payload.nest, Space.of(payload.nest, payload.arguments)
-    reductions = payload.reductions
-    watched = [
-        a for a in accumulated(payload, space) if a in reductions and _passes_nan(reductions[a].op)
-    ]
+    """The payload or, if watches pay, a detached copy with an output for each."""
+    watched = [a for a, reduction in payload.reductions.items() if _passes_nan(reduction.op)]
+    if not watched or payload.target.fast_math:
+        return payload
+    space = Space.of(payload)
+    watched = [a for a in accumulated(payload, space) if a in watched]
     if not watched or nominal_trips(space.ordered) < _LEAST_STEPS:
         return payload
-    yielded, accesses = list(nest.yielded), nest.accesses
-    block: Block = nest.body.detach_block(0)
-    assert block.last_op is not None
-    block.erase_op(block.last_op)
+    block = Block(arg_types=payload.block.arg_types)
+    copies = dict[SSAValue, SSAValue](zip(payload.block.args, block.args, strict=True))
+    block.add_ops(op.clone(copies) for op in payload.ops[:-1])
+    yielded = {a: copies.get(value, value) for a, value in payload.yielded.items()}
     build, watches = IndexBuilder(InsertPoint.at_end(block)), dict[int, int]()
     for output in watched:
-        old, term = reductions[output].op, reductions[output].term
+        old, term = yielded[output].owner, payload.reductions[output].term
+        assert isinstance(old, Operation)
         new = _DROPPING_NAN[type(old)](*old.operands)
-        yielded[payload.outputs.index(output)] = new.result
+        yielded[output] = new.result
         Rewriter.replace_op(old, new)
         watch = block.insert_arg(term.type, len(block.args))
-        yielded.append(_observe(build, watch, term))
+        yielded[watch.index] = _observe(build, watch, copies.get(term, term))
         watches[watch.index] = output
-    build.insert(NestYieldOp(*yielded))
-    outputs = [*nest.outputs, *(accesses[output - nest.rank] for output in watched)]
-    watching = NestOp(nest.bounds, nest.parallel, nest.inputs, outputs, block, nest.hints)
-    watching.location = nest.location
-    Rewriter.replace_op(nest, watching)
-    return Payload(watching, watches)
+    build.insert(NestYieldOp(*yielded.values()))
+    return Payload(payload.nest, block, watches)
 
 
 def _observe(build: IndexBuilder, watch: SSAValue, value: SSAValue) -> SSAValue:
@@ -67,8 +64,7 @@ def _observe(build: IndexBuilder, watch: SSAValue, value: SSAValue) -> SSAValue:
 
 def watch_of(build: IndexBuilder, value: SSAValue) -> SSAValue:
     """The watch over a reduction that starts from `value`."""
-    number, clean = constant_float(value), constant(build, inf, value.type)
-    return clean if number is not None and not isnan(number) else _observe(build, clean, value)
+    return _observe(build, constant(build, inf, value.type), value)
 
 
 def apply_watches(

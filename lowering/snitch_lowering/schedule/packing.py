@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType, IntegerType, f16, f32, f64
-from xdsl.ir import BlockArgument, SSAValue
+from xdsl.ir import Block, BlockArgument, SSAValue
 
 from snitch_lowering.analysis.ranges import facts, known
 from snitch_lowering.analysis.sizes import nominal
-from snitch_lowering.dialects.buffers import WORD_BYTES, in_tcdm, size_bytes
+from snitch_lowering.dialects.buffers import WORD_BYTES, size_bytes
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.expand import packed_lanes, why_not_packed
 from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
@@ -23,7 +23,7 @@ from snitch_lowering.schedule.lanes import LANES
 from snitch_lowering.schedule.payload import Payload
 from snitch_lowering.schedule.space import Space, nominal_trips
 
-LEAST_WORDS_TO_SUM, LEAST_WORDS_TO_REDUCE = 2, 5
+_LEAST_WORDS_TO_SUM, _LEAST_WORDS_TO_REDUCE = 2, 5
 """In a shorter reduction, combining the lanes costs more than packing saves. Only a sum in f32 has
 an instruction for that."""
 
@@ -65,7 +65,7 @@ def widened_operands(payload: Payload) -> tuple[int, ...]:
         own = op.input.block is payload.block and op.input.type == f16
         return op.input.index if own else None
 
-    reduction = payload.reductions.get(payload.outputs[0])
+    reduction = next(iter(payload.reductions.values()), None)
     if len(payload.outputs) > 1 or reduction is None or not reduction.is_sum:
         return ()
     term = reduction.term
@@ -78,7 +78,7 @@ def _moves_verbatim(payload: Payload, space: Space) -> bool:
     """Whether the nest copies or fills a type that the FPU has no use for."""
     if len(payload.outputs) != 1 or space.ordered:
         return False
-    (value,) = payload.nest.yielded
+    (value,) = payload.yielded.values()
     copies = (
         isinstance(value, BlockArgument)
         and value.block is payload.block
@@ -118,7 +118,7 @@ def _pack(payload: Payload, space: Space, index: int, lanes: int) -> Packing | s
     if any(stride != 1 or a not in payload.buffers for a, stride in loop.strides.items()):
         return "no loop walks every operand with stride 0 or 1"
     whole = frozenset(loop.strides)
-    if not all(in_tcdm(payload.buffers[a]) for a in whole):
+    if not whole <= space.near:
         return "an operand is not in the TCDM, so its alignment is unknown"
     starts = [size for a in whole for size in _word_starts(space, a, index)]
     if any(isinstance(size, int) and size % lanes for size in starts):
@@ -127,7 +127,7 @@ def _pack(payload: Payload, space: Space, index: int, lanes: int) -> Packing | s
         if not can_reorder(payload, space):
             return "the reduction cannot be reordered"
         sums = all(r.is_sum and r.term.type == f32 for r in payload.reductions.values())
-        least = LEAST_WORDS_TO_SUM if sums else LEAST_WORDS_TO_REDUCE
+        least = _LEAST_WORDS_TO_SUM if sums else _LEAST_WORDS_TO_REDUCE
         if nominal_trips(space.ordered) < least * lanes:
             return "the reduction is too short"
     shared = [a for a in payload.arguments if a not in whole and a not in payload.outputs]
@@ -168,11 +168,26 @@ def choose_packing(payload: Payload, space: Space) -> PackedLoop | str | None:
         loaded = sum(not word_aligned(space, a, lanes) for a in packing.lane_zero)
         bound = nominal(loop.bound)
         filled = 8 * (bound - bound % lanes) // bound
-        options.append(((loop.pack, filled, -loaded, loop.parallel), PackedLoop(index, packing)))
+        options.append(
+            (
+                (loop.origin == space.schedule.packed_loop, filled, -loaded, loop.parallel),
+                PackedLoop(index, packing),
+            )
+        )
     if not options:
         return reason
     best = max(reversed(options), key=lambda option: option[0])[1]
     if widened or verbatim:
         return best
-    uniform = [payload.block.args[a] for a in sorted(best.packing.uniform)]
-    return why_not_packed(payload.block, lanes, uniform=uniform) or best
+    ends = () if best.packing.across else filter(None, payload.ends)
+    reasons = (why_not_in(block, best.packing) for block in (payload.block, *ends))
+    return next(filter(None, reasons), best)
+
+
+def uniform_in(block: Block, packing: Packing) -> list[BlockArgument]:
+    """The arguments that stay scalars in one of the nest's regions."""
+    return [a for a in block.args if a.index in packing.uniform or a.first_use is None]
+
+
+def why_not_in(block: Block, packing: Packing) -> str | None:
+    return why_not_packed(block, packing.lanes, uniform_in(block, packing))

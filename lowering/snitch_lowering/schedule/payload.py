@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from math import inf, isnan
 
 from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import f64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import NestOp
+from snitch_lowering.expand import constant_float
+from snitch_lowering.target import target_of
 
 _EFFECTS = (memref.StoreOp, cluster.CheckOp, func.CallOp, NestOp)
 
@@ -34,7 +38,7 @@ def sources(op: Operation) -> tuple[SSAValue, ...]:
 
 
 def has_effects(op: Operation) -> bool:
-    return any(isinstance(inner, _EFFECTS) for inner in op.walk())
+    return bool(find_ops(op, *_EFFECTS))
 
 
 def live_ops(block: Block) -> list[Operation]:
@@ -90,37 +94,50 @@ class Reduction:
 
 
 class Payload:
-    def __init__(self, nest: NestOp, watches: Mapping[int, int] | None = None) -> None:
-        self.nest = nest
+    """`block` stands in for the nest's own payload, with an argument more for each watch."""
+
+    def __init__(
+        self, nest: NestOp, block: Block | None = None, watches: Mapping[int, int] | None = None
+    ) -> None:
+        self.nest, self.ends, self.target = nest, nest.ends, target_of(nest)
         self.watches = watches or {}
         """Outputs that are never stored, each with the output whose NaNs it keeps track of."""
-        self.block = block = nest.payload
+        self.block = block = block or nest.payload
         self.buffers = dict(enumerate((*nest.input_buffers, *nest.output_buffers), nest.rank))
         """By argument. The loop indices have none."""
-        self.outputs = range(len(block.args) - len(nest.output_buffers), len(block.args))
+        self.buffers |= {watch: self.buffers[output] for watch, output in self.watches.items()}
+        self.outputs = range(nest.rank + len(nest.input_buffers), len(block.args))
         self.ops = live_ops(block)
+        self.yielded = dict(zip(self.outputs, self.ops[-1].operands, strict=True))
         used = {value for op in self.ops for value in sources(op)}
         self.read = frozenset(a.index for a in block.args if a in used)
-        """The arguments whose values are needed."""
-        self.arguments = sorted({*self.read, *self.outputs})
-        loaded = {i.memref for op in self.ops for i in op.walk() if isinstance(i, memref.LoadOp)}
+        """The arguments whose values the steps need."""
+        outer = {a.index for end in self.ends if end for a in end.args if a.first_use is not None}
+        self.arguments = sorted({*self.read, *outer, *self.outputs})
+        loaded = {load.memref for op in self.ops for load in find_ops(op, memref.LoadOp)}
         self.opaque = any(map(has_effects, self.ops)) or not loaded.isdisjoint(nest.output_buffers)
         """It has effects of its own or may read what the nest writes: nothing can be moved."""
         reached = reached_arguments(block, self.ops)
-        yielded = dict(zip(self.outputs, nest.yielded, strict=True))
         accesses = dict(enumerate(nest.accesses, nest.rank))
         self.unordered = frozenset(
             argument
-            for output, new in yielded.items()
-            for a in self.read - reached.get(new, frozenset())
-            if accesses.get(a) == accesses[output]
-            and a not in self.watches
-            and output not in self.watches
+            for output, new in self.yielded.items()
+            for a in (self.read | (outer - set(self.outputs))) - reached.get(new, frozenset())
+            if output in accesses and accesses.get(a) == accesses[output]
             for argument in (a, output)
         )
         """Operands of an element that is read, and overwritten by a value that does not wait."""
-        found = {a: Reduction.find(block.args[a], new) for a, new in yielded.items()}
+        found = {a: Reduction.find(block.args[a], new) for a, new in self.yielded.items()}
         self.reductions = {a: reduction for a, reduction in found.items() if reduction is not None}
+
+    def start_number(self, output: int) -> float | None:
+        """What `init` gives an output, if that is a floating-point constant."""
+        if self.ends.init is None or (end := self.ends.init.last_op) is None:
+            return None
+        number = constant_float(end.operands[self.outputs.index(self.watches.get(output, output))])
+        if output in self.watches:
+            return None if number is None or isnan(number) else inf
+        return number
 
     def element(self, argument: int) -> Attribute:
         return self.block.args[argument].type

@@ -1,4 +1,4 @@
-"""A payload as instructions, scalar or packed, ready to be copied into loops."""
+"""A region of a nest as instructions, scalar or packed, ready to be copied into loops."""
 
 from __future__ import annotations
 
@@ -15,16 +15,17 @@ from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import fpu
 from snitch_lowering.dialects.buffers import WORD_BYTES
 from snitch_lowering.dialects.fpu import in_fp_register
-from snitch_lowering.dialects.nest import NestYieldOp
-from snitch_lowering.expand import expand_payload
+from snitch_lowering.dialects.nest import NestOp, NestYieldOp
+from snitch_lowering.expand import Expansion, expand_payload
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.lanes import PAIR, broadcast, word_type
-from snitch_lowering.schedule.packing import Packing
+from snitch_lowering.schedule.nan_watch import with_watches
+from snitch_lowering.schedule.packing import Packing, uniform_in
 from snitch_lowering.schedule.payload import Payload, live_ops, reached_arguments, sources
 from snitch_lowering.schedule.pressure import registers_held
-from snitch_lowering.target import Target
 
 _COMMUTATIVE = ("vfadd", "vfmul", "vfmac", "vfmre", "vfmin", "vfmax")
+_PRODUCTS = {"fmadd": "fmul", "vfmac": "vfmul"}
 _FREE = (fpu.RetypeOp, fpu.BitsOp, arith.ConstantOp)
 
 
@@ -36,12 +37,20 @@ def is_fp_work(op: Operation) -> bool:
 
 
 def issue_slots(op: Operation) -> int:
-    return sum(not isinstance(inner, _FREE) for inner in op.walk())
+    return sum(type(inner) not in _FREE for inner in (op.walk() if op.regions else (op,)))
 
 
 def reads_destination(value: SSAValue) -> bool:
     op = value.owner
     return isinstance(op, fpu.InstructionOp) and BY_MNEMONIC[op.mnemonic.data].reads_rd
+
+
+def product_for(op: object) -> str | None:
+    """The multiply that can stand in for `op`, if that adds a product to the identity."""
+    if not isinstance(op, fpu.InstructionOp):
+        return None
+    name, _, suffix = op.mnemonic.data.partition(".")
+    return f"{_PRODUCTS[name]}.{suffix}" if name in _PRODUCTS else None
 
 
 def _replicating_form(op: Operation, value: SSAValue) -> fpu.InstructionOp | None:
@@ -80,7 +89,7 @@ def _widening_sum(payload: Payload, operands: tuple[int, ...]) -> Block:
 
 def _verbatim_move(payload: Payload, lanes: int) -> Block:
     block = Block(arg_types=[f64] * len(payload.block.args))
-    (value,) = payload.nest.yielded
+    (value,) = payload.yielded.values()
     if isinstance(value, BlockArgument):
         word = block.args[value.index]
     else:
@@ -95,14 +104,15 @@ def _verbatim_move(payload: Payload, lanes: int) -> Block:
 
 
 class Routine:
-    """Expands a payload. What all its iterations share is inserted at the builder's point."""
+    """The payload, the `init` or the `finish` of a nest, expanded for one packing."""
 
-    def __init__(self, build: IndexBuilder, payload: Payload, packing: Packing, target: Target):
-        self.payload = payload
-        self.packing = packing
-        self.block = self._expand(build, target)
+    def __init__(self, payload: Payload, source: Block, packing: Packing) -> None:
+        self.payload, self.packing = payload, packing
+        self._expansion = self._expand(source)
+        self.setup, self.block = self._expansion.setup, self._expansion.body
+        """`setup` computes what all iterations share."""
         *self.ops, terminator = live_ops(self.block)
-        self.results = dict(zip(payload.outputs, terminator.operands, strict=True))
+        self.results = dict(zip(payload.outputs, terminator.operands, strict=False))
         self.sources = {op: sources(op) for op in self.ops}
         self.reached = reached_arguments(self.block, self.ops)
         self.users: dict[SSAValue, list[Operation | int]] = defaultdict(list)
@@ -112,7 +122,7 @@ class Routine:
                 self.users[value].append(op)
         for output, value in self.results.items():
             self.users[value].append(output)
-        self.read = [a for a in payload.arguments if self.users[self.block.args[a]]]
+        self.read = [a.index for a in self.block.args if self.users[a]]
         self.slots = sum(map(issue_slots, self.ops))
         self.has_loops = any(isinstance(op, scf.ForOp | scf.WhileOp) for op in self.block.walk())
         self.constants = sum(
@@ -120,19 +130,17 @@ class Routine:
         )
         """How many FP values are the same in every iteration."""
 
-    def _expand(self, build: IndexBuilder, target: Target) -> Block:
+    def _expand(self, source: Block) -> Expansion:
         payload, packing = self.payload, self.packing
         if packing.verbatim:
-            return _verbatim_move(payload, packing.lanes)
+            return Expansion([], _verbatim_move(payload, packing.lanes))
         if packing.widened:
-            return _widening_sum(payload, packing.widened)
-        uniform = [payload.block.args[a] for a in sorted(packing.uniform)]
-        expansion = expand_payload(payload.block, packing.lanes, target, uniform)
-        for op in expansion.setup:
-            build.insert(op)
+            return Expansion([], _widening_sum(payload, packing.widened))
+        uniform = uniform_in(source, packing)
+        expansion = expand_payload(source, packing.lanes, payload.target, uniform)
         for argument in sorted(packing.lane_zero):
             _use_lane_zero(expansion.body, expansion.body.args[argument])
-        return expansion.body
+        return expansion
 
     def registers(self, varying: Collection[int]) -> tuple[int, int]:
         """The most FP and integer registers that one chain holds, of what `varying` feeds."""
@@ -142,5 +150,24 @@ class Routine:
         return registers_held(self.ops, self.sources, self.results.values(), fed - direct)
 
     def release(self) -> None:
-        """Drop the uses that the detached block makes of values in the module."""
-        self.block.drop_all_references()
+        self._expansion.discard()
+
+
+class Routines:
+    """The routines of one nest, each expanded once."""
+
+    def __init__(self, nest: NestOp) -> None:
+        self.payload = with_watches(Payload(nest))
+        self._made: dict[tuple[Block, Packing], Routine] = {}
+
+    def of(self, source: Block, packing: Packing) -> Routine:
+        if (source, packing) not in self._made:
+            self._made[source, packing] = Routine(self.payload, source, packing)
+        return self._made[source, packing]
+
+    def release(self) -> None:
+        """Drop the uses that detached blocks make of values in the module."""
+        for routine in self._made.values():
+            routine.release()
+        if self.payload.watches:
+            self.payload.block.drop_all_references()

@@ -1,19 +1,25 @@
 """The loops that the code runs, once the movers have taken over what they can."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
+from snitch_lowering.dialects.nest import Ends
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.dependences import can_reorder
 from snitch_lowering.schedule.hoisting import Hoisting
-from snitch_lowering.schedule.interleaving import Width, choose_copies
+from snitch_lowering.schedule.interleaving import Interleaver, choose_copies
 from snitch_lowering.schedule.jobs import Role
 from snitch_lowering.schedule.movers import Move, Movers
-from snitch_lowering.schedule.routine import Routine, is_fp_work, issue_slots
+from snitch_lowering.schedule.routine import (
+    Routines,
+    is_fp_work,
+    issue_slots,
+    product_for,
+    reads_destination,
+)
 from snitch_lowering.schedule.space import Loop, Space, nominal_trips
-from snitch_lowering.target import Target
 
 
 @dataclass(frozen=True)
@@ -25,35 +31,43 @@ class Level:
     """How many of the space's loops are around it."""
 
 
+class Accumulation(NamedTuple):
+    """How one output's accumulators begin and end."""
+
+    starts_late: bool
+    """They begin empty, and the start value is taken in at the end."""
+    starts_in_step: bool
+    """A first step of its own saves filling registers."""
+    ends_in_step: bool
+    """The last step's instruction gives the value that is stored."""
+
+
 class Schedule(Hoisting):
-    """A hoisting with its streams, loops and copies. `started` outputs need no load."""
+    """One part of a nest, with its streams, its loops and its copies."""
 
     def __init__(
         self,
         build: IndexBuilder,
-        routine: Routine,
+        routines: Routines,
+        interleaver: Interleaver,
+        ends: Ends,
         space: Space,
         chains: Loop,
-        width: Width,
-        target: Target,
-        *,
-        started: Collection[int],
-        swept: bool,
+        carried: bool,
     ) -> None:
-        super().__init__(routine, space, chains)
-        self.width, self.machine = width, target.machine
-        self.swept = swept
+        super().__init__(routines, interleaver.routine.packing, ends, space, chains)
+        payload = self.payload
+        self.width, self.machine = interleaver.width, payload.target.machine
+        self.carried = carried
         """The accumulators start before, and end after, a loop around the nest."""
-        payload = routine.payload
-        reads = (a for a in routine.read if a in payload.buffers and a not in started)
+        started = () if self.init is None else payload.outputs
+        read = {*self.routine.read, *(self.readers.keys() - payload.outputs)}
+        reads = (a for a in sorted(read) if a in payload.buffers and a not in started)
         writes = (a for a in payload.outputs if a not in payload.watches)
-        self._moves = [
-            *(Move(a, False) for a in reads),
-            *(Move(a, True) for a in writes),
-        ]
-        inside = (t for t in self._moves if not (swept and t.argument in self.accumulators))
-        movers = Movers(build, self, target)
-        self.streams = movers.assign(inside)
+        self.moves = [*(Move(a, False) for a in reads), *(Move(a, True) for a in writes)]
+        stepped = set(self.routine.read) - set(self.accumulators)
+        movers = Movers(build, self)
+        self.streams = movers.assign(m for m in self.moves if not carried or m.argument in stepped)
         self.not_streamed = movers.not_streamed
         for move, stream in self.streams.items():
             if move.argument not in self.accumulators:
@@ -62,15 +76,32 @@ class Schedule(Hoisting):
         self.slots, self.fp_only = self._step()
         self.copies = self._copies()
         self.body_slots = self.slots * self.chains * self.copies
+        self.accumulations = {a: self._accumulation(a) for a in self.accumulators}
+
+    def _accumulation(self, output: int) -> Accumulation:
+        step, reduction = self.routine.results[output], self.payload.reductions.get(output)
+        start = self.init and self.init.results[self.payload.watches.get(output, output)]
+        sources = self.init.reached.get(start, ()) if self.init and start else ()
+        loaded = any(
+            self.fetched[a].chained and Move(a, False) not in self.streams for a in sources
+        )
+        given = start is not None and not loaded
+        # `vfmac` can neither start from another register nor write a stream. So it starts as a
+        # multiply, and the start value is added by the instruction that would move the result.
+        sums = reduction is not None and reduction.is_sum and product_for(step.owner) is not None
+        late = sums and reads_destination(step) and given and not self.carried
+        late |= self.routine.packing.across
+        more = late or reads_destination(step) or self.copies > 1 or self.finish is not None
+        return Accumulation(late, late or given or self.copies > 1, not more)
 
     def _levels(self, build: IndexBuilder) -> list[Level]:
         """Loops that only the movers tell apart are one loop of the code."""
         addressed = {a for a in self.routine.read if a not in self.routine.payload.buffers}
-        addressed.update(t.argument for t in self._moves if t not in self.streams)
+        addressed.update(t.argument for t in self.moves if t not in self.streams)
         jobs = [stream.job for stream in self.streams.values()]
         cuts = {self.block_depth, *(job.launch_depth for job in jobs)}
         cuts.update(place.depth for place in self.places.values())
-        cuts.update(self.fetched[a].depth for a in self.routine.read)
+        cuts.update(self.fetched[a].depth for a in self.readers)
         levels: list[Level] = []
         for depth, loop in enumerate(self.space.loops):
             loop = loop.only({*addressed, *(j.argument for j in jobs if depth < j.launch_depth)})
@@ -87,19 +118,23 @@ class Schedule(Hoisting):
         depth = self.innermost.depth
         ops = [op for op, place in self.places.items() if place.depth == depth]
         slots, fp_only = sum(map(issue_slots, ops)), all(map(is_fp_work, ops))
-        for move in self._moves:
+        for move in self.moves:
             a = move.argument
             if a in self.accumulators or self.fetched[a].depth != depth:
                 continue
-            value = self.routine.results[a] if move.writes else self.routine.block.args[a]
             fp_only &= move in self.streams
-            if Move(a, move.writes, Role.SECOND_USER) not in self.streams:
-                slots += move not in self.streams or self._needs_move(value, move.writes)
+            slots += move not in self.streams or self.copies_word(move)
         return max(1, slots), fp_only
 
-    def _needs_move(self, value: SSAValue, pushed: bool) -> bool:
+    def copies_word(self, move: Move) -> bool:
+        """Whether a streamed word takes an instruction of its own, to or from a register."""
+        a = move.argument
+        if Move(a, move.writes, Role.SECOND_USER) in self.streams:
+            return False
+        routine = self.readers.get(a, self.routine)
+        value = routine.results[a] if move.writes else routine.block.args[a]
         place = self.places.get(value.owner) if isinstance(value.owner, Operation) else None
-        return len(self.routine.users[value]) > 1 or (pushed and place != self.innermost)
+        return len(routine.users[value]) > 1 or (move.writes and place != self.innermost)
 
     def _copies(self) -> int:
         """Iterations of the innermost loop that run side by side."""

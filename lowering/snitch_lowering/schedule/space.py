@@ -7,14 +7,17 @@ a transformation of the loops needs no special care for either.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
 from snitch_lowering.analysis.ranges import known
 from snitch_lowering.analysis.sizes import nominal, polynomial
-from snitch_lowering.dialects.nest import NestOp, Size
+from snitch_lowering.dialects.buffers import in_tcdm
+from snitch_lowering.dialects.nest import Access, NestSchedule, Size
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.rewrite.reindex import NewLoop, kept_loops
+from snitch_lowering.schedule.payload import Payload
 
 _TINY_TRIPS = 3
 """An innermost loop no longer than this makes way for one at least four times as long."""
@@ -26,10 +29,8 @@ class Loop:
     strides: Mapping[int, Size]
     """By argument; those that stand still are left out."""
     parallel: bool = True
-    pack: bool = False
-    """The layout was chosen for packing this loop."""
-    interleave: int = 0
-    """The layout was chosen for running this many of its iterations side by side."""
+    origin: int = -1
+    """Which of the nest's loops it comes from. Of merged ones, the innermost."""
 
     def stride(self, argument: int) -> Size:
         return self.strides.get(argument, 0)
@@ -60,23 +61,39 @@ class Space:
 
     loops: tuple[Loop, ...]
     offsets: Mapping[int, Size]
+    near: frozenset[int]
+    """The operands that are in the TCDM."""
+    schedule: NestSchedule
 
     @staticmethod
-    def of(nest: NestOp, arguments: Collection[int], reorder: bool = True) -> Space:
-        """The space of `arguments`. Without `reorder`, no loop counts as parallel."""
-        rank, hints, accesses = nest.rank, nest.hints, nest.accesses
-        walks = [(0, tuple(int(d == index) for d in range(rank))) for index in range(rank)]
+    def of(payload: Payload) -> Space:
+        nest = payload.nest
+        near = [in_tcdm(access.buffer) for access in nest.accesses]
+        schedule = NestSchedule() if nest.schedule is None else nest.schedule.data
+        return Space.over(payload, kept_loops(nest), nest.accesses, near, schedule)
+
+    @staticmethod
+    def over(
+        payload: Payload,
+        new_loops: Sequence[NewLoop],
+        accesses: Sequence[Access],
+        near: Sequence[bool],
+        schedule: NestSchedule,
+    ) -> Space:
+        """The payload's space if its nest had these loops, and its operands these accesses."""
+        rank, arguments = payload.nest.rank, payload.arguments
+        walks = [(0, [n.step if n.source == d else 0 for n in new_loops]) for d in range(rank)]
         walks += [(access.offset, access.strides) for access in accesses]
-        outputs = range(len(walks) - len(nest.output_buffers), len(walks))
+        walks += [walks[output] for output in payload.watches.values()]
         loops: list[Loop] = []
-        for d, (bound, parallel) in enumerate(zip(nest.bounds, nest.parallel, strict=True)):
+        for d, (_, bound, parallel, _) in enumerate(new_loops):
             strides = {a: s for a in arguments if (s := known(walks[a][1][d])) != 0}
-            moves_outputs = all(known(walks[output][1][d]) != 0 for output in outputs)
-            interleave = hints.interleave if hints.interleaved_loop == d else 0
-            parallel = reorder and parallel and moves_outputs
-            loops.append(Loop(known(bound), strides, parallel, hints.packed_loop == d, interleave))
+            parallel &= not payload.opaque and all(a in strides for a in payload.outputs)
+            loops.append(Loop(known(bound), strides, parallel, d))
         loops.sort(key=lambda loop: not loop.parallel)
-        return Space(tuple(loops), {a: known(walks[a][0]) for a in arguments})
+        inside = (a for a in payload.buffers if near[payload.watches.get(a, a) - rank])
+        offsets = {a: known(walks[a][0]) for a in arguments}
+        return Space(tuple(loops), offsets, frozenset(inside), schedule)
 
     @property
     def parallel(self) -> tuple[Loop, ...]:
@@ -86,12 +103,12 @@ class Space:
     def ordered(self) -> tuple[Loop, ...]:
         return tuple(loop for loop in self.loops if not loop.parallel)
 
-    @property
-    def hinted(self) -> bool:
-        return any(loop.pack or loop.interleave for loop in self.loops)
+    def chains_of(self, loop: Loop) -> int:
+        """How many chains the schedule asks of this loop, or 0."""
+        return self.schedule.chains if loop.origin == self.schedule.interleaved_loop else 0
 
     def with_loops(self, loops: Iterable[Loop]) -> Space:
-        return Space(tuple(loops), self.offsets)
+        return Space(tuple(loops), self.offsets, self.near, self.schedule)
 
     def with_loop(self, index: int, loop: Loop) -> Space:
         return self.with_loops((*self.loops[:index], loop, *self.loops[index + 1 :]))
@@ -103,7 +120,7 @@ class Space:
         """`count` iterations of one loop, from `start` on."""
         strides = self.loops[index].strides
         moved = {a: build.add(self.offsets[a], build.mul(start, s)) for a, s in strides.items()}
-        return Space(self.with_bound(index, count).loops, {**self.offsets, **moved})
+        return replace(self.with_bound(index, count), offsets={**self.offsets, **moved})
 
     def without_unit_loops(self, keep_ordered: bool) -> Space:
         """At least one loop is left; with `keep_ordered`, one that is not parallel."""
@@ -123,13 +140,16 @@ class Space:
         return self.with_loops(loops)
 
     def _mergeable(self, loops: list[Loop]) -> tuple[int, int] | None:
+        fixed = self.schedule.keep_order
         for i, outer in enumerate(loops):
+            if self.chains_of(outer) or (fixed and outer.origin == self.schedule.packed_loop):
+                continue
             for j, inner in enumerate(loops):
-                commute = outer.parallel and not self.hinted
+                commute = outer.parallel and not fixed
                 if (
                     (j == i + 1 or (commute and i != j))
                     and outer.parallel == inner.parallel
-                    and not (outer.pack or outer.interleave or inner.interleave)
+                    and not self.chains_of(inner)
                     and outer.continues(inner)
                 ):
                     return i, j
@@ -141,7 +161,7 @@ class Space:
         A layout that was made for the given order keeps it.
         """
         loops = list(self.parallel)
-        if self.hinted or len(loops) < 2:
+        if self.schedule.keep_order or len(loops) < 2:
             return self
         strides = [0 if output is None else loop.stride(output) for loop in loops]
         sizes = [abs(stride) for stride in strides if isinstance(stride, int)]

@@ -4,23 +4,21 @@ from functools import cached_property
 from math import prod
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import Float64Type, f16
+from xdsl.dialects.builtin import f16, f64
 
 from snitch_lowering.analysis.aliasing import Effects, effects
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import nominal
-from snitch_lowering.dialects.buffers import WORD_BYTES, size_bytes
 from snitch_lowering.dialects.nest import Access, NestOp
 from snitch_lowering.expand import can_pack, estimated_cycles, packed_lanes
+from snitch_lowering.schedule.cost import ACCESS_CYCLES
+from snitch_lowering.schedule.lanes import LANES
 from snitch_lowering.schedule.packing import widened_operands
 from snitch_lowering.schedule.payload import Payload
 from snitch_lowering.target import Target
 
 SCALAR_ELEMENTS = 16
 """Work on operands of at most this many elements is scalar code, not a dispatch."""
-
-_UNSTREAMED_ACCESS_CYCLES = 1.5
-"""A load or store, with its share of the loop around it."""
 
 
 class NestSummary:
@@ -83,58 +81,38 @@ class NestSummary:
 
     def reads(self, position: int) -> bool:
         """Whether the operand's content matters. That of an output does if the nest may not run."""
-        if self.op.element_arguments[position].first_use is not None:
-            return True
+        if self.op.reads(position) or self.op.ends.init is not None:
+            return self.op.reads(position)
         strides = self.accesses[position].strides
         unspanned = (n for n, stride in zip(self.bounds, strides, strict=True) if stride == 0)
         return position >= self.input_count and any(facts(n).least < 1 for n in unspanned)
 
     @cached_property
-    def widens(self) -> bool:
-        """Whether it sums f16 into f32, which packs only along the sum."""
+    def _widens(self) -> bool:
         halves = any(access.element == f16 for access in self.accesses)
         return halves and bool(widened_operands(Payload(self.op)))
 
     @cached_property
     def lanes(self) -> int:
         """Elements that one instruction can take, if the operands' layout allows."""
-        if self.widens:
-            return WORD_BYTES // size_bytes(f16)
+        if self._widens:
+            return LANES[f16]
         lanes = packed_lanes(self.op.payload)
-        return lanes if lanes > 1 and can_pack(self.op.payload, lanes) else 1
+        return lanes if can_pack(self.op.payload, lanes) else 1
 
     @cached_property
-    def packed_cycles(self) -> float:
-        """Cycles of one iteration, at `lanes` to an instruction."""
-        if self.lanes == 1:
-            return self.unpacked_cycles
-        return self._cycles(self.lanes, max(0, self._moving_operands - 3) / self.lanes)
-
-    @cached_property
-    def unpacked_cycles(self) -> float:
-        streamed = all(isinstance(access.element, Float64Type) for access in self.accesses)
-        loads = self._moving_operands - (3 if streamed and self.is_speculatable else 0)
-        return self._cycles(1, max(0, loads))
-
-    @property
-    def _moving_operands(self) -> int:
-        reduces = not all(self.parallel)
-        return sum(not reduces or self.is_reduced_over(access) for access in self.accesses)
-
-    def _cycles(self, lanes: int, accesses: float) -> float:
-        return max(1 / lanes, self._issue_cycles(lanes)) + accesses * _UNSTREAMED_ACCESS_CYCLES
-
-    def _issue_cycles(self, lanes: int) -> float:
-        if self.widens and lanes > 1:
-            return 1 / lanes
-        return estimated_cycles(self.op.payload, lanes, self.target)
-
-    @property
     def issue_cycles(self) -> float:
-        """The least that the FPU needs for one iteration. Only moving an element needs nothing."""
-        return self._issue_cycles(self.lanes)
+        """The least that the FPU needs for one iteration, in the best of layouts."""
+        if self._widens:
+            return 1 / self.lanes
+        return estimated_cycles(self.op.payload, self.lanes, self.target)
 
     @property
     def work_cycles(self) -> float:
-        """Roughly what one hart would take for the whole nest."""
-        return self.iterations * self.packed_cycles
+        """A measure of the whole nest's work, for decisions that come before any layout."""
+        reduces = not all(self.parallel)
+        moving = sum(not reduces or self.is_reduced_over(access) for access in self.accesses)
+        doubles = self.is_speculatable and all(a.element == f64 for a in self.accesses)
+        streams = self.target.machine.streams if self.lanes > 1 or doubles else 0
+        fetching = max(0, moving - streams) * ACCESS_CYCLES / self.lanes
+        return self.iterations * (self.issue_cycles + fetching)

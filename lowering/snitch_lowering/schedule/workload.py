@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 from math import prod
 
+from xdsl.dialects import func
 from xdsl.ir import SSAValue
 
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.aliasing import Effects, roots
+from snitch_lowering.analysis.calls import facts_of
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.polynomial import Expr
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import NOMINAL_SIZE, nominal, polynomial, sort_key
@@ -52,7 +55,7 @@ class Use:
     """For each loop of the nest, the key of `operand.strides` that it walks."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Member:
     nest: NestSummary
     loops: tuple[int, ...]
@@ -87,18 +90,24 @@ class Workload:
         self.main = max(self.members, key=_importance)
         self.pinned |= set(range(self.shared, len(self.bounds))) - set(self.main.loops)
         ordered = [d for d in self.main.loops if not self.parallel[d]]
+        if any(self.main.nest.op.ends):  # They go with the first and the last tile of its loops.
+            self.pinned.update(d for d in self.main.loops[self.shared :] if self.parallel[d])
         for earlier, later in pairwise(ordered):  # Cutting a later one would change their order.
             if earlier in self.pinned:
                 self.pinned.add(later)
         self.sizes = self._planned_sizes()
 
     @staticmethod
-    def of(dispatch: DispatchOp) -> Workload:
-        shared, target = range(dispatch.shared_loops.value.data), target_of(dispatch)
-        nests = [op for op in dispatch.body.block.ops if isinstance(op, NestOp)]
-        workload = Workload([(NestSummary(nest, target), shared) for nest in nests])
+    def of(dispatch: DispatchOp | func.FuncOp) -> Workload:
+        if isinstance(dispatch, DispatchOp):
+            shared, in_place = dispatch.shared_loops.value.data, list(dispatch.in_place)
+        else:
+            given = facts_of(dispatch)
+            shared, in_place = given.shared_loops, [dispatch.args[n] for n in given.in_place]
+        nests, target = find_ops(dispatch, NestOp), target_of(dispatch)
+        workload = Workload([(NestSummary(nest, target), range(shared)) for nest in nests])
         for operand in workload.operands:
-            operand.stageable &= operand.buffer not in dispatch.in_place
+            operand.stageable &= operand.buffer not in in_place
         return workload
 
     def _planned_sizes(self) -> list[int]:

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import NestOp, NestYieldOp
 from snitch_lowering.read import parse
-from snitch_lowering.target import record
 from tests.support import schedule_checker
 from tests.support.networks import Network
 from tests.support.running import compiled, lowered
@@ -31,11 +30,11 @@ def nest(buffer, writes=False, payload=""):
     return f"""
     "{NestOp.name}"({buffer}, %share) <{{
         static_sizes = array<i64: 2, {-(1 << 63)}, 1>, parallel_loops = array<i64: 1>,
-        operandSegmentSizes = array<i32: {int(not writes)}, {int(writes)}, 1>}}> ({{
+        operandSegmentSizes = array<i32: {int(not writes)}, {int(writes)}, 1>}}> ({{}}, {{
     ^bb0(%i: index, %element: index):
       {payload}
       {NestYieldOp.name} {"%i : index" * writes}
-    }}) : ({TILE}, index) -> ()"""
+    }}, {{}}) : ({TILE}, index) -> ()"""
 
 
 def check(compute, dma, callee=()):
@@ -59,7 +58,7 @@ def check(compute, dma, callee=()):
     )
     text = f"""
     func.func private @callee({parameters}) {{ {names} \n {callee} \n func.return }}
-    func.func @main({parameters}) {{
+    func.func @main({parameters}) attributes {{snitch.scratch_bytes = 128}} {{
       {names}
       %computes = arith.cmpi slt, %hart, %c8 : index
       scf.if %computes {{ {compute} }} else {{ {dma} }}
@@ -68,7 +67,6 @@ def check(compute, dma, callee=()):
     module = parse(dedent(text), "<hart form>")
     if not callee:
         module.body.block.first_op.detach()
-    record(module, "scratch", bytes=128)
     check_schedule(module)
 
 

@@ -2,7 +2,7 @@
 
 // %within exists only as tiles, %between gets a place in the scratch space, %large stays in DRAM.
 // CHECK:       func.func @main({{.*}}: memref<?xi8, "tcdm">)
-// CHECK:       cluster.buffer_at {{.*}} : memref<?xf64, "tcdm">
+// CHECK:       cluster.place 800 bytes at 0 in {{.*}} -> memref<?xf64, "tcdm">
 // CHECK:       memref.alloc() : memref<40000xf64>
 // CHECK:       cluster.dispatch
 // CHECK-NEXT:  memref.alloc() : memref<20000xf64>

@@ -3,11 +3,9 @@
 // The third buffer takes the place of the first, and the second starts on the next 64 bytes.
 // CHECK:       temporary_bytes", bytes = 168
 // CHECK:       memref<168xi8>
-// CHECK:       %[[BASE:.*]] = cluster.address_of
-// CHECK:       %a = cluster.buffer_at %[[BASE]]
-// CHECK:       arith.constant 128
-// CHECK:       %b = cluster.buffer_at
-// CHECK:       %c = cluster.buffer_at %[[BASE]]
+// CHECK:       %a = cluster.place 100 bytes at 0 in
+// CHECK:       %b = cluster.place 40 bytes at 128 in
+// CHECK:       %c = cluster.place 80 bytes at 0 in
 func.func @reuse(%v: f32, %i: index) {
   %a = memref.alloc() : memref<25xf32>
   %b = memref.alloc() : memref<10xf32>

@@ -6,15 +6,17 @@ from math import prod
 
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.ranges import facts
-from snitch_lowering.cluster.forms import Roles
-from snitch_lowering.cluster.layout import BEAT_WORDS
-from snitch_lowering.cluster.scheme import Scheme
 from snitch_lowering.dialects.buffers import in_tcdm
+from snitch_lowering.dialects.scheme import Scheme
+from snitch_lowering.plan.nest_costs import NestCosts
 from snitch_lowering.schedule.interleaving import FP_REGISTERS
-from snitch_lowering.schedule.packing import LEAST_WORDS_TO_REDUCE, LEAST_WORDS_TO_SUM
-from snitch_lowering.schedule.workload import Workload
+from snitch_lowering.tiles.forms import Roles
+from snitch_lowering.tiles.layout import BEAT_WORDS
+from snitch_lowering.tiles.plan import Plan
 
 _MOST_SPLIT_LOOPS = 2
+_RING_BUFFERS = 3
+"""One for the harts, one that is being filled, and one whose transfer is queued."""
 
 
 def _grids(sizes: Sequence[int], harts: int, splits: int) -> Iterator[tuple[int, ...]]:
@@ -79,7 +81,7 @@ def _layouts(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
     unpadded = [packed] if packed is not None and packed >= workload.shared else []
     if any(facts(workload.bounds[d]).multiple % scheme.lanes for d in unpadded):
         return
-    if roles.constant(busy) is None or sum(o is busy for o in roles.factors) > 1:
+    if busy not in roles.constants or sum(o is busy for o in roles.factors) > 1:
         along = (
             busy.strides[scheme.interleaved] == 1
             if packed is None
@@ -100,7 +102,7 @@ def _layouts(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
     yield replace(scheme, prepacked_words=readers * fold, folded=folded, fold=fold)
 
 
-def _can_flow(roles: Roles, scheme: Scheme) -> bool:
+def _suits_ring(roles: Roles, scheme: Scheme) -> bool:
     """Whether the main nest is a matrix-vector product whose every tile is one transfer."""
     workload, busy = roles.workload, roles.busy(scheme.interleaved)
     if busy is None or workload.shared != 1 or tuple(sorted(busy.strides)) != workload.main.loops:
@@ -116,40 +118,41 @@ def _can_flow(roles: Roles, scheme: Scheme) -> bool:
         and all(operand.stageable for operand in workload.operands)
         and (0 in scheme.padded or workload.sizes[0] % scheme.unit(0) == 0)
         and (
-            roles.constant(busy) is not None
+            busy in roles.constants
             or (1 in strides.values() if scheme.packed is None else strides[scheme.packed] == 1)
         )
     )
 
 
-def _can_pack(workload: Workload, loop: int) -> bool:
-    nest = workload.main.nest
-    if nest.lanes == 1 or workload.sizes[loop] < nest.lanes:
-        return False
-    if workload.parallel[loop]:
-        return not nest.widens
-    steps = prod(workload.sizes[d] for d in workload.main.loops if not workload.parallel[d])
-    summed = nest.is_contraction and nest.lanes == 2
-    return steps >= nest.lanes * (LEAST_WORDS_TO_SUM if summed else LEAST_WORDS_TO_REDUCE)
-
-
-def schemes(roles: Roles, harts: int, machine: Machine) -> Iterator[Scheme]:
+def packings(roles: Roles, machine: Machine, costs: NestCosts) -> list[Plan]:
+    """Plans of one tile on one hart: unpacked, and for each loop that the scheduler packs."""
     workload, main = roles.workload, roles.workload.main
-    packings = [(None, 1)] + [(d, main.nest.lanes) for d in main.loops if _can_pack(workload, d)]
+    plain = Scheme((1,) * len(workload.sizes))
+    found = [Plan(roles, plain, roles.forms(plain) or [], workload.sizes, machine)]
+    for position, d in enumerate(main.loops):
+        scheme = replace(plain, packed=d, lanes=main.nest.lanes)
+        if 1 < scheme.lanes <= workload.sizes[d] and (forms := roles.forms(scheme)) is not None:
+            sample = Plan(roles, scheme, forms, workload.sizes, machine)
+            found += [sample] if costs.of(sample, main).packed_loop == position else []
+    return found
+
+
+def schemes(sample: Plan, harts: int) -> Iterator[Scheme]:
+    """Those that pack as `sample` does."""
+    roles, machine = sample.roles, sample.machine
+    workload, main = roles.workload, roles.workload.main
     reusing = [
         d
         for position, d in enumerate(main.loops[: workload.shared])
         if main.nest.is_contraction and main.nest.reuses_input(position) and roles.busy(d)
     ]
     for grid in _hart_grids(roles, harts):
-        for packed, lanes in packings:
-            plain = Scheme(grid, packed, lanes)
-            yield from _paddings(roles, plain)
-            for d in reusing:
-                for width in _interleaves(-(-workload.sizes[d] // plain.unit(d)), machine):
-                    interleaved = replace(plain, interleaved=d, interleave=width)
-                    for laid_out in _layouts(roles, interleaved):
-                        for scheme in _paddings(roles, laid_out):
-                            yield scheme
-                            if _can_flow(roles, scheme):
-                                yield replace(scheme, flowing=True)
+        plain = replace(sample.scheme, harts=grid)
+        yield from _paddings(roles, plain)
+        for d in reusing:
+            for width in _interleaves(-(-workload.sizes[d] // plain.unit(d)), machine):
+                for laid_out in _layouts(roles, replace(plain, interleaved=d, interleave=width)):
+                    for scheme in _paddings(roles, laid_out):
+                        yield scheme
+                        if _suits_ring(roles, scheme):
+                            yield replace(scheme, buffers=_RING_BUFFERS)

@@ -1,8 +1,15 @@
-"""How the harts share a tile, and how each walks its share. Independent of the tile's size."""
+"""The decisions of a plan: how the harts share a tile, how each walks its share, and its size."""
 
 from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
+
+from xdsl.irdl import irdl_attr_definition
+
+from snitch_lowering.dialects.fields import FieldsAttr
+
+PLAN_ATTRIBUTE = "cluster.plan"
+"""On the function of a dispatch."""
 
 
 class Digit(NamedTuple):
@@ -15,7 +22,9 @@ class Digit(NamedTuple):
 
 @dataclass(frozen=True)
 class Scheme:
-    harts: tuple[int, ...]
+    """A plan but for the size of its tiles."""
+
+    harts: tuple[int, ...] = ()
     """For each loop of the workload, how many harts it is divided among."""
     packed: int | None = None
     lanes: int = 1
@@ -33,9 +42,13 @@ class Scheme:
     folded: int | None = None
     fold: int = 1
     """Consecutive words along the `folded` loop that a hart has in one such group."""
-    flowing: bool = False
-    """For a matrix that is read once, where FPUs and DMA are both needed in every cycle: it flows
-    through a ring of buffers without either stopping, and all other operands are kept whole."""
+    buffers: int = 2
+    """What a changing tile takes turns in. More than two make a *ring*, for a matrix that is read
+    once: neither the FPUs nor the DMA ever stop, and all other operands are kept whole."""
+
+    @property
+    def is_ring(self) -> bool:
+        return self.buffers > 2
 
     @property
     def hart_count(self) -> int:
@@ -44,7 +57,7 @@ class Scheme:
     @property
     def has_fixed_layout(self) -> bool:
         """Whether tiles have to be whole units."""
-        return bool(self.cyclic or self.prepacked_words or self.flowing)
+        return bool(self.cyclic or self.prepacked_words or self.is_ring)
 
     @property
     def word_stride(self) -> int | None:
@@ -95,3 +108,16 @@ class Scheme:
             digits.insert(0, Digit(step, self.fold))
             step *= self.fold
         return [Digit(step * (self.harts[loop] if self.is_cyclic(loop) else 1)), *digits]
+
+
+@dataclass(frozen=True)
+class TiledScheme(Scheme):
+    tiles: tuple[int, ...] = ()
+    """A tile's size along each loop of the workload."""
+    estimated_cycles: int = 0
+
+
+@irdl_attr_definition
+class PlanAttr(FieldsAttr[TiledScheme]):
+    name = PLAN_ATTRIBUTE
+    default = TiledScheme()

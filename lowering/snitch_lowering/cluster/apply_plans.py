@@ -1,28 +1,48 @@
 """Turn a function into the code of the DMA hart and of the compute harts."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, memref, scf
-from xdsl.dialects.builtin import AnyFloat, MemRefType, ModuleOp, StringAttr, UnitAttr, i64
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    StringAttr,
+    UnitAttr,
+    i64,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_isa.machine import Machine
+from snitch_lowering.analysis.calls import dispatch_functions
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.ranges import INDEX
+from snitch_lowering.analysis.signature import entry_function
 from snitch_lowering.cluster.images import Images
-from snitch_lowering.cluster.layout import round_up
-from snitch_lowering.cluster.plan import Plan
-from snitch_lowering.cluster.planning import plan_dispatches
-from snitch_lowering.cluster.sequencing import Sequencer
 from snitch_lowering.cluster.steps import HartCode
+from snitch_lowering.cluster.timeline import Timeline
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import WORD_BYTES, buffer_type
 from snitch_lowering.dialects.nest import NestOp
+from snitch_lowering.dialects.scheme import PLAN_ATTRIBUTE, PlanAttr
+from snitch_lowering.errors import CompileError
 from snitch_lowering.rewrite.index_builder import IndexBuilder
-from snitch_lowering.rewrite.scratch import available_bytes, buffer_in, scratch_argument
-from snitch_lowering.target import record, records, target_of
+from snitch_lowering.rewrite.scratch import (
+    SCRATCH_ATTRIBUTE,
+    available_bytes,
+    buffer_in,
+    scratch_argument,
+    tile_area,
+)
+from snitch_lowering.target import target_of
+from snitch_lowering.tiles.forms import Roles
+from snitch_lowering.tiles.plan import Plan
 
 
 def _is_float(type_: Attribute) -> bool:
@@ -30,7 +50,7 @@ def _is_float(type_: Attribute) -> bool:
 
 
 def _needs_all_harts(op: Operation) -> bool:
-    return any(isinstance(inner, cluster.DispatchOp | cluster.CheckOp) for inner in op.walk())
+    return bool(find_ops(op, cluster.RunOp, cluster.CheckOp))
 
 
 def _needs_one_hart(op: Operation) -> bool:
@@ -53,12 +73,17 @@ class Distributor:
     """
 
     def __init__(
-        self, module: ModuleOp, sequencer: Sequencer, plans: dict[cluster.DispatchOp, Plan]
+        self,
+        module: ModuleOp,
+        timeline: Timeline,
+        functions: Mapping[cluster.RunOp, func.FuncOp],
+        plans: Mapping[func.FuncOp, Plan],
     ) -> None:
-        self.module, self.sequencer, self.plans = module, sequencer, plans
-        timed = dict.fromkeys(cluster.versions_of(dispatch) or dispatch for dispatch in plans)
+        self.module, self.timeline, self.functions, self.plans = module, timeline, functions, plans
+        self.callers = Counter(functions.values())
+        timed = dict.fromkeys(cluster.versions_of(run) or run for run in functions)
         self.numbers = {op: number for number, op in enumerate(timed)}
-        self.compute, self.dma = sequencer.compute, sequencer.dma
+        self.compute, self.dma = timeline.compute, timeline.dma
         self.codes = [self.compute] if self.dma is None else [self.compute, self.dma]
         self.posted_bytes = 0
         self._stretch: list[Operation] = []
@@ -69,19 +94,21 @@ class Distributor:
         """The ops of a block but its terminator. They end with every hart at the same point."""
         for op in ops:
             waits = not self._pending.isdisjoint(_operands(op))
-            if isinstance(op, cluster.DispatchOp):
+            if isinstance(op, cluster.RunOp):
                 self._flush()
-                self.sequencer.run(op, self.numbers.get(op), self.plans[op])
+                function = self.functions[op]
+                shared = self.callers[function] > 1
+                self.timeline.run(op, function, self.plans[function], self.numbers.get(op), shared)
             elif _needs_all_harts(op):
                 if waits or op.regions:
                     self._flush()
-                self.sequencer.settle()
-                self.sequencer.mark(cluster.BEGIN_MARK, self.numbers.get(op))
+                self.timeline.settle()
+                self.timeline.mark(cluster.BEGIN_MARK, self.numbers.get(op))
                 self._replicate(op)
-                self.sequencer.mark(cluster.END_MARK, self.numbers.get(op))
+                self.timeline.mark(cluster.END_MARK, self.numbers.get(op))
             elif self.dma is None or not (waits or _needs_one_hart(op)):
                 if self.dma is None and _needs_one_hart(op):
-                    self.sequencer.settle()
+                    self.timeline.settle()
                 for code in self.codes:
                     code.insert(op.clone(code.values))
             elif isinstance(op, arith.ConstantOp):
@@ -90,7 +117,7 @@ class Distributor:
                 self._stretch.append(op)
                 self._pending.update(op.results)
         self._flush()
-        self.sequencer.settle()
+        self.timeline.settle()
 
     def _kept(self, code: HartCode, values: Iterable[SSAValue]) -> list[SSAValue]:
         return [value for value in values if code is self.compute or not _is_float(value.type)]
@@ -138,8 +165,8 @@ class Distributor:
         posted = [r for r in results if any(use.operation not in inside for use in r.uses)]
         mailbox = self._mailbox(len(posted))
         compute = self.compute
-        self.sequencer.settle()
-        with compute.when(compute.equal(self.sequencer.hart, 0)):
+        self.timeline.settle()
+        with compute.when(compute.equal(self.timeline.hart, 0)):
             for op in stretch:
                 compute.insert(op.clone(compute.values))
             for place, value in enumerate(posted):
@@ -148,7 +175,7 @@ class Distributor:
                     sent = compute.emit(cluster.AddressOfOp(sent))
                 cell = self._cell(compute, mailbox, place, sent.type)
                 compute.insert(memref.StoreOp.get(sent, cell, [compute.value(0)]))
-        self.sequencer.barrier()
+        self.timeline.barrier()
         for code in self.codes:
             for place, value in enumerate(posted):
                 if not self._kept(code, [value]):
@@ -159,11 +186,11 @@ class Distributor:
                 if is_buffer:
                     got = code.emit(cluster.BufferAtOp(got, value.type))
                 code.values[value] = got
-        self.sequencer.reading = bool(posted)
+        self.timeline.reading = bool(posted)
 
     def _mailbox(self, cells: int) -> memref.GlobalOp | None:
         """None if the values fit where the tiles go, which is free between dispatches."""
-        start = self.sequencer.area.start
+        start = self.timeline.area.start
         if start + cells * WORD_BYTES <= available_bytes(self.module):
             self.posted_bytes = max(self.posted_bytes, start + cells * WORD_BYTES)
             return None
@@ -176,19 +203,36 @@ class Distributor:
         self, code: HartCode, mailbox: memref.GlobalOp | None, place: int, type_: Attribute
     ) -> SSAValue:
         if mailbox is None:
-            offset = self.sequencer.area.start + place * WORD_BYTES
-            return buffer_in(code, self.sequencer.scratch, offset, type_)
+            offset = self.timeline.area.start + place * WORD_BYTES
+            return buffer_in(code, self.timeline.scratch, offset, type_)
         base = code.emit(memref.GetGlobalOp(mailbox.sym_name.data, mailbox.type))
         return buffer_in(code, base, place * WORD_BYTES, type_)
 
 
-def _distribute(module: ModuleOp, function: func.FuncOp) -> None:
-    target, images = target_of(module), Images(module)
-    period = target.machine.bank_period_bytes
-    kept = (entry["offset"] + entry["bytes"] for entry in records(module, "tcdm"))
-    start = round_up(max(kept, default=0), period)
-    plans = plan_dispatches(module, images, max(0, available_bytes(module) - start))
-    area = range(start, start + max((plan.tcdm_bytes for plan in plans.values()), default=0))
+def _planned(function: func.FuncOp, machine: Machine, free_bytes: int) -> Plan:
+    """The tiles and layouts that follow from the function's attribute."""
+    if not isinstance(found := function.attributes.get(PLAN_ATTRIBUTE), PlanAttr):
+        raise CompileError.at(function, "the dispatch has no plan; run the plan stage first")
+    roles, scheme = Roles(function), found.data
+    matches = len(scheme.harts) == len(scheme.tiles) == len(roles.limits)
+    if matches and 0 not in (*scheme.harts, *scheme.tiles, scheme.lanes, scheme.interleave):
+        forms = roles.forms(scheme)
+        plan = None if forms is None else Plan(roles, scheme, forms, scheme.tiles, machine)
+        if plan and plan.is_valid and plan.tcdm_bytes <= free_bytes:
+            return plan
+    cause = f"the plan does not suit {len(roles.limits)} loops and {free_bytes} B of TCDM"
+    raise CompileError.at(function, f"{cause}; run the plan stage again")
+
+
+def _apply(module: ModuleOp, function: func.FuncOp) -> None:
+    target, images, free = target_of(module), Images(module), tile_area(module)
+    functions = dispatch_functions(module)
+    plans = {f: _planned(f, target.machine, len(free)) for f in dict.fromkeys(functions.values())}
+    area = free[: max((plan.tcdm_bytes for plan in plans.values()), default=0)]
+    for place in find_ops(function, cluster.PlaceOp):
+        build, offset = IndexBuilder(InsertPoint.before(place)), place.offset.value.data
+        address = build.value(build.add(build.emit(cluster.AddressOfOp(place.memory)), offset))
+        Rewriter.replace_op(place, cluster.BufferAtOp(address, place.result.type))
     alone = not any(plan.uses_dma or plan.scheme.hart_count > 1 for plan in plans.values())
 
     entry, scratch = function.body.block, scratch_argument(function)
@@ -201,24 +245,25 @@ def _distribute(module: ModuleOp, function: func.FuncOp) -> None:
     compute = HartCode(InsertPoint.at_start(computing))
     dma = None if alone else HartCode(InsertPoint.at_start(other))
     own = 0 if alone else compute.assume(hart, most=target.dma_hart - 1)
-    distributor = Distributor(module, Sequencer(compute, dma, own, scratch, area, images), plans)
+    timeline = Timeline(compute, dma, own, scratch, area, images)
+    distributor = Distributor(module, timeline, functions, plans)
     distributor.block(original)
     branch.insert(choice)
-    for op in reversed(original):
+    for op in (*reversed(original), *plans):
         Rewriter.erase_op(op)
     images.drop_replaced()
-    record(module, "scratch", bytes=max(area.stop, distributor.posted_bytes))
+    used_bytes = max(area.stop, distributor.posted_bytes)
+    function.attributes[SCRATCH_ATTRIBUTE] = IntegerAttr(used_bytes, i64)
 
 
 @dataclass(frozen=True)
-class DistributeToHartsPass(ModulePass):
-    """Tile each dispatch for the TCDM and share it out, in code that every hart enters.
+class ApplyPlansPass(ModulePass):
+    """Write the transfers, barriers and shares of the plans, in code that every hart enters.
 
     If one hart can do everything without the DMA, the others return at once and no barrier is left.
     """
 
-    name = "distribute-to-harts"
+    name = "apply-plans"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in [inner for inner in op.ops if isinstance(inner, func.FuncOp)]:
-            _distribute(op, function)
+        _apply(op, entry_function(op))

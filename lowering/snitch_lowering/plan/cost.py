@@ -1,23 +1,26 @@
-"""The cost model: cycles of a plan, from the machine description."""
+"""The cycles of a plan: the scheduler's for each nest, with start-ups, bank conflicts and DMA."""
 
 from collections.abc import Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
 from snitch_isa.machine import Machine
-from snitch_lowering.cluster.layout import BEAT_WORDS
-from snitch_lowering.cluster.plan import Plan, Tile
-from snitch_lowering.cluster.scheme import Scheme
 from snitch_lowering.dialects.buffers import in_tcdm
-from snitch_lowering.schedule.movers import LEAST_STEPS_TO_STORE
+from snitch_lowering.dialects.scheme import Scheme
+from snitch_lowering.plan.nest_costs import NestCosts
+from snitch_lowering.schedule.cost import NestCost
 from snitch_lowering.schedule.workload import Member, Workload
+from snitch_lowering.tiles.layout import BEAT_WORDS
+from snitch_lowering.tiles.plan import Plan, Tile
 
 _NEST_CYCLES = 30
 """Configuring and draining the streams of one nest."""
-_HANDOVER_CYCLES = 4
-"""Between the FREPs of a flow, unless the sequencer has room for a plain step to fill the gap."""
+_NEXT_TILE_CYCLES = 4
+"""Between the FREPs of a ring, unless the sequencer has room for a plain step to fill the gap."""
 _LEAST_STEP_CYCLES = 150
-"""A shorter step of a flow does not cover the cores' part in handing over its tile."""
+"""A shorter step of a ring does not cover the cores' barriers and launches."""
+_QUEUED_ACCESSES, _LATE_LAUNCH_CYCLES = 8, 40
+"""If a block of a ring has more stores than the core can queue, the next block is launched late."""
 _RAGGED_CYCLES = 25
 """What a nest loses when its bounds are not whole register tiles."""
 _SPLIT_CYCLES = 40
@@ -35,40 +38,14 @@ class Estimate(NamedTuple):
     dma_bytes: float
 
 
-def _iteration_cycles(workload: Workload, member: Member, scheme: Scheme) -> float:
-    packs = scheme.lanes > 1 and (member is workload.main or member.nest.lanes > 1)
-    return member.nest.packed_cycles if packs else member.nest.unpacked_cycles
-
-
-def chains(workload: Workload, scheme: Scheme, loop: int, machine: Machine) -> int:
-    """Register tiles of `loop` that an elementwise nest runs side by side: a part takes as long."""
-    elementwise = all(workload.main.nest.parallel) and loop in workload.main.loops[-1:]
-    return machine.latency("fma") if elementwise else 1
-
-
-def _has_slack(workload: Workload, scheme: Scheme, sizes: Sequence[int]) -> bool:
-    """Whether two movers share the busy operand, so that their FIFOs ride out most conflicts.
-
-    The kernel stage does that if it can spare the mover that would write the sums.
-    """
-    steps = prod(
-        sizes[d] // scheme.lanes_along(d) for d in workload.main.loops if not workload.parallel[d]
-    )
-    packed_sums = scheme.packed is not None and workload.parallel[scheme.packed]
-    spare = scheme.flowing or packed_sums or steps >= LEAST_STEPS_TO_STORE
-    return scheme.interleaved is not None and spare
-
-
-def _collisions(
-    workload: Workload, scheme: Scheme, sizes: Sequence[int], machine: Machine
-) -> float:
+def _collisions(workload: Workload, scheme: Scheme, striped: bool, machine: Machine) -> float:
     """The share of its cycles that a contraction loses to the other harts' streams."""
     if not workload.main.nest.is_contraction:
         return 0
     crowding = (scheme.hart_count - 1) / machine.tcdm_banks
     if scheme.cyclic or scheme.prepacked_words:
         crowding *= 0.4
-    if _has_slack(workload, scheme, sizes):
+    if striped and scheme.interleaved is not None:
         return crowding * 1.6 / scheme.interleave**2
     return crowding * 1.3 / scheme.interleave
 
@@ -83,22 +60,30 @@ def _unknown_edge(workload: Workload, scheme: Scheme, loop: int) -> float:
     return 2 * (scheme.unit(loop) - 1) / scheme.harts[loop]
 
 
-def least_cycles(workload: Workload, scheme: Scheme, machine: Machine) -> float:
-    """What the harts need, however the tiles are cut."""
-    share = scheme.even_share if scheme.flowing and not scheme.prepacked_words else scheme.share
+def _nest_cycles(
+    workload: Workload, member: Member, cost: NestCost, shares: Sequence[float], passes: int
+) -> float:
+    """What one hart issues. A sum that is cut goes through memory between its `passes`."""
+    results = prod(shares[d] for d in member.loops if workload.parallel[d])
+    again = passes * (cost.result + (passes > 1) / cost.lanes)
+    return prod(shares[d] for d in member.loops) * cost.iteration + results * (cost.ends + again)
+
+
+def least_cycles(scheme: Scheme, sample: Plan, costs: NestCosts) -> float:
+    """What the harts need, however the tiles are cut. `sample` is any plan that packs alike."""
+    workload = sample.workload
+    share = scheme.even_share if scheme.is_ring and not scheme.prepacked_words else scheme.share
     shares = [
         share(d, n) + _unknown_edge(workload, scheme, d) for d, n in enumerate(workload.sizes)
     ]
     cycles = sum(
-        prod(shares[d] for d in member.loops) * _iteration_cycles(workload, member, scheme)
-        for member in workload.members
+        _nest_cycles(workload, m, costs.of(sample, m), shares, 1) for m in workload.members
     )
     split = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
-    cycles *= 1 + _collisions(workload, scheme, workload.sizes, machine)
-    return cycles + split + _reduction_cycles(workload, scheme, shares, [1] * len(shares))
+    return cycles * (1 + _collisions(workload, scheme, True, sample.machine)) + split
 
 
-def _compute_cycles(plan: Plan) -> float:
+def _compute_cycles(plan: Plan, costs: NestCosts) -> float:
     workload, scheme = plan.workload, plan.scheme
     shares: list[float] = []
     ragged = False
@@ -109,44 +94,30 @@ def _compute_cycles(plan: Plan) -> float:
     staged = {tile.form.operand for tile in plan.tiles}
     cycles = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
     for member in workload.members:
-        each = _iteration_cycles(workload, member, scheme)
-        if member is workload.main:
-            each *= 1 + _collisions(workload, scheme, plan.sizes, plan.machine)
+        cost, cuts = costs.of(plan, member), [d for d in member.loops if not workload.parallel[d]]
+        passes = 1 if scheme.is_ring else prod(plan.counts[d] for d in cuts)
+        slower = member is workload.main and _collisions(
+            workload, scheme, cost.striped, plan.machine
+        )
         operands = (use.operand for use in member.uses)
         far = sum(o not in staged and not in_tcdm(o.buffer) for o in operands)
-        cycles += prod(shares[d] for d in member.loops) * (each + far * _UNCACHED_ACCESS_CYCLES)
-        cycles += _start_cycles(plan, member, each, ragged)
-    return cycles + _reduction_cycles(workload, scheme, shares, plan.counts)
-
-
-def _reduction_cycles(
-    workload: Workload, scheme: Scheme, shares: Sequence[float], counts: Sequence[int]
-) -> float:
-    """What the main nest spends on each result: in each pass over a part of the reduction it is
-    fetched and, if the reduction is packed, put together from its lanes and a scalar tail."""
-    reduced = [d for d in workload.main.loops if not workload.parallel[d]]
-    if not reduced:
-        return 0
-    results = prod(shares[d] for d in workload.main.loops if d not in reduced)
-    passes = 1 if scheme.flowing else prod(counts[d] for d in reduced)
-    if scheme.packed not in reduced:
-        return results * passes * ((passes > 1) + 2 / max(4, scheme.interleave)) / scheme.lanes
-    tail = prod(
-        workload.sizes[d] % scheme.lanes if d == scheme.packed else shares[d] for d in reduced
-    )
-    return results * (2 * scheme.lanes * passes + tail * workload.main.nest.unpacked_cycles)
+        waiting = cost.iteration * slower + far * _UNCACHED_ACCESS_CYCLES
+        cycles += _nest_cycles(workload, member, cost, shares, passes)
+        cycles += prod(shares[d] for d in member.loops) * waiting
+        cycles += _start_cycles(plan, member, cost.iteration, ragged)
+    return cycles
 
 
 def _start_cycles(plan: Plan, member: Member, iteration_cycles: float, ragged: bool) -> float:
     """What all runs of the nest lose at their ends. A long payload also has constants to fetch."""
     starts = prod(plan.counts[d] for d in member.loops)
-    if plan.scheme.flowing:
+    if plan.scheme.is_ring:
         if member is not plan.workload.main:
             return _NEST_CYCLES
         hidden = 3 * plan.scheme.interleave < plan.machine.frep_depth
-        return (
-            starts * (1 if hidden else _HANDOVER_CYCLES) + plan.counts[0] * plan.scheme.interleave
-        )
+        late = _LATE_LAUNCH_CYCLES * (plan.scheme.interleave > _QUEUED_ACCESSES)
+        each_block = plan.scheme.interleave + late
+        return starts * (1 if hidden else _NEXT_TILE_CYCLES) + plan.counts[0] * each_block
     return starts * (
         _NEST_CYCLES + ragged * _RAGGED_CYCLES + 2 * iteration_cycles * plan.scheme.lanes
     )
@@ -157,7 +128,7 @@ def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
     machine, form, layout = plan.machine, tile.form, tile.layout
     near = in_tcdm(form.operand.buffer)
     beat_cycles = 1 if near else machine.dma_beat_bytes / machine.dram_bytes_per_cycle
-    if form.constant is not None:
+    if form.constant:
         beats = layout.size_bytes / machine.dma_beat_bytes
         return beats * beat_cycles + _LAUNCH_CYCLES / 2, 0, beats
     run, counts = 1, list[int]()
@@ -187,20 +158,19 @@ def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
     return load * form.is_loaded, store * form.is_stored, rows * row_beats
 
 
-def _stall_per_beat(plan: Plan) -> float:
+def _stall_per_beat(plan: Plan, main: NestCost) -> float:
     """Cycles that the harts lose to each beat of the DMA."""
     scheme, hit = plan.scheme, BEAT_WORDS / plan.machine.tcdm_banks
     in_step = scheme.word_stride == BEAT_WORDS
-    if _has_slack(plan.workload, scheme, plan.sizes):
+    if main.striped:
         # The movers take the chains in turn, and with two each they keep step with the DMA.
         return 0 if in_step else hit / 4 / gcd(scheme.interleave, 4)
-    instructions = plan.workload.main.nest.packed_cycles * scheme.lanes
-    return hit / 10 if in_step else 1.4 * hit / max(1, instructions)
+    return hit / 10 if in_step else 1.4 * hit / max(1, main.iteration * main.lanes)
 
 
-def estimate(plan: Plan) -> Estimate:
+def estimate(plan: Plan, costs: NestCosts) -> Estimate:
     """The first load and the last store are in the open; between them DMA and harts overlap."""
-    compute = _compute_cycles(plan)
+    compute = _compute_cycles(plan, costs)
     if not plan.uses_dma:
         return Estimate(compute, 0)
     workload, steps = plan.workload, plan.steps
@@ -217,10 +187,10 @@ def estimate(plan: Plan) -> Estimate:
         moves *= tile.form.is_loaded + tile.form.is_stored
         beats += tile_beats * max(0, moves - 1)
         data_bytes += tile.layout.size_bytes * moves
-    compute += beats * _stall_per_beat(plan)
-    if plan.scheme.flowing:
+    compute += beats * _stall_per_beat(plan, costs.of(plan, workload.main))
+    if plan.scheme.is_ring:
         compute = max(compute, steps * _LEAST_STEP_CYCLES)
     step = compute / steps
-    pauses = 0 if plan.scheme.flowing else (steps - 1) * sync
+    pauses = 0 if plan.scheme.is_ring else (steps - 1) * sync
     overlapped = max(compute - step, moving - first - last + pauses)
     return Estimate(first + sync + overlapped + step + last + sync, data_bytes)

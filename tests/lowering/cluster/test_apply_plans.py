@@ -1,9 +1,12 @@
+import re
+
 import numpy as np
 import pytest
 
 from snitch_backend import CompileError, SnitchError
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import NestOp
+from snitch_lowering.printing import module_text
 from snitch_lowering.target import records
 from tests.support.networks import Network, matrix_product
 from tests.support.running import compiled, lowered, run_checked
@@ -79,12 +82,48 @@ def test_any_tiles_that_fit_are_right(tiles):
     [
         ({"dispatch_0_product_200x200x200": [0, 0, 0]}, "do not fit"),
         ({"dispatch_0_product_200x200x200": [8, 8]}, "one size for each loop"),
-        ({"first": [8, 8, 8]}, "the dispatches are: dispatch_0_product_200x200x200"),
     ],
 )
 def test_other_tiles_are_refused(tiles, message):
     with pytest.raises(CompileError, match=message):
         compiled(matrix_product(200, 200, 200)[0], tiles=tiles)
+
+
+def test_tiles_find_a_renumbered_dispatch_by_its_kind_and_sizes():
+    text, _ = matrix_product(24, 50, 19)
+    tiles = {"dispatch_7_product_24x19x50": [8, 19, 25], "first": [8, 8, 8]}
+    with pytest.warns(
+        match="'first' are not used; the dispatches are: dispatch_0_product_24x19x50"
+    ):
+        (dispatch,) = records(lowered(text, "plan", tiles=tiles), "dispatch")
+    assert dispatch["tiles"] == [8, 19, 25]
+
+
+def layers(count, rows):
+    net = Network("f32")
+    x = net.tensor(rows, 96)
+    for _ in range(count):
+        x = net.biased(
+            net.product(x, net.tensor(96, 96, constant=True)), net.tensor(96, constant=True)
+        )
+    return net.text(x), net.arguments
+
+
+@pytest.mark.parametrize("rows", [1, 12])
+def test_equal_layers_share_their_code(rows):
+    def nests(count):
+        return len(ops(lowered(layers(count, rows)[0], "cluster"), NestOp))
+
+    assert nests(12) == nests(8)
+    text, arguments = layers(6, rows)
+    assert len(run_checked(text, *arguments).dispatches) == 6
+
+
+@pytest.mark.parametrize("edit", ["tiles = [200, 200, 200]", "tiles = [8]", "tiles = [0, 8, 8]"])
+def test_an_edited_plan_that_cannot_work_is_refused(edit):
+    text = module_text(lowered(matrix_product(200, 200, 200)[0], "plan"))
+    with pytest.raises(CompileError, match="the plan does not suit"):
+        compiled(re.sub(r"tiles = \[[\d, ]+\](?=, estimated_cycles = \d+}>)", edit, text))
 
 
 def test_one_hart_on_resident_operands_needs_no_barrier():
@@ -123,7 +162,6 @@ def test_rows_of_dynamic_length_are_one_dispatch_however_long():
           -> tensor<?x?xf32>
       return %y : tensor<?x?xf32>
     }""",
-        verify=True,
     )
     for shape in (19, 7), (3, 256), (9, 257), (2, 3000), (0, 4):
         x = np.random.default_rng(0).uniform(-4, 4, shape).astype(np.float32)

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from snitch_isa.machine import Machine
-from snitch_lowering.cluster.forms import Form, Roles
-from snitch_lowering.cluster.scheme import Scheme
 from snitch_lowering.dialects.buffers import WORD_BYTES
 from snitch_lowering.dialects.nest import Size
+from snitch_lowering.dialects.scheme import Scheme
+from snitch_lowering.tiles.forms import Form, Roles
 
 BEAT_WORDS = Machine.dma_beat_bytes // WORD_BYTES
 
@@ -83,7 +83,16 @@ def _pitch(form: Form, roles: Roles, scheme: Scheme, position: int, least_bytes:
 
 
 def _prepacked(form: Form, scheme: Scheme, extents: Sequence[int]) -> Layout:
-    """Lanes, then harts and the fold to fill a group of words, then the order of the stream."""
+    """A constant in the order in which the harts stream it, so that each has banks of its own.
+
+    For 8 harts with 4 rows each, hart h reads word h of every 64 B, and its rows take turns:
+
+        bytes   0 to  63:  w[0][0]  w[4][0]  w[8][0] ... w[28][0]
+        bytes  64 to 127:  w[1][0]  w[5][0]  w[9][0] ... w[29][0]
+        bytes 256 to 319:  w[0][1]  w[4][1]  w[8][1] ... w[28][1]
+
+    The lanes of a word come first. Fewer harts fill the 64 B with `fold` steps of the sum each.
+    """
     strides, size = form.operand.strides, form.operand.element_bytes
     shares = {d: scheme.share(d, extents[d]) for d in strides}
     layout = Layout([], 0)

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
 
 from snitch_isa.machine import Machine
-from snitch_lowering.cluster.cost import chains, estimate, least_cycles
-from snitch_lowering.cluster.forms import Form, Roles
-from snitch_lowering.cluster.layout import round_up
-from snitch_lowering.cluster.plan import Plan
-from snitch_lowering.cluster.scheme import Scheme
-from snitch_lowering.cluster.schemes import schemes
+from snitch_lowering.dialects.scheme import Scheme
+from snitch_lowering.plan.cost import estimate, least_cycles
+from snitch_lowering.plan.nest_costs import NestCosts
+from snitch_lowering.plan.schemes import packings, schemes
+from snitch_lowering.target import Target
+from snitch_lowering.tiles.forms import Form, Roles
+from snitch_lowering.tiles.layout import round_up
+from snitch_lowering.tiles.plan import Plan
 
 Point = tuple[int, ...]
 """For each loop, a position in its list of tile sizes."""
 
 _TRIAL_CYCLES = 40
 """Each half of the search tries one more plan for so many cycles of work, up to a limit."""
-_MOST_TRIALS = 400
 
 
 def _tile_sizes(size: int, unit: int, beat: int) -> list[int]:
@@ -54,10 +55,11 @@ class TileSearch:
         for d, size in enumerate(workload.sizes):
             along = (f.operand for f in forms if f.operand.strides.get(d) == 1 and not f.constant)
             beat = max((Machine.dma_beat_bytes // o.element_bytes for o in along), default=1)
-            chained = scheme.unit(d) * chains(workload, scheme, d, planner.machine)
+            elementwise = all(workload.main.nest.parallel) and d in workload.main.loops[-1:]
+            chained = scheme.unit(d) * (planner.side_by_side(scheme) if elementwise else 1)
             sizes = _tile_sizes(size, chained, beat)
             sizes += [scheme.unit(d)] if chained > scheme.unit(d) else []
-            fixed = [scheme.unit(d)] if scheme.flowing and d < workload.shared else sizes
+            fixed = [scheme.unit(d)] if scheme.is_ring and d < workload.shared else sizes
             self.choices.append([roles.limits[d]] if d in workload.pinned else fixed)
         self.loops = [d for d, sizes in enumerate(self.choices) if len(sizes) > 1]
         self._seen: dict[Point, tuple[float, Plan]] = {}
@@ -70,7 +72,7 @@ class TileSearch:
             sizes = [min(pair) for pair in zip(chosen, roles.limits, strict=True)]
             plan = Plan(roles, self.scheme, self.forms, sizes, self.planner.machine)
             valid = plan.is_valid and keeps_order(roles, sizes)
-            self._seen[point] = estimate(plan).cycles if valid else inf, plan
+            self._seen[point] = estimate(plan, self.planner.costs).cycles if valid else inf, plan
         return self._seen[point]
 
     def fits(self, point: Point) -> bool:
@@ -129,24 +131,25 @@ class TileSearch:
         return self.cycles(self.point)
 
 
-@dataclass(frozen=True)
 class Planner:
-    roles: Roles
-    machine: Machine
-    harts: int
-    budget_bytes: int
+    def __init__(self, roles: Roles, target: Target, budget_bytes: int, most_trials: int) -> None:
+        self.roles, self.budget_bytes, self.most_trials = roles, budget_bytes, most_trials
+        self.machine, self.harts = target.machine, target.compute_harts
+        self.costs = NestCosts(roles.workload)
+        self._samples = {
+            plan.scheme.packed: plan for plan in packings(roles, self.machine, self.costs)
+        }
+
+    def side_by_side(self, scheme: Scheme) -> int:
+        return self.costs.of(self._samples[scheme.packed], self.roles.workload.main).side_by_side
 
     def _candidates(self) -> list[tuple[float, Scheme]]:
         """With their lower bounds. The packings take turns, since a bound cannot see the DMA."""
-        by_packing: dict[int | None, list[tuple[float, Scheme]]] = {}
-        for scheme in schemes(self.roles, self.harts, self.machine):
-            bound = least_cycles(self.roles.workload, scheme, self.machine)
-            by_packing.setdefault(scheme.packed, []).append((bound, scheme))
-        ranked = [
-            (rank, bound, scheme)
-            for alike in by_packing.values()
-            for rank, (bound, scheme) in enumerate(sorted(alike, key=lambda pair: pair[0]))
-        ]
+        ranked: list[tuple[int, float, Scheme]] = []
+        for sample in self._samples.values():
+            bounds = [(least_cycles(s, sample, self.costs), s) for s in schemes(sample, self.harts)]
+            bounds.sort(key=lambda pair: pair[0])
+            ranked += ((rank, *pair) for rank, pair in enumerate(bounds))
         return [entry[1:] for entry in sorted(ranked, key=lambda entry: entry[:2])]
 
     def best(self) -> Plan:
@@ -155,7 +158,7 @@ class Planner:
         static = self.roles.workload.is_static
         work_cycles = min(bound for bound, _ in candidates)
         trials = min(
-            _MOST_TRIALS if static else _MOST_TRIALS // 4, 20 + work_cycles / _TRIAL_CYCLES
+            self.most_trials if static else self.most_trials // 4, 20 + work_cycles / _TRIAL_CYCLES
         )
         searches: list[TileSearch] = []
         best = inf
@@ -192,7 +195,7 @@ class Planner:
     def with_sizes(self, sizes: Sequence[int]) -> Plan | None:
         """The best plan with exactly these tiles, if any fits."""
         plans: list[Plan] = []
-        for scheme in schemes(self.roles, self.harts, self.machine):
+        for scheme in (s for sample in self._samples.values() for s in schemes(sample, self.harts)):
             cut = [d for d, size in enumerate(sizes) if size < self.roles.limits[d]]
             uneven = {d for d in cut if sizes[d] % scheme.unit(d)}
             if uneven and (scheme.has_fixed_layout or scheme.packed in uneven):
@@ -201,4 +204,4 @@ class Planner:
             if (forms := self.roles.forms(scheme)) is not None:
                 plans.append(Plan(self.roles, scheme, forms, sizes, self.machine))
         fitting = (plan for plan in plans if plan.is_valid and plan.tcdm_bytes <= self.budget_bytes)
-        return min(fitting, key=lambda plan: estimate(plan).cycles, default=None)
+        return min(fitting, key=lambda plan: estimate(plan, self.costs).cycles, default=None)

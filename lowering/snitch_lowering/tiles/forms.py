@@ -1,18 +1,16 @@
 """Whether an operand is copied into the TCDM, and along which axes its tiles lie there."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xdsl.dialects import memref
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+from xdsl.dialects import func, memref
 
+from snitch_lowering.analysis.calls import facts_of
 from snitch_lowering.analysis.ranges import INDEX, facts
 from snitch_lowering.analysis.sizes import Term, monomial
-from snitch_lowering.cluster.scheme import Scheme
 from snitch_lowering.dialects.buffers import WORD_BYTES, element_type, in_tcdm
-from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import Size
+from snitch_lowering.dialects.scheme import Scheme
 from snitch_lowering.schedule.workload import Operand, Workload
 
 
@@ -34,8 +32,8 @@ class Form:
     """Each element has a word to itself, so that a stream can broadcast it."""
     busy: bool
     """It is the operand of a contraction that is read in every cycle."""
-    constant: memref.GlobalOp | None
-    """The tiles can be cut from this at compile time."""
+    constant: bool
+    """The tiles can be cut at compile time."""
 
     @property
     def is_local(self) -> bool:
@@ -52,8 +50,7 @@ class Form:
 
 def is_local(operand: Operand) -> bool:
     """Whether it only passes values inside the dispatch, and so has no buffer but its tiles."""
-    owner = operand.buffer.owner
-    return isinstance(owner, memref.AllocOp) and isinstance(owner.parent_op(), DispatchOp)
+    return isinstance(operand.buffer.owner, memref.AllocOp)
 
 
 def _axes(workload: Workload, operand: Operand, innermost: int | None) -> tuple[Axis, ...]:
@@ -79,8 +76,8 @@ def _axes(workload: Workload, operand: Operand, innermost: int | None) -> tuple[
 class Roles:
     """What each operand is to the main nest, and the forms that follow for a scheme."""
 
-    def __init__(self, workload: Workload, constants: Collection[memref.GlobalOp]) -> None:
-        self.workload = workload
+    def __init__(self, function: func.FuncOp) -> None:
+        self.workload = workload = Workload.of(function)
         self.limits = [max(1, facts(bound).most) for bound in workload.bounds]
         """The most iterations that each loop can have."""
         main = workload.main
@@ -96,26 +93,16 @@ class Roles:
             and not use.operand.written
         ]
         """The operands that a contraction runs over."""
-        by_name = {constant.sym_name.data: constant for constant in constants}
-        self._constants = {o: self._constant(o, by_name) for o in workload.operands}
+        given = [function.args[n] for n in facts_of(function).constants]
+        self.constants = {o for o in workload.operands if o.buffer in given and self._is_static(o)}
         self._axes: dict[tuple[Operand, int | None], tuple[Axis, ...]] = {}
 
-    def _constant(
-        self, operand: Operand, by_name: dict[str, memref.GlobalOp]
-    ) -> memref.GlobalOp | None:
-        owner = operand.buffer.owner
+    def _is_static(self, operand: Operand) -> bool:
         bounds = (self.workload.bounds[d] for d in operand.strides)
         sizes = (operand.offset, *operand.strides.values(), *bounds)
-        if not isinstance(owner, memref.GetGlobalOp) or not all(isinstance(n, int) for n in sizes):
-            return None
-        found = by_name.get(owner.name_.string_value())
-        if found is None or not isinstance(found.initial_value, DenseIntOrFPElementsAttr):
-            return None
         # An index is stored in the module more widely than on the device.
-        return None if operand.written or element_type(operand.buffer) == INDEX else found
-
-    def constant(self, operand: Operand) -> memref.GlobalOp | None:
-        return self._constants[operand]
+        plain = not operand.written and element_type(operand.buffer) != INDEX
+        return plain and all(isinstance(n, int) for n in sizes)
 
     def loop_of(self, operand: Operand, loop: int | None) -> int | None:
         """The operand's loop that the main nest's `loop` walks, if any."""
@@ -146,7 +133,9 @@ class Roles:
                 if (operand, packed) not in self._axes:
                     self._axes[operand, packed] = _axes(self.workload, operand, packed)
                 axes = self._axes[operand, packed]
-                forms.append(Form(operand, axes, spread, operand is busy, self.constant(operand)))
+                forms.append(
+                    Form(operand, axes, spread, operand is busy, operand in self.constants)
+                )
         return forms
 
 

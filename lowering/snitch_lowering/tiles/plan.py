@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from math import prod
 
 from snitch_isa.machine import Machine
-from snitch_lowering.cluster.forms import Form, Roles
-from snitch_lowering.cluster.layout import Layout, lay_out
-from snitch_lowering.cluster.scheme import Scheme
-
-RING_SLOTS = 3
+from snitch_lowering.dialects.scheme import Scheme
+from snitch_lowering.schedule.workload import Operand
+from snitch_lowering.tiles.forms import Form, Roles
+from snitch_lowering.tiles.layout import Layout, lay_out
 
 _WHOLE_FRACTION = 16
 """An input that would be fetched again and again is kept whole, up to this part of the TCDM."""
@@ -53,7 +52,7 @@ class Plan:
         self.order = self._order(forms, layouts)
         """The loops with more than one tile, outermost first."""
         self.tiles = [self._tile(*pair, extents) for pair in zip(forms, layouts, strict=True)]
-        self.overlays = self._overlays() if scheme.flowing else {}
+        self.overlays = self._overlays() if scheme.is_ring else {}
         """The epilogues' tiles that move into buffers of the ring once those have fallen free: for
         each, the step that was last in that buffer and the offset in it."""
         housed = (tile for tile in self.tiles if tile not in self.overlays)
@@ -79,10 +78,9 @@ class Plan:
         strides = form.operand.strides
         moving = [position for position, d in enumerate(self.order) if d in strides]
         level = moving[-1] if moving else -1
-        if self.scheme.flowing:
-            return (
-                Tile(form, layout, extents, level, RING_SLOTS) if form.busy else self._whole(form)
-            )
+        if self.scheme.is_ring:
+            ring = Tile(form, layout, extents, level, self.scheme.buffers)
+            return ring if form.busy else self._whole(form)
         if len(moving) <= level and not layout.digit_strides and not form.operand.written:
             most_bytes = self.machine.tcdm_bytes // _WHOLE_FRACTION
             small = prod(self.roles.limits[d] for d in strides) <= most_bytes
@@ -98,9 +96,13 @@ class Plan:
         layout = lay_out(form, self.roles, self.scheme, room)
         return Tile(form, layout, room, -1, whole=True)
 
+    def tile_of(self, operand: Operand) -> Tile | None:
+        """None for an operand that is worked on where it lies."""
+        return next((tile for tile in self.tiles if tile.form.operand is operand), None)
+
     def is_needed_last(self, tile: Tile) -> bool:
-        """Whether the tile is only for the nests that run once everything has flowed by."""
-        if not self.scheme.flowing:
+        """Whether the tile is only for the nests that run once the matrix has passed the ring."""
+        if not self.scheme.is_ring:
             return False
         members = self.workload.members
         early = members[: members.index(self.workload.main) + 1]
@@ -109,7 +111,7 @@ class Plan:
     def _overlays(self) -> dict[Tile, tuple[int, int]]:
         """Inputs arrive during the last two steps. The buffer between is for the next dispatch."""
         room_bytes = max(tile.layout.size_bytes for tile in self.tiles if tile.form.busy)
-        taken = {self.steps - RING_SLOTS: 0, self.steps - 1: 0}
+        taken = {self.steps - self.scheme.buffers: 0, self.steps - 1: 0}
         overlays: dict[Tile, tuple[int, int]] = {}
         for tile in filter(self.is_needed_last, self.tiles):
             step = min(taken) if tile.form.is_loaded else max(taken)
@@ -123,16 +125,16 @@ class Plan:
         scheme, left = self.scheme, self.workload.sizes[loop] % self.sizes[loop]
         if left and not scheme.rebalances(loop):
             return scheme.share(loop, self.sizes[loop])
-        if left and scheme.flowing and loop == scheme.interleaved and not scheme.prepacked_words:
+        if left and scheme.is_ring and loop == scheme.interleaved and not scheme.prepacked_words:
             fewest = self.machine.latency("fma") * scheme.lanes_along(loop)
             return max(fewest, scheme.even_share(loop, left))
         return scheme.share(loop, left)
 
     @property
     def is_valid(self) -> bool:
-        """A flow has one block of sums in each hart, and tiles enough to fill its ring."""
-        one_block = not self.scheme.flowing or self.sizes[0] <= self.scheme.unit(0)
-        return one_block and (not self.scheme.flowing or self.steps >= RING_SLOTS)
+        """A ring has one block of sums in each hart, and tiles enough to fill it."""
+        one_block = not self.scheme.is_ring or self.sizes[0] <= self.scheme.unit(0)
+        return one_block and (not self.scheme.is_ring or self.steps >= self.scheme.buffers)
 
     @property
     def steps(self) -> int:
@@ -141,6 +143,24 @@ class Plan:
     def epochs(self, tile: Tile) -> int:
         """How often the tile's content changes."""
         return prod(self.counts[d] for d in self.order[: tile.level + 1])
+
+    @property
+    def carries_sums(self) -> bool:
+        """Whether the main nest's accumulators stay in registers from tile to tile."""
+        return self.scheme.is_ring and self.steps > self.counts[0]
+
+    @property
+    def finishes_apart(self) -> bool:
+        """Whether the main nest's `finish` runs as a nest of its own, since the sum is cut.
+
+        Between the blocks of a ring it would hold up the barriers, and so the DMA.
+        """
+        cut = self.scheme.is_ring or any(d >= self.workload.shared for d in self.order)
+        return cut and self.workload.main.nest.op.ends.finish is not None
+
+    @property
+    def has_epilogues(self) -> bool:
+        return self.finishes_apart or self.workload.members[-1] is not self.workload.main
 
     @property
     def uses_dma(self) -> bool:

@@ -1,0 +1,5 @@
+"""The plan stage: tiles, shares and schedules for each dispatch, left in the IR as attributes."""
+
+from snitch_lowering.plan.plan_dispatches import PlanDispatchesPass
+
+PASSES = (PlanDispatchesPass(),)
