@@ -11,7 +11,8 @@ compiled, and again with the real ones at each call. Values that nests compute a
 
 import contextlib
 import weakref
-from collections import Counter
+from collections import Counter, deque
+from dataclasses import replace
 from math import prod
 from unittest.mock import patch
 
@@ -59,6 +60,8 @@ class Run:
     def __init__(self, schedule, seed, steps):
         self.schedule, self.steps_left, self.memory = schedule, steps, Memory(seed)
         self.epoch, self.begun = 0, []
+        self.past = deque(maxlen=4)
+        """The latest epochs, each with all that was under way in it."""
         self.globals = {}
         for number, (name, data) in enumerate(schedule.globals.items(), len(schedule.types)):
             address = _made_up_address(number)
@@ -70,6 +73,12 @@ class Run:
         self.steps_left -= steps
         if self.steps_left < 0:
             raise Abandoned("cut short")
+
+    def check_earlier(self, access, first_epoch):
+        """The access may have been under way since `first_epoch`."""
+        for epoch, others in self.past:
+            if epoch >= first_epoch:
+                check_races([*others, replace(access, epoch=epoch)], epoch)
 
     def pointer(self, number, address):
         return self.memory.pointer(Buffer(f"argument {number}", address))
@@ -101,7 +110,9 @@ class Run:
                 except CheckFails as check:
                     returned.append(hart.number)
                     failed = check
-            self.spend(10 * len(self.begun) + check_races(under_way + self.begun, self.epoch))
+            under_way += self.begun
+            self.spend(10 * len(self.begun) + check_races(under_way, self.epoch))
+            self.past.append((self.epoch, under_way))
             scratch.check(self.begun, self.epoch)
             if returned:
                 break

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from snitch_lowering.cluster import apply_plans
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import NestOp, NestYieldOp
 from snitch_lowering.read import parse
@@ -89,6 +90,13 @@ def ring_barrier(release):
     return f'"{cluster.RingBarrierOp.name}"() {"<{release}>" * release} : () -> ()'
 
 
+def carried(*lines):
+    """A loop in which a sum into `%tile` goes on. `lines` stand around the nest, which is `...`."""
+    part = nest("%tile", True).replace("<{", "<{carried, ", 1)
+    body = [part if line is ... else line for line in lines]
+    return ["scf.for %trip = %c0 to %c1 step %c1 {", *body, "}"]
+
+
 BASE = "%base = cluster.dma_completed"
 GATHER = nest("%other", True, "%g = memref.load %tile[%element] : {T}")
 ACROSS = "cluster.dma_start %x_at to %across_at bytes %c64"
@@ -161,6 +169,16 @@ FAULTS = {
     "a ring barrier that releases too little": (
         ([nest("%tile"), nest("%other"), ring_barrier(True)], [BARRIER, LOAD, WAIT]),
         ([nest("%other"), nest("%tile"), ring_barrier(True)], [BARRIER, LOAD, WAIT]),
+        "race",
+    ),
+    "a sum that starts before its tile has arrived": (
+        ([BARRIER, *carried(...)], [LOAD, WAIT, BARRIER]),
+        (carried(BARRIER, ...), [LOAD, WAIT, BARRIER]),
+        "race",
+    ),
+    "a sum that ends after its tile has left": (
+        ([*carried(...), BARRIER], [BARRIER, STORE, WAIT]),
+        (carried(..., BARRIER), [BARRIER, STORE, WAIT]),
         "race",
     ),
     "a race in a callee": (
@@ -238,3 +256,15 @@ def test_footprints_overlap_if_their_bytes_do(pair):
         lows.append(start - footprints[-1].lead_bytes)
         assert (lows[-1], lows[-1] + footprints[-1].span_bytes) == (min(found), max(found) + 1)
     assert overlap(*footprints, lows[1] - lows[0]) == bool(sets[0] & sets[1])
+
+
+def test_tiles_that_are_placed_over_a_kept_buffer_are_found(monkeypatch):
+    net = Network()
+    kept = net.product(net.tensor(1, 40), net.tensor(40, 32))
+    between = net.product(net.tensor(32, 200), net.tensor(200, 60))
+    text = net.text(net.product(kept, between))
+    lowered(text, "cluster")
+    tile_area = apply_plans.tile_area
+    monkeypatch.setattr(apply_plans, "tile_area", lambda module: range(len(tile_area(module))))
+    with pytest.raises(ScheduleError):
+        lowered(text, "cluster")

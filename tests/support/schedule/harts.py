@@ -1,5 +1,7 @@
 """One hart's way through the program, with the accesses that it has under way."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 
 from snitch_isa.machine import Machine
@@ -39,6 +41,13 @@ def _poison_in(values):
     return next((value for value in values if isinstance(value, Poison)), None)
 
 
+@dataclass
+class _Loop:
+    first_epoch: int
+    after: Sequence[Access] = ()
+    """What a `carried` nest in it touches once more when it has ended."""
+
+
 class Hart:
     """`run` is what the harts share: see `schedule_checker.Run`."""
 
@@ -49,6 +58,7 @@ class Hart:
         self.latest = []
         """Those of its last nest."""
         self.after_ring_barrier = False
+        self.loop = None
         self.transfers = []
         """The accesses of the transfers that no wait has covered, in the order of launch."""
         self.launched = self.finished = 0
@@ -96,10 +106,14 @@ class Hart:
 
     def for_loop(self, step, frame, start, stop, stride, *carried):
         (body,), indexed = step.detail
+        outer, self.loop = self.loop, _Loop(self.run.epoch)
         for trip, index in enumerate(range(signed(start), signed(stop), max(1, signed(stride)))):
             if self._skips_the_rest(step, frame, trip, indexed):
                 break
             carried = yield from self.execute(body, frame, (index, *carried))
+        for access in self.loop.after:
+            self._hold(replace(access, epoch=self.run.epoch))
+        self.loop = outer
         return carried
 
     def while_loop(self, step, frame, *carried):
@@ -154,13 +168,15 @@ class Hart:
         access.unfinished = range(self.finished + 1, self.launched + 1)
         if writes:
             self.memory.forget(access, exactly=step.method == "store")
+        return access
+
+    def _hold(self, access):
         self.run.begun.append(access)
+        self.own[access.writes, access.low, access.footprint] = access
         return access
 
     def _touch(self, step, writes, pointer, bytes_, **fields):
-        access = self._access(step, writes, pointer, bytes_, **fields)
-        self.own[writes, access.low, bytes_] = access
-        return access
+        return self._hold(self._access(step, writes, pointer, bytes_, **fields))
 
     def _touch_whole(self, step, frame, indexed):
         touched = []
@@ -196,6 +212,10 @@ class Hart:
             if not writes and any(share_a_byte(access, other) for other in written):
                 raise ScheduleError(f"after a ring barrier, {access}, which it has written itself")
             self.latest.append(access)
+        if nest.after_loop:
+            for position in () if self.loop.after else nest.before_loop:
+                self.run.check_earlier(self.latest[position], self.loop.first_epoch)
+            self.loop.after = [self.latest[position] for position in nest.after_loop]
         self.latest += self._touch_whole(step, frame, nest.indexed)
         self.after_ring_barrier = False
 
@@ -230,6 +250,7 @@ class Hart:
                     raise ScheduleError(f"deadlock: {read}, behind the unfinished {other}")
         self.launched += 1
         self.transfers += read, write
+        self.run.begun += read, write
 
     def dma_completed(self, step, frame):
         if self.transfers:

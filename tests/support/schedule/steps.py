@@ -86,6 +86,9 @@ class Nest(NamedTuple):
     operands: list[tuple[int, int, list[int], int, bool]]
     """The places of the buffer, offset and strides, the element's bytes, and whether it writes."""
     indexed: list[Indexed]
+    before_loop: list[int]
+    after_loop: list[int]
+    """The operands that a `carried` nest touches on either side of the loop around it."""
 
 
 def _comparison(op):
@@ -195,7 +198,8 @@ class Function:
             case NestOp():
                 inputs = len(op.input_buffers)
                 operands = [self._operand(a, n >= inputs) for n, a in enumerate(op.accesses)]
-                return Nest(self._all(op.bounds), operands, self._indexed(op, nests=True))
+                ends = (_outside_loop(op, region) for region in (op.init, op.finish))
+                return Nest(self._all(op.bounds), operands, self._indexed(op, nests=True), *ends)
         return None
 
     def _operand(self, access, writes):
@@ -224,6 +228,15 @@ class Function:
                 buffer = root.owner.name_.string_value() if is_global else self._place(root)
                 found[Indexed(buffer, size, isinstance(op, memref.StoreOp))] = None
         return list(found)
+
+
+def _outside_loop(nest, region):
+    if nest.carried is None:
+        return []
+    inputs = len(nest.input_buffers)
+    elements = region.block.args[nest.rank :][:inputs] if region.blocks else ()
+    read = [n for n, element in enumerate(elements) if element.first_use is not None]
+    return [*read, *range(inputs, len(nest.accesses))]
 
 
 def _roots(buffer, outer):
