@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from xdsl.dialects import scf
-from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues
 
 CONTROL_FLOW = (scf.ForOp, scf.IfOp, scf.WhileOp)
 
@@ -67,6 +67,10 @@ class CarriedSlots:
                 added = OpResult(sent[0].type, receiver, len(receiver.results))
                 receiver.results = SSAValues((*receiver.results, added))
         return self.received(len(self) - 1)
+
+    def reserve(self, type: Attribute) -> list[SSAValue]:
+        """As `append`, for a caller that sets what each sender sends once it has built that."""
+        return self.append([Block(arg_types=[type]).args[0]] * len(self.senders))
 
     def remove(self, slots: Collection[int]) -> None:
         """Drop slots. Any op that still uses what they deliver must be erased by the caller."""

@@ -1,14 +1,15 @@
 """Which element of a tensor an iteration touches, followed through reshapes and slices."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
 
 from xdsl.dialects import tensor
+from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import SSAValue
-from xdsl.ir.affine import AffineBinaryOpKind
+from xdsl.ir.affine import AffineBinaryOpKind, AffineDimExpr
 
-from snitch_lowering.analysis.layouts import kept_dimensions
+from snitch_lowering.analysis.layouts import kept_dimensions, row_major_strides
 from snitch_lowering.analysis.operations import RESHAPES
 from snitch_lowering.analysis.polynomial import (
     Atom,
@@ -45,15 +46,21 @@ class Split:
     inner_bound: int
 
 
+def plain_loops(op: GenericOp) -> Iterator[tuple[int, SSAValue, int]]:
+    """Each loop, operand and dimension whose size is that loop's bound, the outputs first."""
+    operands = list(zip(op.operands, op.indexing_maps, strict=True))
+    inputs = len(op.inputs)
+    for operand, indexing_map in operands[inputs:] + operands[:inputs]:
+        for dim, expr in enumerate(indexing_map.data.results):
+            if isinstance(expr, AffineDimExpr):
+                yield expr.position, operand, dim
+
+
 def split_loop(rank: int, position: int, inner_bound: int) -> list[Expr]:
     """Each of `rank` loops in terms of the loops that there are once one of them is two."""
     loops: list[Expr] = [loop(d if d < position else d + 1) for d in range(rank)]
     loops[position] = loop(position) * inner_bound + loop(position + 1)
     return loops
-
-
-def row_major_strides(sizes: Sequence[Expr]) -> Sizes:
-    return tuple(product(sizes[dim + 1 :]) for dim in range(len(sizes)))
 
 
 def _is_forward(step: Expr) -> bool:

@@ -1,8 +1,9 @@
 """Where the elements of tensors and memrefs lie, as types, slices and reshapes spell it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeVar, cast
+from math import prod
+from typing import Any, NamedTuple, TypeVar, cast
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -41,6 +42,11 @@ def layout_of(type: MemRefType) -> StridedLayout | None:
     if isinstance(layout := type.layout, StridedLayoutAttr):
         return StridedLayout(layout.get_offset(), tuple(layout.get_strides()))
     return None
+
+
+def row_major_strides(sizes: Sequence[T]) -> tuple[T, ...]:
+    """Of numbers, or of polynomials."""
+    return tuple(prod(cast(Any, sizes[dim + 1 :])) for dim in range(len(sizes)))
 
 
 def static_shape(sizes: Iterable[object]) -> tuple[int, ...]:

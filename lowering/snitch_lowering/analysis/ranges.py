@@ -26,6 +26,12 @@ class Facts(NamedTuple):
     multiple: int = 1
 
 
+def wrap(number: int, bits: int = 32) -> int:
+    """The signed integer with the same low bits."""
+    half = 1 << (bits - 1)
+    return (number + half) % (2 * half) - half
+
+
 def known(size: Size) -> Size:
     """The Python number behind an integer constant; any other value unchanged."""
     if isinstance(size, int) or type(op := size.owner) is not arith.ConstantOp:

@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, IntegerType,
 from xdsl.ir import Attribute, Block, Operation
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.arithmetic import neutral_element
 from snitch_lowering.analysis.ranges import INDEX
-from snitch_lowering.analysis.reductions import neutral_element
 from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.buffers import WORD_BYTES, buffer_type
 from snitch_lowering.dialects.nest import Access, NestOp, NestYieldOp, Size

@@ -7,6 +7,8 @@ from xdsl.dialects import scf
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from snitch_isa.registers import ROUNDING_MODES
+from snitch_lowering.analysis.control_flow import terminator
+from snitch_lowering.analysis.ranges import wrap
 from snitch_lowering.dialects import fpu
 from snitch_lowering.target import Target
 
@@ -52,7 +54,7 @@ class FpuBuilder:
         )
 
     def bits(self, bits: int, result: Attribute) -> SSAValue:
-        signed = bits - (bits >> 63 << 64)
+        signed = wrap(bits, 64)
         return self.once((bits, type(result)), lambda: fpu.BitsOp(signed, result))
 
     def retyped(self, value: SSAValue, type_: Attribute) -> SSAValue:
@@ -73,9 +75,9 @@ class FpuBuilder:
         block = Block([placeholder], arg_types=types)
         with self.scope():
             self.anchor = placeholder
-            terminator = body(*block.args)
+            end = body(*block.args)
         block.erase_op(placeholder)
-        block.add_op(terminator)
+        block.add_op(end)
         return Region(block)
 
     def branch(
@@ -83,8 +85,9 @@ class FpuBuilder:
     ) -> Values:
         first = self._region((), lambda: scf.YieldOp(*then()))
         second = self._region((), lambda: scf.YieldOp(*otherwise()))
-        assert first.block.last_op is not None
-        return self.insert(scf.IfOp(condition, first.block.last_op.operand_types, first, second))
+        return self.insert(
+            scf.IfOp(condition, terminator(first.block).operand_types, first, second)
+        )
 
     def repeat(self, state: Values, step: Callable[..., Values]) -> Values:
         """Run `step` at least once. It returns whether to run again, then the next state."""

@@ -7,9 +7,10 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i1, i32, i64
 from xdsl.ir import SSAValue
 
+from snitch_lowering.analysis.ranges import known
 from snitch_lowering.expand.floats import Float, each_register, fma, register_type
 from snitch_lowering.expand.formats import BF16, F16, F32, F64, Format
-from snitch_lowering.expand.integers import Int, constant_integer, width_of
+from snitch_lowering.expand.integers import Int, width_of
 from snitch_lowering.expand.words import MAGIC, from_single_word, low_word, single_word
 
 Function = Callable[..., Float]
@@ -101,7 +102,7 @@ def computed_in(least: Format) -> Callable[[Function], Function]:
 def _signed_bits(value: SSAValue, depth: int = _DEEPEST_RANGE_SEARCH) -> int:
     """A width in which the integer certainly fits as a signed number."""
     op, width = value.owner, width_of(value.type)
-    if (number := constant_integer(value)) is not None:
+    if isinstance(number := known(value), int):
         return min(width, number.bit_length() + 1)
     if isinstance(op, arith.ExtSIOp | arith.IndexCastOp):
         return min(width, width_of(op.input.type))

@@ -9,14 +9,14 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from snitch_lowering.analysis.exactness import EXACT_ATTRIBUTE, ROUNDINGS
+from snitch_lowering.analysis.arithmetic import EXACT_ATTRIBUTE, ROUNDINGS
+from snitch_lowering.analysis.ranges import known
 from snitch_lowering.expand.casts import computed_in
 from snitch_lowering.expand.comparisons import OPPOSITES, maximum, minimum
 from snitch_lowering.expand.division import multiply_by_reciprocal
 from snitch_lowering.expand.exponentials import logistic
 from snitch_lowering.expand.floats import Float, fma, fmax, fmin
 from snitch_lowering.expand.formats import BF16, F16, format_of, lanes_of
-from snitch_lowering.expand.integers import constant_integer
 from snitch_lowering.expand.logarithms import MOST_MULTIPLIED_EXPONENT, power_by_multiplying
 from snitch_lowering.expand.rules import Match, predicate_of
 
@@ -103,8 +103,8 @@ class Composites:
     def _small_power(self, op: Operation) -> Match | None:
         base, exponent = op.operands
         is_float = format_of(exponent.type) is not None
-        n = constant_float(exponent) if is_float else constant_integer(exponent)
-        if n is None or not _is_integer_power(n):
+        n = constant_float(exponent) if is_float else known(exponent)
+        if not isinstance(n, int | float) or not _is_integer_power(n):
             return None
         return Match(partial(power_by_multiplying, n=int(n)), (base,))
 

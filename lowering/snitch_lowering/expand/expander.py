@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from snitch_lowering.analysis.control_flow import blocks_of
 from snitch_lowering.expand.builder import FpuBuilder
 from snitch_lowering.expand.comparisons import Mask
 from snitch_lowering.expand.composites import constant_float, flags_of
@@ -68,10 +69,9 @@ class Expander:
         for position, operand in enumerate(op.operands):
             if (register := self._register(operand, lanes)) is not operand:
                 op.operands[position] = register
-        for region in op.regions:
-            for inner in region.blocks:
-                with self._builder.scope():
-                    self._expand_block(inner)
+        for inner in blocks_of(op):
+            with self._builder.scope():
+                self._expand_block(inner)
 
 
 def _needed(plans: dict[Operation, Match]) -> set[Operation]:

@@ -8,6 +8,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Attribute, SSAValue
 
+from snitch_lowering.analysis.ranges import wrap
 from snitch_lowering.expand.builder import FpuBuilder
 
 INDEX_BITS = 32
@@ -20,13 +21,6 @@ def width_of(type_: Attribute) -> int:
     return type_.bitwidth
 
 
-def constant_integer(value: SSAValue) -> int | None:
-    op = value.owner
-    if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr):
-        return op.value.value.data
-    return None
-
-
 @dataclass(frozen=True, eq=False)
 class Int:
     """A signless integer. `>>` shifts zeros in."""
@@ -37,8 +31,7 @@ class Int:
     @staticmethod
     def constant(builder: FpuBuilder, number: int, type_: Attribute) -> Int:
         assert isinstance(type_, IntegerType | IndexType)
-        half = 1 << width_of(type_) - 1
-        signed = (number + half) % (2 * half) - half
+        signed = wrap(number, width_of(type_))
         key = ("integer", signed, type_)
         return Int(builder, builder.once(key, lambda: arith.ConstantOp(IntegerAttr(signed, type_))))
 

@@ -7,6 +7,7 @@ from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
 from snitch_isa.instructions import BY_MNEMONIC
+from snitch_lowering.analysis.control_flow import blocks_of, terminator
 from snitch_lowering.analysis.operations import is_arithmetic, structure_of
 from snitch_lowering.dialects import fpu
 from snitch_lowering.expand.composites import Composites, feeding_roundings
@@ -55,8 +56,7 @@ def _varying(block: Block, uniform: Collection[SSAValue]) -> set[SSAValue]:
     for op in block.walk():
         if not is_arithmetic(op) or any(operand in varying for operand in op.operands):
             varying.update(op.results)
-        for region in op.regions:
-            varying.update(argument for inner in region.blocks for argument in inner.args)
+        varying.update(argument for inner in blocks_of(op) for argument in inner.args)
     return varying
 
 
@@ -91,9 +91,8 @@ def why_not_packed(block: Block, lanes: int, uniform: Collection[SSAValue] = ())
     varying = _varying(block, uniform)
     if (reason := _why_not_fp_side(block, varying)) is not None:
         return reason
-    assert block.last_op is not None
     elements = [argument for argument in block.args if argument in varying]
-    for value in (*elements, *block.last_op.operands):
+    for value in (*elements, *terminator(block).operands):
         if (format := format_of(value.type)) is not None and format.word_lanes != lanes:
             return f"an operand of type {value.type} does not pack {lanes} to a word"
     for op in block.ops:
@@ -153,8 +152,7 @@ def expand_payload(
     body = _copy(block, lanes, uniform)
     varying = _varying(body, [body.args[arg.index] for arg in block.args if arg in uniform])
     fp_side = _why_not_fp_side(body, varying) is None
-    assert body.last_op is not None
-    outputs = body.args[len(body.args) - len(body.last_op.operands) :]
+    outputs = body.args[len(body.args) - len(terminator(body).operands) :]
     composites = Composites(target.fast_math, feeding_roundings(body), varying, lanes > 1, outputs)
 
     def plan(op: Operation) -> Match | None:

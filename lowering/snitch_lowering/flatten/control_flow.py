@@ -5,13 +5,13 @@ from dataclasses import replace
 from math import prod
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import DYNAMIC_INDEX
-from xdsl.ir import Attribute, Block, OpResult, SSAValue
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from snitch_lowering.analysis.control_flow import terminator
+from snitch_lowering.analysis.control_flow import CarriedSlots, blocks_of, slots_of, terminator
 from snitch_lowering.analysis.layouts import layout_of, memref_type
-from snitch_lowering.analysis.operations import is_memref, move
+from snitch_lowering.analysis.operations import is_memref
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.dialects.nest import Size
@@ -90,43 +90,33 @@ def flatten_if(state: State, op: scf.IfOp, flatten_block: FlattenBlock) -> Resul
     return results
 
 
-class _Carried:
-    """A value that a loop carries, as the fields that its type leaves open."""
+def _field_types(type: MemRefType) -> list[Attribute]:
+    """A loop carries a buffer, and the sizes, offset and strides that `type` leaves open."""
+    shape, layout = type.get_shape(), layout_of(type)
+    count = shape.count(DYNAMIC_INDEX) + (0 if layout is None else 1 + layout.strides.count(None))
+    return [buffer_type(type.element_type, None if count else prod(shape)), *[INDEX] * count]
 
-    def __init__(self, state: State, value: SSAValue) -> None:
-        self.state = state
-        self.type = memref_type(value) if is_memref(value) else None
-        self.types: list[Attribute] = [value.type]
-        if self.type is None:
-            return
-        shape = self.type.get_shape()
-        self.open = [size == DYNAMIC_INDEX for size in shape]
-        self.strides = None
-        length = None if any(self.open) else prod(shape)
-        if (layout := layout_of(self.type)) is not None:
-            self.strides, length = layout.strides, None
-            self.open += (True, *(stride is None for stride in self.strides))
-        self.types = [buffer_type(self.type.element_type, length), *[INDEX] * sum(self.open)]
 
-    def pack(self, value: SSAValue) -> list[SSAValue]:
-        if self.type is None:
-            return [value]
-        state, view = self.state, self.state.views[value]
-        if self.strides is None:
-            buffer = rebased(state, view.buffer, view.offset, self.types[0])
-        else:
-            buffer = (view := _from_base(state, view, self.types[0])).buffer
-        fields = zip((*view.sizes, view.offset, *view.strides), self.open, strict=False)
-        return [buffer, *(state.value(field) for field, is_open in fields if is_open)]
+def _pack(state: State, view: FlatView, type: MemRefType) -> list[SSAValue]:
+    to = _field_types(type)[0]
+    fields = [
+        size for size, n in zip(view.sizes, type.get_shape(), strict=True) if n == DYNAMIC_INDEX
+    ]
+    if (layout := layout_of(type)) is None:
+        buffer = rebased(state, view.buffer, view.offset, to)
+    else:
+        buffer = (view := _from_base(state, view, to)).buffer
+        strides = zip(view.strides, layout.strides, strict=True)
+        fields += (view.offset, *(stride for stride, fixed in strides if fixed is None))
+    return [buffer, *map(state.value, fields)]
 
-    def unpack(self, values: Iterator[SSAValue]) -> FlatView | SSAValue:
-        if self.type is None:
-            return next(values)
-        state, buffer = self.state, next(values)
-        sizes = tuple(map(state.assume, sizes_in(self.type.get_shape(), values)))
-        if self.strides is None:
-            return contiguous(state, buffer, sizes)
-        return FlatView(buffer, next(values), sizes, sizes_in(self.strides, values))
+
+def _unpack(state: State, fields: Iterator[SSAValue], type: MemRefType) -> FlatView:
+    buffer = next(fields)
+    sizes = tuple(map(state.assume, sizes_in(type.get_shape(), fields)))
+    if (layout := layout_of(type)) is None:
+        return contiguous(state, buffer, sizes)
+    return FlatView(buffer, next(fields), sizes, sizes_in(layout.strides, fields))
 
 
 def _passes_through(value: SSAValue, argument: SSAValue) -> bool:
@@ -148,61 +138,35 @@ def _is_invariant(loop: scf.ForOp, position: int) -> bool:
     return _passes_through(terminator(body).operands[position], body.args[1 + position])
 
 
-def _pack(values: Sequence[SSAValue], state: State) -> list[SSAValue]:
-    return [field for value in values for field in _Carried(state, value).pack(value)]
-
-
-def _unpack(
-    state: State, old: Sequence[SSAValue], new: Sequence[SSAValue]
-) -> list[FlatView | SSAValue]:
-    fields = iter(new)
-    return [_Carried(state, value).unpack(fields) for value in old]
-
-
-def _open_block(state: State, old: Block, new: Block, arguments: Sequence[SSAValue]) -> None:
-    """Move the ops of `old` to `new`, which gains the fields of the carried `arguments`."""
-    first = len(new.args)
-    for argument in arguments:
-        for type in _Carried(state, argument).types:
-            new.insert_arg(type, len(new.args))
-    with state.at(InsertPoint.at_end(new)):
-        unpacked = _unpack(state, arguments, new.args[first:])
-        for argument, value in zip(arguments, unpacked, strict=True):
-            state.bind(argument, value)
-    for op in list(old.ops):
-        move(op, InsertPoint.at_end(new))
-
-
-def flatten_for(state: State, op: scf.ForOp, flatten_block: FlattenBlock) -> Results:
-    old, end = op.body.block, terminator(op.body.block)
-    positions = range(len(op.results))
-    changing = [p for p in positions if not (is_memref(op.results[p]) and _is_invariant(op, p))]
-    results: list[FlatView | Size] = [state.views.get(value, value) for value in op.iter_args]
-    for p in set(positions).difference(changing):
-        state.bind(old.args[1 + p], results[p])
-    body = Block(arg_types=[old.args[0].type])
-    old.args[0].replace_all_uses_with(body.args[0])
-    initial = _pack([op.iter_args[p] for p in changing], state)
-    loop = state.insert(scf.ForOp(op.lb, op.ub, op.step, initial, body))
-    _open_block(state, old, body, [old.args[1 + p] for p in changing])
-    flatten_block(body)
-    with state.at(InsertPoint.before(end)):
-        end.operands = _pack([end.operands[p] for p in changing], state)
-    final = _unpack(state, [op.results[p] for p in changing], loop.results)
-    for p, result in zip(changing, final, strict=True):
-        results[p] = result
-    return results
-
-
-def flatten_while(state: State, op: scf.WhileOp, flatten_block: FlattenBlock) -> Results:
-    types = [type for result in op.results for type in _Carried(state, result).types]
-    blocks = Block(), Block()
-    initial = _pack(op.arguments, state)
-    loop = state.insert(scf.WhileOp(initial, types, [blocks[0]], [blocks[1]]))
-    for region, block in zip(op.regions, blocks, strict=True):
-        end = terminator(region.block)
-        _open_block(state, region.block, block, region.block.args)
+def flatten_loop(state: State, op: scf.ForOp | scf.WhileOp, flatten_block: FlattenBlock) -> None:
+    """Give the loop slots for the fields of each memref that changes, and drop the memrefs' own."""
+    memrefs = {
+        slots: [slot for slot in range(len(slots)) if is_memref(slots.sent(slot)[0])]
+        for slots in slots_of(op)
+    }
+    points: dict[Operation | Block, InsertPoint] = {
+        block: InsertPoint.at_start(block) for block in blocks_of(op)
+    } | {op: InsertPoint.after(op)}
+    changing: list[tuple[CarriedSlots, int, int]] = []
+    for slots, slot in [(slots, slot) for slots, each in memrefs.items() for slot in each]:
+        received = slots.received(slot)
+        if isinstance(op, scf.ForOp) and _is_invariant(op, slot):
+            for value in received:
+                state.bind(value, state.views[op.iter_args[slot]])
+            continue
+        type = memref_type(received[0])
+        changing.append((slots, slot, len(slots)))
+        added = [slots.reserve(of) for of in _field_types(type)]
+        for value, *fields in zip(received, *added, strict=True):
+            with state.at(points[value.owner]):
+                state.bind(value, _unpack(state, iter(fields), type))
+    for block in blocks_of(op):
         flatten_block(block)
-        with state.at(InsertPoint.before(end)):
-            end.operands = _pack(end.operands, state)
-    return _unpack(state, op.results, loop.results)
+    for slots, slot, first in changing:
+        for (sender, skipped), value in zip(slots.senders, slots.sent(slot), strict=True):
+            with state.at(InsertPoint.before(sender)):
+                fields = _pack(state, state.views[value], memref_type(value))
+            for position, field in enumerate(fields, skipped + first):
+                sender.operands[position] = field
+    for slots, each in memrefs.items():
+        slots.remove(each)

@@ -66,10 +66,8 @@ class _Walker:
                 return control_flow.flatten_select(state, op)
             case scf.IfOp():
                 return control_flow.flatten_if(state, op, self.block)
-            case scf.ForOp():
-                return control_flow.flatten_for(state, op, self.block)
-            case scf.WhileOp():
-                return control_flow.flatten_while(state, op, self.block)
+            case scf.ForOp() | scf.WhileOp():
+                return control_flow.flatten_loop(state, op, self.block)
             case _ if op in self.in_place:
                 shape = memref_type(op.results[0]).get_shape()
                 return [contiguous(state, self.in_place[op], shape)]

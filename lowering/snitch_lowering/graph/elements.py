@@ -8,12 +8,8 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import BlockArgument, SSAValue
 
 from snitch_lowering.analysis.arrays import to_array, to_attribute
-from snitch_lowering.analysis.indexing import (
-    Element,
-    is_expressible,
-    row_major_strides,
-    through_views,
-)
+from snitch_lowering.analysis.indexing import Element, is_expressible, through_views
+from snitch_lowering.analysis.layouts import row_major_strides
 from snitch_lowering.analysis.operations import element_of, shape_of
 from snitch_lowering.analysis.polynomial import Expr, dot
 from snitch_lowering.graph.structured import Structured

@@ -10,8 +10,8 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.arithmetic import EXACT_ATTRIBUTE, ROUNDINGS
 from snitch_lowering.analysis.control_flow import carried_values, terminator
-from snitch_lowering.analysis.exactness import EXACT_ATTRIBUTE, ROUNDINGS
 from snitch_lowering.analysis.operations import all_ops, element_of, tensor_functions
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,13 +11,10 @@ from xdsl.dialects.builtin import IndexType, IntegerType, i1
 from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.ir.affine import (
-    AffineDimExpr,
-)
 
+from snitch_lowering.analysis.arithmetic import ROUNDINGS
 from snitch_lowering.analysis.control_flow import terminator
-from snitch_lowering.analysis.exactness import ROUNDINGS
-from snitch_lowering.analysis.indexing import Element, as_progression
+from snitch_lowering.analysis.indexing import Element, as_progression, plain_loops
 from snitch_lowering.analysis.operations import all_ops, is_pure, is_tensor_generic
 from snitch_lowering.analysis.polynomial import (
     Expr,
@@ -59,16 +56,6 @@ def clone_payload(
             values[op.result] = builder.index(loops[op.dim.value.data])
         else:
             builder.clone(op, values)
-
-
-def plain_loops(op: GenericOp) -> Iterator[tuple[int, SSAValue, int]]:
-    """Each loop, operand and dimension whose size is that loop's bound, the outputs first."""
-    operands = list(zip(op.operands, op.indexing_maps, strict=True))
-    inputs = len(operands) - len(op.results)
-    for operand, indexing_map in operands[inputs:] + operands[:inputs]:
-        for dim, expr in enumerate(indexing_map.data.results):
-            if isinstance(expr, AffineDimExpr):
-                yield expr.position, operand, dim
 
 
 def covers(shapes: Shapes, access: Element, bounds: Sequence[Expr]) -> bool:

@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from snitch_lowering.analysis.control_flow import CONTROL_FLOW, blocks_of, slots_of
+from snitch_lowering.analysis.indexing import plain_loops
 from snitch_lowering.analysis.layouts import groups_of, kept_dimensions
 from snitch_lowering.analysis.operations import block_of, is_tensor
 from snitch_lowering.analysis.polynomial import (
@@ -25,7 +26,6 @@ from snitch_lowering.analysis.polynomial import (
 )
 from snitch_lowering.analysis.shapes import Shapes, Sizes
 from snitch_lowering.errors import CompileError
-from snitch_lowering.graph.structured import plain_loops
 from snitch_lowering.graph.tensor_pass import TensorPass
 from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 

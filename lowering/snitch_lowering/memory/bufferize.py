@@ -40,10 +40,6 @@ from snitch_lowering.rewrite.globals import Globals
 from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 
-def _memref_type(value: SSAValue) -> MemRefType:
-    return memref_of(element_of(value), shape_of(value))
-
-
 @dataclass(frozen=True)
 class _Slot:
     """A tensor that control flow carries: in one buffer, or as a pointer if its sizes vary."""
@@ -75,7 +71,9 @@ class _Bufferizer:
         self.shapes.survey(self.function)
         tensors = [argument for argument in entry.args if is_tensor(argument)]
         for argument in tensors:
-            buffer = entry.insert_arg(_memref_type(argument), argument.index + 1)
+            buffer = entry.insert_arg(
+                memref_of(element_of(argument), shape_of(argument)), argument.index + 1
+            )
             self.views[argument] = View.whole(buffer, self.shapes.sizes(argument))
         self._block(entry)
         self._return(terminator(entry))
@@ -228,9 +226,7 @@ class _Bufferizer:
             if slot.fixed is not None:
                 self.views.update(dict.fromkeys(received, slot.fixed))
                 continue
-            # Until the senders have their buffers, any value of the right type will do.
-            stand_in = Block(arg_types=[_memref_type(received[0])]).args[0]
-            buffers = slot.slots.append([stand_in] * len(slot.slots.senders))
+            buffers = slot.slots.reserve(memref_of(element_of(received[0]), shape_of(received[0])))
             pointers[slot] = len(slot.slots) - 1
             for value, buffer in zip(received, buffers, strict=True):
                 self.views[value] = View.whole(buffer, self.shapes.sizes(value))

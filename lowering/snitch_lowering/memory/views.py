@@ -11,8 +11,8 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from snitch_lowering.analysis.control_flow import enclosing
-from snitch_lowering.analysis.indexing import delinearize, reindex, row_major_strides
-from snitch_lowering.analysis.layouts import memref_of, static_shape
+from snitch_lowering.analysis.indexing import delinearize, reindex
+from snitch_lowering.analysis.layouts import memref_of, row_major_strides, static_shape
 from snitch_lowering.analysis.operations import element_of, shape_of
 from snitch_lowering.analysis.polynomial import Expr, dot, linear, loop, product
 from snitch_lowering.analysis.shapes import Shapes, Sizes

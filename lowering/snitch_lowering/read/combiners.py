@@ -3,7 +3,7 @@
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Attribute, SSAValue
 
-from snitch_lowering.analysis.reductions import neutral_element
+from snitch_lowering.analysis.arithmetic import neutral_element
 from snitch_lowering.read.source_op import as_keyword
 from snitch_lowering.rewrite.builder import Builder
 

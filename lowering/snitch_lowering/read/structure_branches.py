@@ -13,18 +13,20 @@ from functools import reduce
 from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects import arith, cf, memref, scf
+from xdsl.dialects import arith, cf, scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, TensorType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsTerminator
 
+from snitch_lowering.analysis.control_flow import ancestors
 from snitch_lowering.analysis.operations import move
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.read import limits
 from snitch_lowering.read.diagnostics import blaming
+from snitch_lowering.read.lower_memref_ops import strided_view
 from snitch_lowering.read.source_op import as_integers, require
 from snitch_lowering.rewrite.builder import Builder, Values
 
@@ -66,19 +68,12 @@ def _undefined(b: Builder, of: Attribute) -> SSAValue:
         return b.empty_of(cast(Attribute, of), [b.value(0)] * of.get_shape().count(DYNAMIC_INDEX))
     if not isinstance(of, MemRefType):
         return b.constant(0, of)
-    buffer = cast(MemRefType[Attribute], of)
-    sizes = [b.value(0) if n == DYNAMIC_INDEX else n for n in buffer.get_shape()]
-    strides = [b.value(0) if n is None else n for n in buffer.get_strides() or ()]
-    offset = buffer.get_offset()
-    base = b.empty([1], buffer.element_type, tensors=False)
-    offsets = [b.value(0) if offset is None else offset]
-    return b.emit(memref.ReinterpretCastOp.from_dynamic(base, offsets, sizes, strides, buffer))
+    zeros = [0] * of.get_num_dims()
+    return strided_view(b, of, b.empty([1], of.element_type, tensors=False), 0, zeros, zeros)
 
 
-def _block_in(region: Region, op: Operation | None) -> Block | None:
-    while op is not None and op.parent_region() is not region:
-        op = op.parent_op()
-    return None if op is None else op.parent
+def _block_in(region: Region, op: Operation) -> Block | None:
+    return next((o.parent for o in (op, *ancestors(op)) if o.parent_region() is region), None)
 
 
 def _jumps(op: Operation) -> list[tuple[Block, Values]]:
@@ -259,7 +254,7 @@ class StructureBranchesPass(ModulePass):
     name = "structure-branches"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for owner in list(op.walk(region_first=True)):
+        for owner in [each for each in op.walk(region_first=True) if each.regions]:
             for region in owner.regions:
                 if region.first_block is not region.last_block:
                     with blaming(owner):

@@ -12,7 +12,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from snitch_lowering.analysis.operations import element_of, is_tensor, rank_of
+from snitch_lowering.analysis.layouts import mixed
+from snitch_lowering.analysis.operations import all_ops, element_of, is_tensor, rank_of, shape_of
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.core import ReshapeOp
 from snitch_lowering.dialects.nest import Size
@@ -43,19 +44,20 @@ def _is_handle(value: SSAValue) -> bool:
 
 def _result_sizes(op: Operation) -> list[Size]:
     """The result's shape. IREE's ops end with an operand for each of its dynamic sizes."""
-    shape = cast(TensorType, op.results[0].type).get_shape()
-    given = iter(op.operands[len(op.operands) - shape.count(DYNAMIC_INDEX) :])
-    return [next(given) if size == DYNAMIC_INDEX else size for size in shape]
+    shape = shape_of(op.results[0])
+    return list(mixed(shape, op.operands[len(op.operands) - shape.count(DYNAMIC_INDEX) :]))
 
 
 def _reinterpret(b: Builder, source: SSAValue, to: Attribute, sizes: Sequence[Size]) -> SSAValue:
     """The same bits, with another element type of the same width or another shape."""
     if element_of(source.type) != element_of(to):
-        between = TensorType(element_of(to), cast(TensorType, source.type).get_shape())
+        between = TensorType(element_of(to), shape_of(source))
         bitcast = source_op_class("tensor.bitcast")
         source = b.emit(bitcast.create(operands=[source], result_types=[between]))
-    if source.type == to:
-        return source
+    return source if source.type == to else _reshaped(b, source, to, sizes)
+
+
+def _reshaped(b: Builder, source: SSAValue, to: Attribute, sizes: Sequence[Size]) -> SSAValue:
     shape_type = TensorType(INDEX, [len(sizes)])
     values = [b.value(size) for size in sizes]
     shape = b.emit(tensor.FromElementsOp.create(operands=values, result_types=[shape_type]))
@@ -65,10 +67,8 @@ def _reinterpret(b: Builder, source: SSAValue, to: Attribute, sizes: Sequence[Si
 def _reshape(b: Builder, op: Operation) -> Values:
     source, sizes = op.operands[0], _result_sizes(op)
     result = _reinterpret(b, source, op.results[0].type, sizes)
-    if result is source and not all(isinstance(size, int) for size in sizes):
-        shape = b.emit(tensor.FromElementsOp(*map(b.value, sizes)))
-        result = b.emit(ReshapeOp(source, shape, source.type))
-    return [result]
+    is_resized = result is source and not all(isinstance(size, int) for size in sizes)
+    return [_reshaped(b, source, source.type, sizes) if is_resized else result]
 
 
 def _import(b: Builder, op: Operation) -> Values:
@@ -172,7 +172,7 @@ _LOWERINGS: Mapping[str, Lowering] = {
 
 
 def _unwrap_exports(function: FuncOp) -> None:
-    for op in [op for op in function.walk() if op.name == "hal.tensor.export"]:
+    for op in [op for op in all_ops(function) if op.name == "hal.tensor.export"]:
         with blaming(op):
             b, source = Builder(op), op.operands[0]
             encoding = op.get_attr_or_prop("source_encoding") or source.type
@@ -193,7 +193,7 @@ class UnwrapIreePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = entry_of(op)
         block = function.body.block
-        wrapped = any(each.name.startswith("hal.") for each in function.walk())
+        wrapped = any(each.name.startswith("hal.") for each in all_ops(function))
         for argument in block.args if wrapped else ():
             for use in argument.uses:
                 if (user := use.operation).name == "hal.tensor.import" and use.index == 0:
@@ -205,7 +205,7 @@ class UnwrapIreePass(ModulePass):
         lower(function, {"hal.tensor.alias": _alias})
         if not wrapped:
             return
-        for each in reversed([each for each in function.walk() if each.name in _SYNCHRONIZATION]):
+        for each in reversed([each for each in all_ops(function) if each.name in _SYNCHRONIZATION]):
             if each.name == "hal.fence.await":
                 success = Builder(each).constant(0, each.results[0].type)
                 each.results[0].replace_all_uses_with(success)

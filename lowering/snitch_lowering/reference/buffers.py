@@ -10,7 +10,13 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Operation
 
 from snitch_lowering.analysis.arrays import Array, DType, dtype_of
-from snitch_lowering.analysis.layouts import box_of, groups_of, kept_dimensions, static_list
+from snitch_lowering.analysis.layouts import (
+    box_of,
+    groups_of,
+    kept_dimensions,
+    row_major_strides,
+    static_list,
+)
 from snitch_lowering.analysis.operations import shape_of
 from snitch_lowering.reference.values import (
     Buffer,
@@ -18,7 +24,6 @@ from snitch_lowering.reference.values import (
     filled_in,
     garbage,
     require_shape,
-    row_major,
 )
 
 _FIRST_ADDRESS = 0x1000_0000
@@ -74,9 +79,9 @@ def _expand(op: Operation, source: Buffer, *dynamic: Array) -> Buffer:
     strides = [
         stride * inner
         for group, stride in zip(groups_of(op), source.strides, strict=True)
-        for inner in row_major([shape[axis] for axis in group])
+        for inner in row_major_strides([shape[axis] for axis in group])
     ]
-    return Buffer(source.base, source.offset, shape, tuple(strides) or row_major(shape))
+    return Buffer(source.base, source.offset, shape, tuple(strides) or row_major_strides(shape))
 
 
 def _reinterpret(op: Operation, source: Buffer, *dynamic: Array) -> Buffer:
@@ -96,7 +101,7 @@ def _retyped(raw: Array, dtype: DType) -> Array:
 def _view(op: Operation, source: Buffer, shift: Array, *sizes: Array) -> Buffer:
     base = _retyped(source.base[source.offset + int(shift) :], dtype_of(op.results[0].type))
     shape = filled_in(shape_of(op.results[0]), sizes)
-    return Buffer(base, 0, shape, row_major(shape))
+    return Buffer(base, 0, shape, row_major_strides(shape))
 
 
 def _load(op: Operation, source: Buffer, *indices: Array) -> Array:

@@ -6,16 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
+from snitch_lowering.analysis.arithmetic import neutral_element
 from snitch_lowering.analysis.arrays import Array, round_to
+from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.reference.scalars import SCALAR_OPS
-
-_FOLDS = frozenset(
-    f"arith.{name}"
-    for name in (
-        *("addf", "mulf", "maximumf", "maxnumf", "minimumf", "minnumf"),
-        *("addi", "muli", "andi", "ori", "xori", "maxsi", "maxui", "minsi", "minui"),
-    )
-)
 
 
 @dataclass(frozen=True)
@@ -51,13 +45,13 @@ class Fold:
 
 
 def find_folds(payload: Block, outputs: int) -> list[Fold] | None:
-    assert payload.last_op is not None
     folds: list[Fold] = []
-    for old, new in zip(
-        payload.args[len(payload.args) - outputs :], payload.last_op.operands, strict=True
-    ):
+    olds = payload.args[len(payload.args) - outputs :]
+    for old, new in zip(olds, terminator(payload).operands, strict=True):
         op = old.get_user_of_unique_use()
-        if op is None or op is not new.owner or op.name not in _FOLDS or not new.has_one_use():
+        if op is None or op is not new.owner or not new.has_one_use():
+            return None
+        if neutral_element(op.name.removeprefix("arith."), old.type) is None:
             return None
         folds.append(Fold(op, op.operands[op.operands[0] is old]))
     return folds

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from math import prod
 from typing import cast
 
 import numpy as np
@@ -12,7 +11,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ShapedType
 from xdsl.ir import Attribute, Operation
 
 from snitch_lowering.analysis.arrays import Array, DType
-from snitch_lowering.analysis.layouts import mixed
+from snitch_lowering.analysis.layouts import mixed, row_major_strides
 from snitch_lowering.errors import source_position
 
 
@@ -23,10 +22,6 @@ class CheckFailed(Exception):
         place = source_position(op)
         super().__init__(message if place is None else f"{place[0]}:{place[1]}: {message}")
         self.message = message
-
-
-def row_major(sizes: Sequence[int]) -> tuple[int, ...]:
-    return tuple(prod(sizes[axis + 1 :]) for axis in range(len(sizes)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +36,7 @@ class Buffer:
     @staticmethod
     def of(array: Array) -> Buffer:
         """Shares the array's memory if that is contiguous."""
-        return Buffer(array.reshape(-1), 0, array.shape, row_major(array.shape))
+        return Buffer(array.reshape(-1), 0, array.shape, row_major_strides(array.shape))
 
     def positions(self, indices: Iterable[Array | int]) -> Array:
         """Where in `base` the elements at `indices` are."""

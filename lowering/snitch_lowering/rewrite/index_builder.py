@@ -26,7 +26,7 @@ from snitch_lowering.analysis.polynomial import (
     terms_of,
     variable,
 )
-from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, INDEX_MIN, facts, known
+from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, facts, known, wrap
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
 
@@ -36,7 +36,7 @@ OpT = TypeVar("OpT", bound=Operation)
 
 @lru_cache(maxsize=4096)
 def _constant(number: int) -> dict[str, Attribute]:
-    return {"value": IntegerAttr((number - INDEX_MIN) % (1 << 32) + INDEX_MIN, INDEX)}
+    return {"value": IntegerAttr(wrap(number), INDEX)}
 
 
 class IndexBuilder:

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from heapq import heappop, heappush
 
 from snitch_isa.registers import CSRS
+from snitch_lowering.analysis.ranges import wrap
 from snitch_lowering.riscv.abi import FAR_BASE, FAR_SCRATCH, ILP32D, INTERNAL
 from snitch_lowering.riscv.code import LOOP_WEIGHT, Block, Call, Node, Return, RvFunction, RvLoop
 from snitch_lowering.riscv.instructions import HIGH_WORD, JOIN, POLL, Instruction, memory_fence
 from snitch_lowering.riscv.register_file import load, store
 from snitch_lowering.riscv.registers import RA, SP, ZERO, StackSlot, Value
 from snitch_lowering.riscv.relax import JUMP_REACH_BYTES
-from snitch_lowering.riscv.words import fits_immediate, wrap
+from snitch_lowering.riscv.words import fits_immediate
 
 _NEAR_ARGUMENT_BYTES = 1024
 """Stack arguments that end further up may be out of an offset's reach, across our own frame."""

@@ -6,12 +6,12 @@ import operator
 from math import gcd
 from typing import NamedTuple
 
-from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN
+from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN, wrap
 from snitch_lowering.riscv import words
 from snitch_lowering.riscv.code import NEGATED, Test
 from snitch_lowering.riscv.instructions import SELECT
 from snitch_lowering.riscv.registers import ZERO, Value
-from snitch_lowering.riscv.words import WORD_MASK, Word, Words, fits_immediate, number, wrap
+from snitch_lowering.riscv.words import WORD_MASK, Word, Words, fits_immediate, number
 
 _BITWISE = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 

@@ -17,6 +17,7 @@ from xdsl.rewriter import Rewriter
 
 from snitch_isa.program import Item
 from snitch_lowering.analysis.calls import callees_first
+from snitch_lowering.analysis.ranges import wrap
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.riscv import generate
 from snitch_lowering.riscv.code import Call, RvFunction
@@ -24,7 +25,6 @@ from snitch_lowering.riscv.floats import POOL_SYMBOL
 from snitch_lowering.riscv.layout import HartIds, assembly
 from snitch_lowering.riscv.registers import StackSlot, Value
 from snitch_lowering.riscv.selection import Selector
-from snitch_lowering.riscv.words import wrap
 from snitch_lowering.target import record, target_of
 
 STACK_ATTRIBUTE = "rv.stack_bytes"

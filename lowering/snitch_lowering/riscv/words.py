@@ -13,7 +13,7 @@ from itertools import groupby
 from math import gcd
 from typing import NamedTuple
 
-from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN
+from snitch_lowering.analysis.ranges import INDEX_MAX, INDEX_MIN, wrap
 from snitch_lowering.riscv.builder import CodeBuilder, Scope
 from snitch_lowering.riscv.instructions import Instruction
 from snitch_lowering.riscv.registers import ZERO, Value
@@ -25,12 +25,6 @@ WORD_MASK = 0xFFFF_FFFF
 _MAX_TERMS = 8
 _MAX_INDUCTIONS = 14
 """Each takes a register for the whole loop."""
-
-
-def wrap(number: int, bits: int = 32) -> int:
-    """The signed integer with the same low bits."""
-    half = 1 << (bits - 1)
-    return (number + half) % (2 * half) - half
 
 
 def fits_immediate(number: int) -> bool:

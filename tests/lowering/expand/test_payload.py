@@ -3,7 +3,7 @@
 import pytest
 from xdsl.dialects.builtin import UnitAttr
 
-from snitch_lowering.analysis.exactness import EXACT_ATTRIBUTE
+from snitch_lowering.analysis.arithmetic import EXACT_ATTRIBUTE
 from snitch_lowering.expand import estimated_cycles, expand_payload, why_not_packed
 from snitch_lowering.read import parse
 from snitch_lowering.target import Target

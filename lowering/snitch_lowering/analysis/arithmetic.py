@@ -1,9 +1,18 @@
-"""The `arith` ops that are associative and commutative, and what each leaves unchanged."""
+"""Which scalar ops may be reordered, and whose inputs may not."""
 
 from math import inf, nan
 
 from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute
+
+ROUNDINGS = frozenset(
+    {"arith.fptosi", "arith.fptoui"}
+    | {f"math.{name}" for name in ("ceil", "floor", "round", "roundeven", "trunc")}
+)
+"""Their inputs must be computed exactly as written, so that quantizing is repeatable."""
+
+EXACT_ATTRIBUTE = "snitch.exact"
+"""Marks an op whose result reaches such a rounding by way of a tensor."""
 
 _NEUTRAL = {
     **{
@@ -19,6 +28,6 @@ _NEUTRAL = {
 
 
 def neutral_element(kind: str, of: Attribute) -> float | None:
-    """For the op `arith.KIND` on the type `of`; None if it is not such an op."""
+    """Of `arith.KIND` on the type `of`; None unless that is associative and commutative."""
     sign_bit = 1 << ((of.bitwidth if isinstance(of, IntegerType) else 32) - 1)
     return (_NEUTRAL | {"maxsi": -sign_bit, "minsi": sign_bit - 1}).get(kind)
