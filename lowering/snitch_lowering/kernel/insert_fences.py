@@ -24,7 +24,7 @@ from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects import cluster, stream
 from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dialects.fpu import in_fp_register
-from snitch_lowering.kernel.scopes import is_arithmetic
+from snitch_lowering.kernel.scopes import is_arithmetic, is_setting
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
@@ -144,18 +144,20 @@ class _Fencer:
             self._effects[op] = Ordering(waits_for, starts)
         return self._effects[op]
 
-    def run(self, block: Block, pending: Pending) -> Pending:
+    def run(self, block: Block, pending: Pending, in_section: bool = False) -> Pending:
+        """In a section only a new repeat count waits: it would apply to words already fetched."""
         for op in self._ops(block):
             waits_for, starts = self.effect(op)
+            waits_for = NOTHING if in_section and not is_setting(op) else waits_for
             before = InsertPoint.before(op)
             if type(op) is scf.IfOp:
-                sides = [self.run(r.block, pending) if r.blocks else pending for r in op.regions]
-                pending = NOTHING.union(*sides)
+                sides = (region.first_block or Block() for region in op.regions)
+                pending = NOTHING.union(*(self.run(side, pending, in_section) for side in sides))
             elif type(op) is func.CallOp:
                 pending = self._call(op, pending, starts)
             elif type(op) is stream.SectionOp:
                 pending = _wait(before, pending, waits_for)
-                self._guard_repeats(op.body.block, pending)
+                self.run(op.body.block, pending, in_section=True)
                 pending |= starts
                 Rewriter.inline_block(op.body.block, before)
                 Rewriter.erase_op(op)
@@ -163,29 +165,15 @@ class _Fencer:
                 # Wait once, before the loop, for what the loop does not start again.
                 pending = _wait(before, pending, waits_for - starts) | starts
                 for region in op.regions:
-                    self.run(region.block, pending)
+                    self.run(region.block, pending, in_section)
             elif type(op) is cluster.RingBarrierOp and op.release is not None:
                 pending = _release(op, pending, waits_for)
             elif type(op) is stream.DisableOp:
                 # No hart that goes on from here is known to have movers to ask.
                 pending = _wait(before, pending, BY_FPU_FENCE)
                 pending = _wait(InsertPoint.after(op), pending, frozenset(WRITES))
-            else:
+            elif waits_for or starts:
                 pending = _wait(before, pending, waits_for) | starts
-        return pending
-
-    def _guard_repeats(self, block: Block, pending: Pending) -> Pending:
-        """In a section only a new repeat count waits: it would apply to words already fetched."""
-        for op in self._ops(block):
-            if type(op) is scf.IfOp:
-                blocks = (region.first_block or Block() for region in op.regions)
-                pending = NOTHING.union(*(self._guard_repeats(side, pending) for side in blocks))
-                continue
-            for setting in find_ops(op, stream.ConfigureOp):
-                waits_for, starts = self.effect(setting)
-                if waits_for and not setting.launches:
-                    pending = _wait(InsertPoint.before(setting), pending, waits_for)
-                pending |= starts
         return pending
 
     def _call(self, call: func.CallOp, pending: Pending, starts: Pending) -> Pending:

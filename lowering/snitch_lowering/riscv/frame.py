@@ -4,8 +4,10 @@ A block that returns sets up the frame and saves registers only if its own code 
 that do not fit the stack lie in DRAM, in an area for each hart.
 """
 
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from dataclasses import replace
 from heapq import heappop, heappush
+from itertools import count
 
 from snitch_isa.registers import CSRS
 from snitch_lowering.analysis.ranges import wrap
@@ -22,18 +24,12 @@ _NEAR_ARGUMENT_BYTES = 1024
 _MOST_BYTES = 320, 32
 """Of a branch with two padded jumps or a return with its epilogue, and of an instruction."""
 
-
-@dataclass(eq=False)
-class _Cell:
-    """Storage for slots of one kind that are never in use together."""
-
-    is_float: bool
-    weight: int
-    slots: list[StackSlot] = field(default_factory=list)
+_Cell = list[StackSlot]
+"""Slots of one kind that are never in use together, and share their storage."""
 
 
-def _size_bytes(is_float: bool) -> int:
-    return 8 if is_float else 4
+def _size_bytes(cells: list[_Cell]) -> int:
+    return sum(8 if cell[0].is_float else 4 for cell in cells)
 
 
 def _round_up(size_bytes: int) -> int:
@@ -48,33 +44,21 @@ class Frame:
         instructions = [node for node in nodes if isinstance(node, Instruction)]
         slots = {node.root for node in instructions if isinstance(node.root, StackSlot)}
         passed = [(slot.incoming, slot.offset + 4) for slot in slots if slot.offset is not None]
-        outgoing_bytes = _round_up(
-            max((end for incoming, end in passed if not incoming), default=0)
-        )
+        outgoing_bytes = _round_up(max((end for ours, end in passed if not ours), default=0))
         cells = self._share_cells()
-        preserved, written = (
-            (INTERNAL if function.is_internal else ILP32D).preserved,
-            _written(nodes),
-        )
+        convention, written = INTERNAL if function.is_internal else ILP32D, _written(nodes)
         passed_in = (place for _, place in function.arguments if isinstance(place, Value))
         self.clobbers = frozenset({*written, *passed_in, RA, FAR_SCRATCH} - {FAR_BASE})
-        saved = written.intersection(preserved)
-        needed = outgoing_bytes + sum(_size_bytes(item.is_float) for item in (*saved, *cells))
+        saves = {each: StackSlot(each.is_float) for each in convention.preserved if each in written}
+        needed = outgoing_bytes + _size_bytes([*cells, *([slot] for slot in saves.values())])
         code_bytes = sum(_MOST_BYTES[type(node) is Instruction] for node in nodes)
         far_arguments = any(end > _NEAR_ARGUMENT_BYTES for _, end in passed)
         self.is_large = far_arguments or needed > budget_bytes or code_bytes > JUMP_REACH_BYTES
-        self._saves = {
-            r: StackSlot(r.is_float)
-            for r in preserved
-            if r in saved or (self.is_large and r is FAR_BASE)
-        }
-        near = [_Cell(slot.is_float, 0, [slot]) for slot in self._saves.values()]
-        far: list[_Cell] = []
-        free_bytes = (
-            budget_bytes - outgoing_bytes - sum(_size_bytes(cell.is_float) for cell in near)
-        )
-        for cell in sorted(cells, key=lambda cell: -cell.weight):
-            free_bytes -= _size_bytes(cell.is_float)
+        self._saves = saves | {FAR_BASE: StackSlot(False)} if self.is_large else saves
+        near, far = [[slot] for slot in self._saves.values()], list[_Cell]()
+        free_bytes = budget_bytes - outgoing_bytes - _size_bytes(near)
+        for cell in cells:
+            free_bytes -= _size_bytes([cell])
             (near if free_bytes >= 0 else far).append(cell)
         self._near, self.stack_bytes = _offsets(near, outgoing_bytes)
         self._far, self.far_bytes = _offsets(far, 0)
@@ -92,10 +76,8 @@ class Frame:
                 assert node.result is not None
                 slot = StackSlot(True)
                 if node.mnemonic == JOIN:
-                    for offset, half in zip((0, 4), node.sources, strict=True):
-                        nodes.append(
-                            replace(store(half, slot), mnemonic="fsw", immediates=(offset,))
-                        )
+                    for at, half in zip((0, 4), node.sources, strict=True):
+                        nodes.append(replace(store(half, slot), mnemonic="fsw", immediates=(at,)))
                     nodes.append(load(node.result, slot))
                 else:
                     high = replace(load(node.result, slot), mnemonic="lw", immediates=(4,))
@@ -103,43 +85,37 @@ class Frame:
             block.nodes = nodes
 
     def _share_cells(self) -> list[_Cell]:
-        """A slot is in use from its first access to its last, or to the end of that one's loop."""
-        spans: dict[StackSlot, list[int]] = {}
-        clock = 0
+        """The most used first. A slot is busy until its last access, or that one's loop ends."""
+        spans: dict[StackSlot, tuple[int, int]] = {}
+        weights: Counter[StackSlot] = Counter()
+        clock = count()
 
         def visit(block: Block, weight: int) -> set[StackSlot]:
-            nonlocal clock
             reached: set[StackSlot] = set()
-            for node in block.nodes:
-                start = clock = clock + 1
-                if isinstance(node, Instruction):
-                    if isinstance(slot := node.root, StackSlot) and slot.offset is None:
-                        first, _, total = spans.get(slot, (clock, 0, 0))
-                        spans[slot] = [first, clock, total + weight]
-                        reached.add(slot)
-                    continue
-                for inner in node.blocks:
-                    inside = visit(inner, weight * (LOOP_WEIGHT if isinstance(node, RvLoop) else 1))
-                    reached |= inside
-                    for slot in inside if isinstance(node, RvLoop) else ():
-                        if spans[slot][0] < start:
-                            spans[slot][1] = clock
+            for node, now in zip(block.nodes, clock, strict=False):
+                slot = getattr(node, "root", None)
+                if isinstance(slot, StackSlot) and slot.offset is None:
+                    spans[slot] = spans.get(slot, (now,))[0], now
+                    weights[slot] += weight
+                    reached.add(slot)
+                elif isinstance(node, RvLoop):
+                    reached |= (inside := visit(node.body, weight * LOOP_WEIGHT))
+                    end = next(clock)
+                    spans.update({s: (spans[s][0], end) for s in inside if spans[s][0] < now})
+                else:
+                    reached.update(*(visit(inner, weight) for inner in node.blocks))
             return reached
 
         visit(self._body, 1)
         cells: list[_Cell] = []
         by_end: tuple[list[tuple[int, int]], list[tuple[int, int]]] = [], []
-        for slot, (first, last, weight) in spans.items():
+        for slot, (first, last) in spans.items():
             heap = by_end[slot.is_float]
-            if heap and heap[0][0] < first:
-                index = heappop(heap)[1]
-            else:
-                index = len(cells)
-                cells.append(_Cell(slot.is_float, 0))
-            cells[index].slots.append(slot)
-            cells[index].weight += weight
+            index = heappop(heap)[1] if heap and heap[0][0] < first else len(cells)
+            cells += [[]] * (index == len(cells))
+            cells[index].append(slot)
             heappush(heap, (last, index))
-        return cells
+        return sorted(cells, key=lambda cell: -sum(weights[slot] for slot in cell))
 
     def finish(self) -> Block:
         """Add the code that enters and leaves the frame, and give each slot its address."""
@@ -159,15 +135,10 @@ class Frame:
         if block.returns:
             own = _own_nodes(block)
             written = _written(own)
-            new = [
-                register
-                for register in self._saves
-                if register in written and register not in saved
-            ]
-            slots = (node.root for node in own if isinstance(node, Instruction))
-            if not entered and (
-                new or any(isinstance(s, StackSlot) and not s.incoming for s in slots)
-            ):
+            new = [each for each in self._saves if each in written and each not in saved]
+            roots = (node.root for node in own if isinstance(node, Instruction))
+            slots = [root for root in roots if isinstance(root, StackSlot) and not root.incoming]
+            if not entered and (new or slots):
                 entered = True
                 nodes += _offset_from(SP, SP, -self.stack_bytes)
             saved = [*saved, *new]
@@ -237,9 +208,9 @@ def _offset_from(destination: Value, base: Value, offset: int) -> list[Instructi
 
 def _offsets(cells: list[_Cell], start: int) -> tuple[dict[StackSlot, int], int]:
     offsets: dict[StackSlot, int] = {}
-    for cell in sorted(cells, key=lambda cell: not cell.is_float):
-        offsets.update(dict.fromkeys(cell.slots, start))
-        start += _size_bytes(cell.is_float)
+    for cell in sorted(cells, key=lambda cell: not cell[0].is_float):
+        offsets.update(dict.fromkeys(cell, start))
+        start += _size_bytes([cell])
     return offsets, _round_up(start)
 
 

@@ -18,11 +18,11 @@ from snitch_lowering.riscv.registers import FIRST_FLOAT, STREAMS, Value
 from snitch_lowering.riscv.schedule import schedule_reloads, schedule_values
 from snitch_lowering.riscv.split_returns import split_returns
 
-PlainLoop = Callable[[int | None, str], None]
-"""Is told the line of each loop that cannot be an FREP, and the reason."""
+Note = Callable[..., None]
+"""Is told the `line` of each loop that cannot be an FREP, and the `reason`."""
 
 
-def simplify(function: RvFunction, machine: Machine, note: PlainLoop) -> None:
+def simplify(function: RvFunction, machine: Machine, note: Note) -> None:
     remove_dead_code(function)
     split_returns(function.body)
     fold_streams(function)
@@ -36,7 +36,7 @@ def schedule(function: RvFunction, machine: Machine) -> None:
 
 
 def allocate(
-    function: RvFunction, machine: Machine, budget_bytes: int, note: PlainLoop
+    function: RvFunction, machine: Machine, budget_bytes: int, note: Note
 ) -> tuple[RvFunction, Frame, int]:
     """Gives the function in registers, its frame and the number of values that live there."""
     liveness = Liveness(function)
@@ -62,12 +62,12 @@ def allocate(
     return replace(function, arguments=[], body=body), frame, spills
 
 
-def _give_up_freps(forms: dict[RvLoop, RvLoop], machine: Machine, note: PlainLoop) -> bool:
+def _give_up_freps(forms: dict[RvLoop, RvLoop], machine: Machine, note: Note) -> bool:
     """Make a plain loop of each FREP whose form breaks a rule. Says whether there was one."""
     changed = False
     for loop, form in forms.items():
         if loop.is_frep and (reason := why_not_frep(form, machine.frep_depth)):
-            note(loop.line, reason)
+            note(reason=reason, line=loop.line)
             make_plain(loop)
             changed = True
     return changed

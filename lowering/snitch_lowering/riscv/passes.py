@@ -22,6 +22,7 @@ from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.riscv import generate
 from snitch_lowering.riscv.code import Call, RvFunction
 from snitch_lowering.riscv.floats import POOL_SYMBOL
+from snitch_lowering.riscv.generate import Note
 from snitch_lowering.riscv.layout import HartIds, assembly
 from snitch_lowering.riscv.registers import StackSlot, Value
 from snitch_lowering.riscv.selection import Selector
@@ -39,29 +40,26 @@ CALLER_STACK_BYTES = 256
 def _functions_at(level: str, module: ModuleOp) -> list[RvFunction]:
     """In the module's order. Their globals and notes are added to the module."""
     machine, found = target_of(module).machine, module.attributes.get(LEVEL_ATTRIBUTE)
+    note = partial(record, module, "frep", applied=False)
     if isinstance(found, StringAttr) and found.data in LEVELS:
         from snitch_lowering.riscv.convert import read_functions
 
         functions, done = read_functions(module), LEVELS.index(found.data) + 1
     else:
-        functions, done = _select(module), 1
+        functions, done = _select(module, note), 1
     steps = LEVELS[done : LEVELS.index(level) + 1]
     for function in functions if SCHEDULED in steps else ():
         generate.schedule(function, machine)
-    return _allocate(module, functions) if ALLOCATED in steps else functions
+    return _allocate(module, functions, note) if ALLOCATED in steps else functions
 
 
-def _note_plain_loop(module: ModuleOp, line: int | None, reason: str) -> None:
-    record(module, "frep", applied=False, reason=reason, line=line)
-
-
-def _select(module: ModuleOp) -> list[RvFunction]:
+def _select(module: ModuleOp, note: Note) -> list[RvFunction]:
     """Callers first, since they know which harts run a callee."""
     pool: dict[int, int] = {}
     callers: dict[str, range] = {}
     functions = {op: Selector(op, pool, callers).select() for op in reversed(callees_first(module))}
     for function in functions.values():
-        generate.simplify(function, target_of(module).machine, partial(_note_plain_loop, module))
+        generate.simplify(function, target_of(module).machine, note)
     if pool:
         words = [wrap(bits, 64) for bits in pool]
         data = builtin.DenseIntOrFPElementsAttr.from_list(TensorType(i64, [len(words)]), words)
@@ -70,11 +68,12 @@ def _select(module: ModuleOp) -> list[RvFunction]:
     return [functions[op] for op in module.ops if isinstance(op, func.FuncOp) and op in functions]
 
 
-def _allocate(module: ModuleOp, functions: list[RvFunction]) -> list[RvFunction]:
+def _allocate(module: ModuleOp, functions: list[RvFunction], note: Note) -> list[RvFunction]:
     """Callees first, so that a call is known by the registers and the stack that it takes."""
     machine, by_name = target_of(module).machine, {each.name: each for each in functions}
     calls = {f.name: [n for n in f.body.walk() if isinstance(n, Call)] for f in functions}
     callees = {name: [call.symbol for call in calls[name]] for name in calls}
+    entries = [each for each in functions if not each.is_internal]
     clobbers: dict[str, frozenset[Value]] = {}
     stack_bytes: dict[str, int] = {}
     for name in TopologicalSorter(callees).static_order():
@@ -82,11 +81,11 @@ def _allocate(module: ModuleOp, functions: list[RvFunction]) -> list[RvFunction]
         for call in calls[name]:
             call.clobbers = clobbers[call.symbol]
         callee_bytes = max((stack_bytes[callee] for callee in callees[name]), default=0)
-        argument_bytes = 4 * sum(isinstance(place, StackSlot) for _, place in function.arguments)
-        taken = CALLER_STACK_BYTES * (1 + function.is_internal) + argument_bytes + callee_bytes
-        by_name[name], frame, spills = generate.allocate(
-            function, machine, machine.stack_bytes - taken, partial(_note_plain_loop, module)
-        )
+        passed = (place for each in {function, *entries} for _, place in each.arguments)
+        argument_bytes = 4 * sum(isinstance(place, StackSlot) for place in passed)
+        reserved_bytes = CALLER_STACK_BYTES * (1 + function.is_internal) + argument_bytes
+        budget_bytes = machine.stack_bytes - reserved_bytes - callee_bytes
+        by_name[name], frame, spills = generate.allocate(function, machine, budget_bytes, note)
         clobbers[name], stack_bytes[name] = frame.clobbers, frame.stack_bytes + callee_bytes
         if frame.far_bytes:
             type = buffer_type(i64, frame.far_bytes // 8 * machine.harts)

@@ -1,6 +1,7 @@
 """Selects instructions for the `arith` ops that are left: integer ones, constants and casts."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -28,14 +29,12 @@ _PREDICATES = (
 )
 
 
+@dataclass
 class ArithSelector:
-    def __init__(
-        self, operands: Operands, integers: Integers, pairs: Pairs, floats: Floats
-    ) -> None:
-        self._operands = operands
-        self._integers = integers
-        self._pairs = pairs
-        self._floats = floats
+    _operands: Operands
+    _integers: Integers
+    _pairs: Pairs
+    _floats: Floats
 
     def handlers(self) -> dict[str, Handler]:
         """By the name of the op."""

@@ -16,7 +16,7 @@ def generated(seed, width, budget_bytes=768):
     source = RandomCode(seed, width)
     expected = [run_selected(source.function, salt) for salt in SALTS]
     places = [place for _, place in source.function.arguments]
-    generate.simplify(source.function, Machine(), note := lambda *_: None)
+    generate.simplify(source.function, Machine(), note := lambda **_: None)
     generate.schedule(source.function, Machine())
     function, frame, spills = generate.allocate(source.function, Machine(), budget_bytes, note)
 
