@@ -103,10 +103,8 @@ def _own_effect(op: Operation) -> Ordering:
     if type(op) is stream.ConfigureOp:
         if op.launches:
             return _launch_effect(op)
-        mover, repeats = op.mover.value.data, op.register.value.data == stream.REPEAT
-        return Ordering(
-            frozenset((POPS if mover == stream.ALL_MOVERS else [POPS[mover]]) * repeats)
-        )
+        pops = POPS if (mover := op.mover.value.data) == stream.ALL_MOVERS else [POPS[mover]]
+        return Ordering(frozenset(pops if op.register.value.data == stream.REPEAT else ()))
     match op:
         case memref.LoadOp() | memref.StoreOp():
             return _access_effect(op)
@@ -232,10 +230,7 @@ class InsertFencesPass(ModulePass):
         fencer, called = _Fencer(callees), set(callees.values())
         for block in (function.body.block for function in calls if function not in called):
             assert block.last_op is not None
-            _wait(
-                InsertPoint.before(block.last_op),
-                fencer.run(block, frozenset([CALLER_STORE])),
-                OWN_WORK,
-            )
+            left = fencer.run(block, frozenset([CALLER_STORE]))
+            _wait(InsertPoint.before(block.last_op), left, OWN_WORK)
         for barrier in find_ops(op, cluster.RingBarrierOp):
             Rewriter.replace_op(barrier, cluster.BarrierOp())

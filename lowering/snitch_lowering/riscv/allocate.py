@@ -4,7 +4,6 @@ When no register is free, the value that is used furthest ahead gives up its own
 entry which outside values stay in registers, and a branch keeps those that both sides kept.
 """
 
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -43,14 +42,9 @@ class Allocator:
             if isinstance(place, Value) and place in file.unopened[place.is_float]:
                 file.touch(place)
         self._block(function.body, body)
-        stores: defaultdict[Block, defaultdict[int, list[Node]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
-        for home, slot in file.stores:
-            stores[home.block][home.offset].append(store(home.register, slot))
-        for block, by_index in stores.items():
-            for index in sorted(by_index, reverse=True):
-                block.nodes[index:index] = by_index[index]
+        # From the end, and last to first, so that the offsets hold and the stores keep their order.
+        for home, slot in sorted(file.stores, key=lambda each: each[0].offset)[::-1]:
+            home.block.nodes.insert(home.offset, store(home.register, slot))
         self.spills += len(file.stores)
         return body
 
@@ -66,9 +60,8 @@ class Allocator:
             elif isinstance(node, RvLoop):
                 partners.update(zip(node.initial, node.results, strict=True))
             elif isinstance(node, Return):
-                self._file.wanted.update(
-                    (v, p) for v, p in node.arguments if isinstance(p, Value) and v.remat is None
-                )
+                returned = (pair for pair in node.arguments if pair[0].remat is None)
+                self._file.wanted.update((v, p) for v, p in returned if isinstance(p, Value))
         for constant in [value for value in partners if value.remat is not None]:
             del partners[constant]
 
@@ -130,10 +123,9 @@ class Allocator:
             file.out.nodes.append(instruction.on(result, sources))
             return
         register = self._result_register(instruction, result, sources)
-        makes_constant = len(sources) == 1 and sources[0].remat is not None
-        file.out.nodes.append(
-            move(register, sources[0]) if makes_constant else instruction.on(register, sources)
-        )
+        is_remat = len(sources) == 1 and sources[0].remat is not None
+        allocated = move(register, *sources) if is_remat else instruction.on(register, sources)
+        file.out.nodes.append(allocated)
         if result not in dying:
             file.define(result, register)
 
@@ -207,11 +199,9 @@ class Allocator:
         homes = {v: file.homes[v] for v in file.where if v.remat is None and v not in file.slots}
         for value in homes:
             file.define(value, file.where[value])
-        cheap, unopened = (
-            [list(kind) for kind in registers] for registers in (file.cheap, file.unopened)
-        )
+        cheap, unopened = ((ints[:], floats[:]) for ints, floats in (file.cheap, file.unopened))
         self._block(block, out)
-        file.cheap, file.unopened = (cheap[0], cheap[1]), (unopened[0], unopened[1])
+        file.cheap, file.unopened = cheap, unopened
         file.homes.update(homes)
         for value in homes:
             file.slots.pop(value, None)
@@ -230,11 +220,7 @@ class Allocator:
         file.reset(kept)
         places: list[Place] = []
         for index, result in enumerate(branch.results):
-            taken = [
-                place
-                for place in places
-                if isinstance(place, Value) and place.is_float == result.is_float
-            ]
+            taken = [p for p in places if isinstance(p, Value) and p.is_float == result.is_float]
             if len(taken) >= file.capacity(result.is_float) - _WORKING_REGISTERS:
                 places.append(self._carried_slot(result))
                 continue
@@ -276,9 +262,8 @@ class Allocator:
         file.loop = OpenLoop(facts, pinned, dict(outer.reserved))
         file.out = body = Block()
         file.reset(pinned)
-        for parameter, yielded, place in zip(
-            loop.parameters, loop.body.yields, places, strict=True
-        ):
+        carried = zip(loop.parameters, loop.body.yields, places, strict=True)
+        for parameter, yielded, place in carried:
             file.define(parameter, place)
             if isinstance(place, Value) and self._live.defined.get(yielded, 0) > facts.start:
                 file.wanted[yielded] = place
@@ -292,18 +277,15 @@ class Allocator:
         file.reset(pinned)
         for result, place in zip(loop.results, places, strict=True):
             file.define(result, place)
-        control = [file.where.get(value, value) for value in loop.control_values]
-        allocated.control = (
-            Test(loop.control.condition, *control) if isinstance(loop.control, Test) else control[0]
-        )
+        test, control = loop.control, [file.where.get(v, v) for v in loop.control_values]
+        allocated.control = Test(test.condition, *control) if type(test) is Test else control[0]
 
     def _carried_places(self, loop: RvLoop, busy: set[Value]) -> list[Place]:
         """A carried value takes over its initial value's register where that is free to go."""
         file = self._file
         places: dict[int, Place] = {}
-        tested_first = sorted(
-            range(len(loop.results)), key=lambda i: loop.results[i] not in loop.control_values
-        )
+        tested = loop.control_values
+        tested_first = sorted(range(len(loop.results)), key=lambda i: loop.results[i] not in tested)
         counts = [0, 0]
         for index in tested_first:
             result = loop.results[index]

@@ -13,8 +13,6 @@ from dataclasses import dataclass, field
 from snitch_lowering.riscv.instructions import Instruction
 from snitch_lowering.riscv.registers import Place, Value
 
-LOOP_WEIGHT = 8
-"""How many times as often a loop's body is taken to run as the code around it."""
 NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "ltu": "geu", "geu": "ltu"}
 
 

@@ -17,6 +17,9 @@ Part = Word | Value
 """What fits one register: an integer, or a value that is taken as it is."""
 
 PartT = TypeVar("PartT", Word, Part)
+Parts = list[Part]
+Bounds = tuple[Word, Word, Word]
+Body = Callable[[Word, Parts], Parts]
 
 
 class Control:
@@ -89,13 +92,8 @@ class Control:
         return self._parts(results)
 
     def count(
-        self,
-        bounds: tuple[Word, Word, Word],
-        initial: list[Part],
-        body: Callable[[Word, list[Part]], list[Part]],
-        frep: bool = False,
-        line: int | None = None,
-    ) -> list[Part]:
+        self, bounds: Bounds, initial: Parts, body: Body, frep: bool, line: int | None
+    ) -> Parts:
         """A loop from a start to a stop in positive steps."""
         start, stop, step = bounds
         span = words.subtract(stop, start)
@@ -114,14 +112,8 @@ class Control:
         return self.branch(runs, loop, lambda: initial)
 
     def _counted_loop(
-        self,
-        bounds: tuple[Word, Word, Word],
-        span: Word,
-        initial: list[Part],
-        body: Callable[[Word, list[Part]], list[Part]],
-        frep: bool,
-        line: int | None,
-    ) -> list[Part]:
+        self, bounds: Bounds, span: Word, initial: Parts, body: Body, frep: bool, line: int | None
+    ) -> Parts:
         integers, builder = self._integers, self._builder
         start, stop, step = bounds
         with builder.nested(loop=True) as scope:
@@ -187,11 +179,10 @@ class Control:
                 continue
             step, stepped = induction.step(), builder.fresh(scope=scope)
             if not step.terms and fits_immediate(step.constant):
-                loop.body.nodes.append(Instruction("addi", stepped, (value,), (step.constant,)))
+                stepping = Instruction("addi", stepped, (value,), (step.constant,))
             else:
-                loop.body.nodes.append(
-                    Instruction("add", stepped, (value, integers.register(step)))
-                )
+                stepping = Instruction("add", stepped, (value, integers.register(step)))
+            loop.body.nodes.append(stepping)
             results[value] = builder.fresh()
             loop.parameters.append(value)
             loop.initial.append(integers.register(induction.start()))

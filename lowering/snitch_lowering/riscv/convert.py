@@ -110,9 +110,8 @@ class OpWriter:
     ) -> Operation:
         types = [_attribute(result) for result in results]
         op = kind.create(operands=list(map(self._read, read)), result_types=types, **parts)
-        self._values.update(
-            p for p in zip(results, op.results, strict=True) if p[0].register is None
-        )
+        defined = zip(results, op.results, strict=True)
+        self._values.update((value, ssa) for value, ssa in defined if value.register is None)
         return op
 
     def _region(

@@ -10,19 +10,14 @@ from snitch_lowering.riscv.registers import Value
 
 
 def copy_accumulators(function: RvFunction) -> None:
-    if not any(
-        isinstance(node, Instruction) and node.reads_result for node in function.body.walk()
-    ):
-        return
-    dying = Liveness(function).dying
-    for block in function.body.all_blocks():
+    every = function.body.walk()
+    accumulating = [node for node in every if isinstance(node, Instruction) and node.reads_result]
+    dying = Liveness(function).dying if accumulating else {}
+    shared = {node for node in accumulating if node.sources[-1] not in dying[node]}
+    for block in function.body.all_blocks() if shared else ():
         nodes: list[Node] = []
         for node in block.nodes:
-            if (
-                isinstance(node, Instruction)
-                and node.reads_result
-                and node.sources[-1] not in dying[node]
-            ):
+            if isinstance(node, Instruction) and node in shared:
                 nodes.append(move(copy := Value(is_float=True), node.sources[-1]))
                 node.sources = *node.sources[:-1], copy
             nodes.append(node)

@@ -34,20 +34,13 @@ def _connect(
             elif node.result is not None:
                 needs[node.result] = [node]
             continue
-        needs[node] = [
-            *(node.control_values if isinstance(node, RvLoop) else node.sources),
-            *around,
-        ]
+        needs[node] = [*(node.control_values if type(node) is RvLoop else node.sources), *around]
         if isinstance(node, If):
-            for result, a, b in zip(
-                node.results, node.then.yields, node.otherwise.yields, strict=True
-            ):
-                needs[result] = [node, a, b]
+            yields = zip(node.results, node.then.yields, node.otherwise.yields, strict=True)
+            needs.update((result, [node, a, b]) for result, a, b in yields)
         elif isinstance(node, RvLoop):
-            carried = zip(
-                node.parameters, node.initial, node.body.yields, node.results, strict=True
-            )
-            for parameter, initial, yielded, result in carried:
+            lists = node.parameters, node.initial, node.body.yields, node.results
+            for parameter, initial, yielded, result in zip(*lists, strict=True):
                 needs[result] = [node, yielded]
                 needs[parameter] = [result, initial]
         else:

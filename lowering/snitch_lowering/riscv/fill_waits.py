@@ -90,9 +90,7 @@ class _Gap:
                 self.working = True
                 if not node.unlikely and not self._take_from(node.then.nodes, 0):
                     return False
-                if any(
-                    isinstance(n, Instruction) and n.unit == "dma" for n in node.otherwise.walk()
-                ):
+                if any(getattr(each, "unit", "") == "dma" for each in node.otherwise.walk()):
                     return False
                 self.later.update(node.results)
             else:

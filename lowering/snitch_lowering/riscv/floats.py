@@ -21,10 +21,8 @@ def _is_nan32(bits: int) -> bool:
 class Floats:
     def __init__(self, integers: Integers, target: Target, pool: dict[int, int]) -> None:
         """`pool` has the index of each constant that is loaded from memory."""
-        self._integers = integers
-        self._builder = integers.builder
-        self._target = target
-        self._pool = pool
+        self._integers, self._builder = integers, integers.builder
+        self._target, self._pool = target, pool
 
     def _from_word(self, mnemonic: str, word: Word) -> Value:
         """These conversions are sequenced, so they do not drain the FPU's queue."""

@@ -33,11 +33,8 @@ def fold_streams(function: RvFunction) -> None:
 
 
 def _is_pop(instruction: Instruction) -> bool:
-    return (
-        instruction.mnemonic == "fmv.d"
-        and instruction.sources[0] in STREAMS
-        and instruction.result not in STREAMS
-    )
+    moves = instruction.mnemonic == "fmv.d"
+    return moves and instruction.sources[0] in STREAMS and instruction.result not in STREAMS
 
 
 def _fold_pops(run: list[Instruction], users: Counter[Value]) -> list[Instruction]:
@@ -63,9 +60,7 @@ def _fold_pops(run: list[Instruction], users: Counter[Value]) -> list[Instructio
         else:
             limits[stream] = min(at, limits[stream])
             before[limits[stream]].append(instruction)
-    ordered = (
-        i for pops, own in zip(before, [*kept, None], strict=True) for i in (*pops[::-1], own)
-    )
+    ordered = chain(*((*pops[::-1], own) for pops, own in zip(before, [*kept, None], strict=True)))
     return [instruction for instruction in ordered if instruction is not None]
 
 

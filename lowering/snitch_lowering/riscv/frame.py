@@ -12,8 +12,9 @@ from itertools import count
 from snitch_isa.registers import CSRS
 from snitch_lowering.analysis.ranges import wrap
 from snitch_lowering.riscv.abi import FAR_BASE, FAR_SCRATCH, ILP32D, INTERNAL
-from snitch_lowering.riscv.code import LOOP_WEIGHT, Block, Call, Node, Return, RvFunction, RvLoop
+from snitch_lowering.riscv.code import Block, Call, Node, Return, RvFunction, RvLoop
 from snitch_lowering.riscv.instructions import HIGH_WORD, JOIN, POLL, Instruction, memory_fence
+from snitch_lowering.riscv.liveness import LOOP_WEIGHT
 from snitch_lowering.riscv.register_file import load, store
 from snitch_lowering.riscv.registers import RA, SP, ZERO, StackSlot, Value
 from snitch_lowering.riscv.relax import JUMP_REACH_BYTES

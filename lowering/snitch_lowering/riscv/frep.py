@@ -1,9 +1,11 @@
 """Keeps FREP within the sequencer's rules (docs/hardware.md#frep)."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 from snitch_isa.instructions import BY_MNEMONIC
+from snitch_isa.machine import Machine
 from snitch_isa.registers import CSRS
 from snitch_lowering.riscv.code import Block, Call, If, Node, RvLoop, Test
 from snitch_lowering.riscv.instructions import SELECT, Instruction
@@ -11,8 +13,27 @@ from snitch_lowering.riscv.registers import IDLE_FLOAT, ZERO, Value
 
 _ROUTES = {name: row.route for name, row in BY_MNEMONIC.items()} | {"fmv.d": "sequenced"}
 
+Note = Callable[..., None]
+"""Is told the `line` of each loop that cannot be an FREP, and the `reason`."""
 
-def why_not_frep(loop: RvLoop, depth: int) -> str | None:
+
+def give_up_freps(forms: dict[RvLoop, RvLoop], machine: Machine, note: Note) -> bool:
+    """Make each FREP whose form breaks a rule count down instead. Says whether there was one."""
+    changed = False
+    for loop, form in forms.items():
+        if isinstance(loop.control, Value) and (reason := _why_not(form, machine.frep_depth)):
+            note(reason=reason, line=loop.line)
+            counter, stepped, left = Value(), Value(), Value()
+            loop.parameters.append(counter)
+            loop.initial.append(loop.control)
+            loop.body.nodes.append(Instruction("addi", stepped, (counter,), (-1,)))
+            loop.body.yields.append(stepped)
+            loop.results.append(left)
+            loop.control, changed = Test("ge", left, ZERO), True
+    return changed
+
+
+def _why_not(loop: RvLoop, depth: int) -> str | None:
     """`depth` is the number of entries in the sequencer's buffer."""
     for node in loop.body.nodes:
         if not isinstance(node, Instruction):
@@ -24,18 +45,6 @@ def why_not_frep(loop: RvLoop, depth: int) -> str | None:
     if not 0 < (length := len(loop.body.nodes)) <= depth:
         return f"the body has {length} instructions, and the sequencer holds 1 to {depth}"
     return None
-
-
-def make_plain(loop: RvLoop) -> None:
-    """Turn an FREP into a loop that counts down."""
-    assert isinstance(loop.control, Value)
-    counter, stepped, left = Value(), Value(), Value()
-    loop.parameters.append(counter)
-    loop.initial.append(loop.control)
-    loop.body.nodes.append(Instruction("addi", stepped, (counter,), (-1,)))
-    loop.body.yields.append(stepped)
-    loop.results.append(left)
-    loop.control = Test("ge", left, ZERO)
 
 
 def _route(instruction: Instruction) -> str:

@@ -1,6 +1,5 @@
 """The steps between selection and layout, for one function."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from snitch_isa.machine import Machine
@@ -12,21 +11,18 @@ from snitch_lowering.riscv.dead_code import remove_dead_code
 from snitch_lowering.riscv.fill_waits import fill_waits
 from snitch_lowering.riscv.fold_streams import fold_streams
 from snitch_lowering.riscv.frame import Frame
-from snitch_lowering.riscv.frep import avoid_full_buffer, make_plain, why_not_frep
+from snitch_lowering.riscv.frep import Note, avoid_full_buffer, give_up_freps
 from snitch_lowering.riscv.liveness import Liveness
 from snitch_lowering.riscv.registers import FIRST_FLOAT, STREAMS, Value
 from snitch_lowering.riscv.schedule import schedule_reloads, schedule_values
 from snitch_lowering.riscv.split_returns import split_returns
-
-Note = Callable[..., None]
-"""Is told the `line` of each loop that cannot be an FREP, and the `reason`."""
 
 
 def simplify(function: RvFunction, machine: Machine, note: Note) -> None:
     remove_dead_code(function)
     split_returns(function.body)
     fold_streams(function)
-    _give_up_freps({n: n for n in function.body.walk() if isinstance(n, RvLoop)}, machine, note)
+    give_up_freps({n: n for n in function.body.walk() if isinstance(n, RvLoop)}, machine, note)
 
 
 def schedule(function: RvFunction, machine: Machine) -> None:
@@ -46,7 +42,7 @@ def allocate(
         nonlocal liveness
         allocator = Allocator(function, liveness, (*STREAMS, *reserved))
         body = allocator.run()
-        if _give_up_freps(allocator.loops, machine, note):
+        if give_up_freps(allocator.loops, machine, note):
             liveness = Liveness(function)
             return attempt(*reserved)
         if not reserved:
@@ -60,14 +56,3 @@ def allocate(
     body = frame.finish()
     avoid_full_buffer(body, machine.frep_depth)
     return replace(function, arguments=[], body=body), frame, spills
-
-
-def _give_up_freps(forms: dict[RvLoop, RvLoop], machine: Machine, note: Note) -> bool:
-    """Make a plain loop of each FREP whose form breaks a rule. Says whether there was one."""
-    changed = False
-    for loop, form in forms.items():
-        if loop.is_frep and (reason := why_not_frep(form, machine.frep_depth)):
-            note(reason=reason, line=loop.line)
-            make_plain(loop)
-            changed = True
-    return changed

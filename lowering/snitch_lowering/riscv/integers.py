@@ -144,9 +144,8 @@ class Integers(Words):
             quotient = self._divider("div", a, b, signed, by_one=a)
             if b.least <= 0:
                 return Word.of(quotient)
-            return Word.of(
-                quotient, least // b.most if least >= 0 else least, max(most, 0) // b.least
-            )
+            lowest = least // b.most if least >= 0 else least
+            return Word.of(quotient, lowest, max(most, 0) // b.least)
         divisor = b.constant if signed else b.constant & WORD_MASK
         if divisor < 0:
             return words.scale(self._divide_signed(a, -divisor), -1)

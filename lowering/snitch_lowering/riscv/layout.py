@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from snitch_isa.program import Item, Label, Op, Ref
 from snitch_isa.registers import CSRS
-from snitch_lowering.riscv.code import Block, Call, If, Node, Return, RvFunction, RvLoop, Test
+from snitch_lowering.riscv.code import Block, Call, If, Node, Return, RvLoop, Test
 from snitch_lowering.riscv.instructions import MARK, POLL, SELECT, Instruction, move
 from snitch_lowering.riscv.registers import NAMES, ZERO, Value
 from snitch_lowering.riscv.relax import relax
@@ -23,17 +23,9 @@ class HartIds(NamedTuple):
     """The harts of a cluster, or None for code that runs on the first cluster only."""
 
 
-def assembly(function: RvFunction, label_prefix: str, hart_ids: HartIds) -> list[Item]:
-    code = Layout(label_prefix, hart_ids).run(function.body)
-    return [Label(function.name), *map(assembled, code)]
-
-
 def assembled(instruction: Instruction) -> Item:
-    mnemonic, immediates, sources = (
-        instruction.mnemonic,
-        instruction.immediates,
-        instruction.sources,
-    )
+    mnemonic, immediates = instruction.mnemonic, instruction.immediates
+    sources = instruction.sources
     if immediates and isinstance(symbol := immediates[0], str):
         if mnemonic == MARK:
             return Label(symbol)

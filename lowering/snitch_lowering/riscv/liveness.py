@@ -4,18 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from snitch_lowering.riscv.code import (
-    LOOP_WEIGHT,
-    Block,
-    Call,
-    If,
-    Node,
-    Return,
-    RvFunction,
-    RvLoop,
-)
+from snitch_lowering.riscv.code import Block, Call, If, Node, Return, RvFunction, RvLoop
 from snitch_lowering.riscv.instructions import Instruction
 from snitch_lowering.riscv.registers import Value
+
+LOOP_WEIGHT = 8
+"""How many times as often a loop's body is taken to run as the code around it."""
 
 _Live = tuple[set[Value], set[Value]]
 """The integers and the floats."""

@@ -38,11 +38,9 @@ class Operands(dict[SSAValue, Operand]):
     def word(self, value: SSAValue) -> Word:
         """The low 32 bits. Those above a narrower type's own are arbitrary."""
         operand = self[value]
-        if type(operand) is Word:
-            return operand
-        return (
-            operand.low if type(operand) is Pair else self._integers.flag(cast(Comparison, operand))
-        )
+        if type(operand) is Comparison:
+            return self._integers.flag(operand)
+        return operand.low if type(operand) is Pair else cast(Word, operand)
 
     def extended(self, value: SSAValue, signed: bool) -> Word:
         return self._integers.extend(self.word(value), bit_width(value.type), signed)

@@ -15,15 +15,15 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, TensorType,
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from snitch_isa.program import Item
+from snitch_isa.program import Item, Label
 from snitch_lowering.analysis.calls import callees_first
 from snitch_lowering.analysis.ranges import wrap
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.riscv import generate
 from snitch_lowering.riscv.code import Call, RvFunction
 from snitch_lowering.riscv.floats import POOL_SYMBOL
-from snitch_lowering.riscv.generate import Note
-from snitch_lowering.riscv.layout import HartIds, assembly
+from snitch_lowering.riscv.frep import Note
+from snitch_lowering.riscv.layout import HartIds, Layout, assembled
 from snitch_lowering.riscv.registers import StackSlot, Value
 from snitch_lowering.riscv.selection import Selector
 from snitch_lowering.target import record, target_of
@@ -105,7 +105,8 @@ def assembly_of(module: ModuleOp, any_cluster: bool = False) -> list[Item]:
     functions = sorted(_functions_at(ALLOCATED, module), key=lambda each: each.is_internal)
     machine = target_of(module).machine
     ids = HartIds(machine.first_hart_id, machine.harts if any_cluster else None)
-    return [item for n, each in enumerate(functions) for item in assembly(each, f".L{n}_", ids)]
+    layouts = ((f, Layout(f".L{n}_", ids).run(f.body)) for n, f in enumerate(functions))
+    return [item for f, code in layouts for item in (Label(f.name), *map(assembled, code))]
 
 
 class _BackEndPass(ModulePass):

@@ -43,9 +43,8 @@ def load(register: Value, slot: StackSlot) -> Instruction:
 
 
 def store(register: Value, slot: StackSlot) -> Instruction:
-    return Instruction(
-        "fsd" if slot.is_float else "sw", None, (register, SP), (), Effect.STORE, slot
-    )
+    mnemonic = "fsd" if slot.is_float else "sw"
+    return Instruction(mnemonic, None, (register, SP), (), Effect.STORE, slot)
 
 
 class RegisterFile:
@@ -188,9 +187,8 @@ class RegisterFile:
         spare = [register for register in allowed if self._is_spare(register)]
 
         def distance(register: Value) -> int:
-            return (
-                self.next_use(holder[register], self.position) if register in holder else 4 * _NEVER
-            )
+            held = holder.get(register)
+            return 4 * _NEVER if held is None else self.next_use(held, self.position)
 
         harmless = (register for register in spare if last_use <= reserved.get(register, _NEVER))
         best = max(harmless, key=distance, default=None)

@@ -90,9 +90,8 @@ class _Scheduler:
         # Launches and barriers should not wait for work that only looks more critical.
         if self.uses is not None and not any(i.effect is Effect.ORDERED for i in run):
             for task in reversed(tasks):
-                task.height = max(
-                    (f.height + wait for f, wait in task.followers), default=task.latency
-                )
+                heights = (follower.height + wait for follower, wait in task.followers)
+                task.height = max(heights, default=task.latency)
         scheduled = self._pick_all(tasks)
         return scheduled if self._cycles(scheduled, latencies) < cycles else run
 
@@ -170,15 +169,9 @@ class _Pressure:
 
     def __init__(self, tasks: list[_Task], uses: Counter[Value] | None) -> None:
         results = (task.instruction.result for task in tasks)
-        self._left = {
-            r: uses[r] for r in results if uses is not None and r is not None and r.register is None
-        }
-        outside = {
-            s
-            for t in tasks
-            for s in t.instruction.sources
-            if s.register is None and s not in self._left
-        }
+        self._left = {r: uses[r] for r in results if uses is not None and r and r.register is None}
+        sources = (source for task in tasks for source in task.instruction.sources)
+        outside = {each for each in sources if each.register is None and each not in self._left}
         floats = sum(value.is_float for value in outside)
         # Values from outside are usually in registers too, though they can make way.
         self._live = [min(len(outside) - floats, _FULL[0] // 2), min(floats, _FULL[1] // 2)]
@@ -193,18 +186,12 @@ class _Pressure:
             self._live[result.is_float] += 1
 
     def _grows_past(self, instruction: Instruction, limits: tuple[int, int]) -> bool:
-        result = instruction.result
-        if (
-            result is None
-            or result not in self._left
-            or self._live[result.is_float] < limits[result.is_float]
-        ):
+        result, sources = instruction.result, instruction.sources
+        if result is None or result not in self._left:
             return False
-        sources = instruction.sources
-        return not any(
-            source.is_float == result.is_float and self._left.get(source) == sources.count(source)
-            for source in sources
-        )
+        kind = result.is_float
+        ended = (s for s in sources if s.is_float == kind and self._left.get(s) == sources.count(s))
+        return self._live[kind] >= limits[kind] and not any(ended)
 
     def choose(self, candidates: list[_Task], now: int) -> _Task:
         first = candidates[0]
@@ -237,9 +224,8 @@ def _add_memory_edges(tasks: list[_Task]) -> None:
             continue
         if barrier is not None:
             task.after(barrier)
-        if instruction.effect is Effect.ORDERED or (
-            in_memory and len(accesses) > _TRACKED_ACCESSES
-        ):
+        crowded = in_memory and len(accesses) > _TRACKED_ACCESSES
+        if instruction.effect is Effect.ORDERED or crowded:
             for earlier in since:
                 task.after(earlier)
             barrier, since, accesses = task, [], []

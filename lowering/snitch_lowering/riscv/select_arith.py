@@ -179,9 +179,7 @@ class ArithSelector:
         operands = self._operands
         test, a, b = operands.condition(op.cond), op.lhs, op.rhs
         if in_fp_register(a.type):
-            chosen = self._integers.select_register(
-                test, operands.register(a), operands.register(b)
-            )
+            chosen = self._integers.select_register(test, *map(operands.register, (a, b)))
         elif is_pair(a.type):
             chosen = self._pairs.select(test, operands.pair(a), operands.pair(b))
         else:

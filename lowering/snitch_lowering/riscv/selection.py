@@ -8,11 +8,10 @@ from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir import Block as InputBlock
 
-from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, known
+from snitch_lowering.analysis.ranges import INDEX_MAX
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import element_type, size_bytes
 from snitch_lowering.dialects.fpu import in_fp_register
-from snitch_lowering.dialects.nest import Size
 from snitch_lowering.dialects.stream import FREP_ATTRIBUTE
 from snitch_lowering.errors import CompileError, source_position
 from snitch_lowering.riscv import words
@@ -43,9 +42,8 @@ class Selector:
     def __init__(self, op: func.FuncOp, pool: dict[int, int], callers: dict[str, range]) -> None:
         self._op, self._callers, target = op, callers, target_of(op)
         self._is_internal = op.sym_name.data in callers
-        self._builder = builder = CodeBuilder(
-            callers.get(op.sym_name.data, range(target.machine.harts))
-        )
+        harts = callers.get(op.sym_name.data, range(target.machine.harts))
+        self._builder = builder = CodeBuilder(harts)
         self._integers = integers = Integers(builder)
         self._control = control = Control(integers)
         self._pairs = pairs = Pairs(integers, control)
@@ -127,44 +125,29 @@ class Selector:
                 return number(word.terms[0][1] * hart + word.constant)
             return word
 
-        passing = [
-            hart
-            for hart in harts
-            if Comparison(condition, *(on(hart, side) for side in sides)).decided() is not False
-        ]
+        tests = (Comparison(condition, *(on(hart, side) for side in sides)) for hart in harts)
+        passing = [h for h, test in zip(harts, tests, strict=True) if test.decided() is not False]
         return range(passing[0], passing[-1] + 1) if passing else harts
 
     def _for(self, op: scf.ForOp) -> None:
         operands, block = self._operands, op.body.block
         index, *carried = block.args
         start, stop, step = (operands.pair(bound) for bound in (op.lb, op.ub, op.step))
+        initial = operands.parts(op.iter_args)
         # The step that ends the loop must fit one register too, or the exit test would miss it.
         overshoots = is_pair(index.type) and stop.low.most - 1 + step.low.most > INDEX_MAX
         if overshoots or not start.high is stop.high is step.high is None:
-            initial = operands.parts(op.iter_args)
             operands.bind(op.results, self._wide_for(block, (start, stop, step), initial))
             return
-        strides = _steady_strides(op)
-        kept = [n for n in range(len(carried)) if n not in strides]
-        initial = operands.parts(op.iter_args[n] for n in kept)
 
         def body(position: Word, parts: list[Part]) -> list[Part]:
             operands[index] = Pair(position, None) if is_pair(index.type) else position
-            integers = self._integers
-            for n, stride in strides.items():
-                first = operands.word(op.iter_args[n])
-                by = number(stride) if isinstance(stride, int) else operands.word(stride)
-                steps = integers.subtract(position, start.low)
-                operands[carried[n]] = integers.add(first, integers.multiply(steps, by))
-            operands.bind((carried[n] for n in kept), parts)
-            yielded = self._block(block)
-            return operands.parts(yielded[n] for n in kept)
+            return self._region(block, carried, parts)
 
         frep = FREP_ATTRIBUTE in op.attributes
         line = position[1] if frep and (position := source_position(op)) else None
         bounds = start.low, stop.low, step.low
-        parts = self._control.count(bounds, initial, body, frep, line)
-        operands.bind((op.results[n] for n in kept), parts)
+        operands.bind(op.results, self._control.count(bounds, initial, body, frep, line))
 
     def _wide_for(
         self, block: InputBlock, bounds: tuple[Pair, Pair, Pair], initial: list[Part]
@@ -235,15 +218,13 @@ class Selector:
 
     def _load(self, op: memref.LoadOp) -> None:
         element = op.res.type
-        address, width = self._address(op), bit_width(element)
+        address, width, root = self._address(op), bit_width(element), self._roots.get(op.memref)
 
         def load(mnemonic: str, offset: int = 0) -> Value:
             base, offset = self._integers.address(words.add(address, number(offset)))
             result = self._builder.fresh(in_fp_register(element))
-            root = self._roots.get(op.memref)
-            self._builder.append(
-                Instruction(mnemonic, result, (base,), (offset,), Effect.LOAD, root)
-            )
+            access = Instruction(mnemonic, result, (base,), (offset,), Effect.LOAD, root)
+            self._builder.append(access)
             return result
 
         letter = _SIZE_LETTERS[_access_bytes(width)]
@@ -264,14 +245,12 @@ class Selector:
     def _store(self, op: memref.StoreOp) -> None:
         element = op.value.type
         address, size = self._address(op), _access_bytes(bit_width(element))
-        is_float = in_fp_register(element)
+        is_float, root = in_fp_register(element), self._roots.get(op.memref)
         mnemonic = f"fs{_SIZE_LETTERS[size]}" if is_float else f"s{_SIZE_LETTERS[min(size, 4)]}"
-        root = self._roots.get(op.memref)
         for index, value in enumerate(self._control.registers(self._operands.parts([op.value]))):
             base, offset = self._integers.address(words.add(address, number(4 * index)))
-            self._builder.append(
-                Instruction(mnemonic, None, (value, base), (offset,), Effect.STORE, root)
-            )
+            access = Instruction(mnemonic, None, (value, base), (offset,), Effect.STORE, root)
+            self._builder.append(access)
 
     def _call(self, op: func.CallOp) -> None:
         symbol = op.callee.string_value()
@@ -321,28 +300,6 @@ class Selector:
                 self._operands.deferred[value] = make
             else:
                 self._operands.bind([value], parts)
-
-
-def _steady_strides(loop: scf.ForOp) -> dict[int, Size]:
-    """The carried indices that only the body reads and that grow by a fixed amount, with that.
-
-    As multiples of the loop's own index, they can end the loop and share their registers.
-    """
-    block, strides = loop.body.block, {}
-    assert block.last_op is not None
-    if known(loop.step) != 1:
-        return strides
-    for n, (argument, yielded) in enumerate(
-        zip(block.args[1:], block.last_op.operands, strict=True)
-    ):
-        step = yielded.owner
-        if isinstance(step, arith.AddiOp) and step.lhs is argument and not loop.results[n].uses:
-            stride = known(step.rhs)
-            if argument.type == INDEX and (
-                isinstance(stride, int) or not block.is_ancestor(stride.owner)
-            ):
-                strides[n] = stride
-    return strides
 
 
 def _access_bytes(width: int) -> int:
