@@ -75,7 +75,7 @@ _FIXED_LATENCY_CYCLES = {
 
 @dataclass(frozen=True)
 class Machine:
-    """One Snitch cluster. The fields can be set; the class constants hold for every cluster."""
+    """Equal Snitch clusters and their DRAM. The fields can be set; the class constants cannot."""
 
     compute_harts: int = _setting(8, 1, 16)
     tcdm_bytes: int = _setting(128 * KIB, 32 * KIB, 1024 * KIB, power_of_two=True)
@@ -94,6 +94,11 @@ class Machine:
     """`mhartid` of the first cluster's first hart."""
     tcdm_base: int = _setting(0x1000_0000, 32 * KIB, 0x7FFF_FFFF)
     """Of the first cluster."""
+    clusters: int = _setting(1, 1, 32)
+    cluster_stride_bytes: int = _setting(0x4_0000, 32 * KIB, 1 << 30)
+    """From one cluster's addresses to the next one's."""
+    dram_ports: int = _setting(1, 1, 32)
+    """Wide ports, each of `dram_bytes_per_cycle`. Cluster i uses port i modulo their number."""
 
     alias_base: ClassVar[int] = 0x1800_0000
     dram_base: ClassVar[int] = 0x8000_0000
@@ -116,16 +121,25 @@ class Machine:
                 f"`tcdm_base` must be a multiple of `tcdm_bytes`, {self.tcdm_bytes:#x},"
                 f" not {self.tcdm_base:#x}"
             )
-        size = self.zero_memory_base + self.zero_memory_bytes - self.tcdm_base
-        from_alias = abs(self.tcdm_base - self.alias_base)
-        if self.tcdm_base + size > self.dram_base or 0 < from_alias < size:
+        size, stride = self.cluster_bytes, self.cluster_stride_bytes
+        if self.clusters > 1 and (stride < size or stride % self.tcdm_bytes):
             raise MachineError(
-                f"with `tcdm_base` = {self.tcdm_base:#x}, the cluster's {size:#x} B overlap the"
-                f" DRAM at {self.dram_base:#x} or their own alias at {self.alias_base:#x}"
+                f"`cluster_stride_bytes` must be a multiple of {self.tcdm_bytes:#x} and at least a"
+                f" cluster's {size:#x} B, not {stride:#x}"
+            )
+        end = self.tcdm_base_of(self.clusters - 1) + size
+        is_own_alias = self.clusters == 1 and self.tcdm_base == self.alias_base
+        on_alias = self.tcdm_base - size < self.alias_base < end and not is_own_alias
+        if end > self.dram_base or on_alias:
+            raise MachineError(
+                f"with `tcdm_base` = {self.tcdm_base:#x}, the clusters' addresses up to {end:#x}"
+                f" overlap the DRAM at {self.dram_base:#x} or their own alias at"
+                f" {self.alias_base:#x}"
             )
 
     @property
     def harts(self) -> int:
+        """Of one cluster."""
         return self.compute_harts + 1
 
     @property
@@ -154,6 +168,18 @@ class Machine:
     @property
     def zero_memory_base(self) -> int:
         return self.boot_rom_base + 64 * KIB
+
+    @property
+    def cluster_bytes(self) -> int:
+        """Of a cluster's address range, from its TCDM to the end of its zero memory."""
+        return self.zero_memory_base + self.zero_memory_bytes - self.tcdm_base
+
+    def tcdm_base_of(self, cluster: int) -> int:
+        return self.tcdm_base + cluster * self.cluster_stride_bytes
+
+    def dram_bandwidth(self, clusters: int) -> int:
+        """Bytes per cycle that the first `clusters` clusters can move together."""
+        return min(clusters, self.dram_ports) * self.dram_bytes_per_cycle
 
     def latency(self, unit: str) -> int:
         """Cycles from the issue of an instruction of `unit` to that of one using its result."""
@@ -202,7 +228,8 @@ class Machine:
     def to_toml(self) -> str:
         settings = dict(vars(self))
         latencies = vars(settings.pop("latency_cycles"))
-        settings["tcdm_base"] = f"{self.tcdm_base:#_x}"
+        for key in "tcdm_base", "cluster_stride_bytes":
+            settings[key] = f"{settings[key]:#_x}"
         lines = [f"format_version = {FORMAT_VERSION}"]
         lines += [f"{key} = {str(value).lower()}" for key, value in settings.items()]
         lines += ["", "[latency_cycles]", *(f"{key} = {value}" for key, value in latencies.items())]

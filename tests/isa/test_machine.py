@@ -80,6 +80,8 @@ def test_damaged_descriptions_are_read_or_refused():
         ("tcdm_base = 0x1000_8000", "multiple of `tcdm_bytes`"),
         ("tcdm_base = 0x7FFE_0000", "overlap the DRAM"),
         ("tcdm_base = 0x1802_0000", "their own alias"),
+        ("clusters = 2\ntcdm_bytes = 262144", "`cluster_stride_bytes` must be"),
+        ("clusters = 9\ncluster_stride_bytes = 0x100_0000", "their own alias"),
         ("first_hart_id = -1", "from 0 to 1023"),
     ],
 )
