@@ -38,11 +38,11 @@ all of it, and compares the result with what the reference evaluator computes fr
 """
 
 _INDEX_ARITHMETIC = re.compile(
-    r"%\w+ = (arith\..*(: index|: i1)$|\"?cluster\.(assume|address_of|buffer_at))"
+    r"%\w+ = (arith\.(constant.*|.*: index|.*: i1)$|\"?cluster\.(assume|address_of|buffer_at))"
 )
 _CLAUSE = re.compile(
     r" (?=iterator_types|ins\(|outs\(|affine_map|\w+ = [a#]|-> |iter_args|%\w+ = %\w+[,)]"
-    r"|attributes|%\w+: memref)"
+    r"|estimated_|attributes|%\w+: memref)"
 )
 _OP_NAME = re.compile(r'\s*(?:%[^=]*= )?"?([a-z_0-9]+\.[\w.]+)?')
 
@@ -62,6 +62,11 @@ def _outline(lines: Lines) -> Lines:
     text = "\n".join(_without_arithmetic(lines))
     nest = r'^( *)("nest\.loops"\([^)]*\)).*\n(?:\1[ ^}].*\n)*?\1\}\) : .*$'
     return re.sub(nest, r"\1\2 ...", text, flags=re.MULTILINE).splitlines()
+
+
+def _attributes(lines: Lines) -> Lines:
+    found = re.findall(r"[\w.]+ = #(?:cluster\.plan|nest\.schedule)<.*?\}>", "\n".join(lines))
+    return [line for attribute in found for line in ("...", attribute)] + ["..."]
 
 
 def _around(pattern: str, before: int, after: int) -> Callable[[Lines], Lines]:
@@ -110,15 +115,23 @@ STAGES: dict[str, tuple[str, Callable[[Lines], Lines]]] = {
         _whole,
     ),
     "dispatch": (
-        """The nests share their loop over the 64 rows, so they form one *dispatch*: they will be
-        tiled together, and the sums never go to DRAM.""",
+        """The nests share their loop over the 64 rows, so they form one *dispatch*, which is tiled
+        as a whole. It is a function, so that equal layers share their plan and their code. The
+        three nests have become one with three regions: `init` starts each sum from its bias, the
+        payload adds a product, and `finish` takes the maximum.""",
         _whole,
     ),
+    "plan": (
+        """The planner chooses tiles that fit the TCDM, the buffers for them, and how many harts
+        share each loop ([tiling.md](tiling.md)). It asks the kernel scheduler what each choice
+        would cost. It changes no op: the *plan* and the nest's *schedule* are attributes.""",
+        _attributes,
+    ),
     "cluster": (
-        """The planner chooses tiles that fit the TCDM, and each hart's share of a tile
-        ([tiling.md](tiling.md)). In *hart form* the eight compute harts run nests on tiles, while
-        the DMA hart fetches the next ones. Barriers order the two. Index arithmetic and payloads
-        are left out here.""",
+        """The plan is applied. In *hart form* the eight compute harts take the first branch and run
+        nests on their shares of a tile, while the DMA hart takes the second and fetches the next
+        tiles. Barriers order the two. Here the tiles cut the sums, so `finish` is a nest of its own
+        after the last tile. Scalar arithmetic and payloads are left out.""",
         _outline,
     ),
     "kernel": (

@@ -14,7 +14,7 @@ from snitch_lowering.analysis.calls import dispatch_functions
 from snitch_lowering.analysis.signature import Parameter
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
-from snitch_lowering.dispatch.expose_operands import TABLE, Operand, operands_of
+from snitch_lowering.dispatch.expose_operands import TABLE, TracedOperand, operands_of
 from snitch_lowering.errors import source_position
 from snitch_lowering.reference import Evaluator
 from snitch_lowering.reference.interpreter import Lookup
@@ -30,7 +30,7 @@ class Step(NamedTuple):
     outputs: list[np.ndarray]
 
 
-def _read(operand: Operand, words: Iterator[int], memory: ReadMemory) -> np.ndarray:
+def _read(operand: TracedOperand, words: Iterator[int], memory: ReadMemory) -> np.ndarray:
     address, rank = next(words) % (1 << 32), len(operand.sizes)
     shape, strides = (tuple(next(words) for _ in range(rank)) for _ in range(2))
     buffer = Buffer(Parameter("memref", str(operand.access.element)), shape, strides)
@@ -38,7 +38,7 @@ def _read(operand: Operand, words: Iterator[int], memory: ReadMemory) -> np.ndar
     return buffer.read(memory)
 
 
-def _evaluated(operand: Operand, lookup: Lookup) -> np.ndarray:
+def _evaluated(operand: TracedOperand, lookup: Lookup) -> np.ndarray:
     def number(size: Size) -> int:
         return size if isinstance(size, int) else int(lookup(size))
 
@@ -54,7 +54,7 @@ class Tracer:
     def __init__(self, show: Callable[[Step], None]) -> None:
         self._show = show
         self._module = ModuleOp([])
-        self._dispatches: dict[str, tuple[cluster.RunOp, list[Operand]]] = {}
+        self._dispatches: dict[str, tuple[cluster.RunOp, list[TracedOperand]]] = {}
         self._inputs: list[np.ndarray] = []
         self._written: list[Step] = []
         self._expected: list[list[np.ndarray]] = []

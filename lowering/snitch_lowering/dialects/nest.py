@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    BytesAttr,
     DenseArrayBase,
     IndexType,
-    IntegerType,
     MemRefType,
     UnitAttr,
     i64,
@@ -86,11 +87,12 @@ NO_ENDS = Ends()
 
 
 def _integers(values: Sequence[int]) -> DenseArrayBase:
-    return DenseArrayBase.from_list(i64, list(values))
+    return DenseArrayBase(i64, BytesAttr(struct.pack(f"<{len(values)}q", *values)))
 
 
 def _values(array: DenseArrayBase) -> list[int]:
-    return list(cast(DenseArrayBase[IntegerType], array).get_values())
+    """Passes ask a nest for its sizes again and again, and `get_values` is slow."""
+    return [n for (n,) in struct.iter_unpack("<q", array.data.data)]
 
 
 @irdl_op_definition
@@ -129,9 +131,9 @@ class NestOp(IRDLOperation):
     output_buffers = var_operand_def(MemRefType)
     dynamic_sizes = var_operand_def(IndexType)
 
-    static_sizes = prop_def(DenseArrayBase)
+    static_sizes = prop_def(DenseArrayBase.constr(i64))
     """The bounds, then each operand's offset and strides. DYNAMIC_INDEX takes an operand."""
-    parallel_loops = prop_def(DenseArrayBase)
+    parallel_loops = prop_def(DenseArrayBase.constr(i64))
     schedule = opt_prop_def(ScheduleAttr)
     carried = opt_prop_def(UnitAttr)
 

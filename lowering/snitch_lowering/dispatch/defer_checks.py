@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.dialects.cluster import CheckOp, DispatchOp
 from snitch_lowering.dialects.nest import NestOp
@@ -40,7 +41,7 @@ def _defer(owner: Operation, checks: list[CheckOp]) -> None:
     numbers = [
         before.emit(arith.ConstantOp.from_int_and_width(n, i32)) for n in range(len(checks) + 1)
     ]
-    for loop in [op for op in owner.walk() if isinstance(op, scf.ForOp | scf.WhileOp)]:
+    for loop in find_ops(owner, scf.ForOp, scf.WhileOp):
         _skip_after_failure(loop, failure, numbers[0], first)
     after = IndexBuilder(InsertPoint.after(owner))
     failed = after.emit(memref.LoadOp.get(failure, [first]))
@@ -66,9 +67,9 @@ class DeferChecksPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         owners: dict[Operation, list[CheckOp]] = {}
-        for nest in (inner for inner in op.walk() if isinstance(inner, NestOp)):
+        for nest in find_ops(op, NestOp):
             parent = nest.parent_op()
-            for check in (inner for inner in nest.walk() if isinstance(inner, CheckOp)):
+            for check in find_ops(nest, CheckOp):
                 owners.setdefault(parent if isinstance(parent, DispatchOp) else nest, []).append(
                     check
                 )

@@ -20,7 +20,7 @@ TABLE = "__snitch_operands"
 """For each operand of the dispatch that runs: its address, its sizes, then its strides."""
 
 
-class Operand(NamedTuple):
+class TracedOperand(NamedTuple):
     """The elements that a dispatch reads or writes in one buffer, by the loops that move it."""
 
     access: Access
@@ -29,10 +29,10 @@ class Operand(NamedTuple):
     written: bool
 
 
-def operands_of(dispatch: cluster.DispatchOp | func.FuncOp) -> list[Operand]:
+def operands_of(dispatch: cluster.DispatchOp | func.FuncOp) -> list[TracedOperand]:
     """Inputs, then outputs."""
-    inputs: dict[tuple[object, ...], Operand] = {}
-    outputs: dict[tuple[object, ...], Operand] = {}
+    inputs: dict[tuple[object, ...], TracedOperand] = {}
+    outputs: dict[tuple[object, ...], TracedOperand] = {}
     for nest in dispatch.body.ops:
         if not isinstance(nest, NestOp):
             continue
@@ -42,9 +42,9 @@ def operands_of(dispatch: cluster.DispatchOp | func.FuncOp) -> list[Operand]:
             sizes, strides = tuple(n for n, _ in steps), tuple(s for _, s in steps)
             key = (access.buffer, access.offset, frozenset(steps))
             if nest.reads(position) and key not in outputs:
-                inputs.setdefault(key, Operand(access, sizes, strides, False))
+                inputs.setdefault(key, TracedOperand(access, sizes, strides, False))
             if position >= first_output:
-                outputs[key] = Operand(access, sizes, strides, True)
+                outputs[key] = TracedOperand(access, sizes, strides, True)
     return [*inputs.values(), *outputs.values()]
 
 

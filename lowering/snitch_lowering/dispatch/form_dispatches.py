@@ -14,6 +14,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.aliasing import Effects, effects
+from snitch_lowering.analysis.operations import find_ops, move
 from snitch_lowering.analysis.sizes import nominal, polynomial
 from snitch_lowering.dialects.buffers import in_tcdm, static_bytes
 from snitch_lowering.dialects.cluster import VERSIONS_ATTRIBUTE, DispatchOp
@@ -179,8 +180,7 @@ class Former:
         nests = [nest for nest, _ in group.nests]
         last = nests[-1].op
         for nest in nests[:-1]:
-            nest.op.detach()
-            Rewriter.insert_op(nest.op, InsertPoint.before(last))
+            move(nest.op, InsertPoint.before(last))
         if all(nest.is_scalar for nest in nests):
             return
         workload = Workload(group.nests)
@@ -266,7 +266,7 @@ class FormDispatchesPass(ModulePass):
     name = "form-dispatches"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for nest in [inner for inner in op.walk() if isinstance(inner, NestOp)]:
+        for nest in find_ops(op, NestOp):
             if any(isinstance(bound, int) and bound <= 0 for bound in nest.bounds):
                 Rewriter.erase_op(nest)
         former = Former(op, open_rows=not target_of(op).trace)

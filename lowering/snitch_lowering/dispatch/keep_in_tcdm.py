@@ -11,6 +11,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.lifetimes import assign_offsets, lifetimes
+from snitch_lowering.analysis.operations import find_ops, move
 from snitch_lowering.dialects.buffers import buffer_type, element_type, static_bytes
 from snitch_lowering.dialects.cluster import DispatchOp, PlaceOp
 from snitch_lowering.dialects.nest import NestOp
@@ -27,7 +28,7 @@ DRAM does."""
 
 def _budget_bytes(module: ModuleOp) -> int:
     available = available_bytes(module)
-    nests = (op for op in module.walk() if isinstance(op, NestOp))
+    nests = find_ops(module, NestOp)
     largest = max(
         (static_bytes(buffer) for nest in nests for buffer in nest.input_buffers), default=0
     )
@@ -48,8 +49,7 @@ def _localize(dispatch: DispatchOp, free_bytes: int) -> None:
             and all(isinstance(op, NestOp) and op.parent_op() is dispatch for op in users)
             and all(part.stageable and not part.loaded for part in parts)
         ):
-            alloc.detach()
-            Rewriter.insert_op(alloc, InsertPoint.at_start(dispatch.body.block))
+            move(alloc, InsertPoint.at_start(dispatch.body.block))
             record(dispatch, "temporary_bytes", bytes=static_bytes(alloc.memref))
 
 
@@ -96,6 +96,6 @@ class KeepInTcdmPass(ModulePass):
         budget_bytes = _budget_bytes(op)
         tile_bytes = available_bytes(op) - budget_bytes - target_of(op).machine.bank_period_bytes
         for function in [inner for inner in op.ops if isinstance(inner, func.FuncOp)]:
-            for dispatch in [inner for inner in function.walk() if isinstance(inner, DispatchOp)]:
+            for dispatch in find_ops(function, DispatchOp):
                 _localize(dispatch, tile_bytes)
             _keep(function, budget_bytes)

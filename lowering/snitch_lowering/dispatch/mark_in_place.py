@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.schedule.workload import Workload
 
@@ -20,7 +21,7 @@ class MarkInPlacePass(ModulePass):
     name = "mark-in-place"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for dispatch in (inner for inner in op.walk() if isinstance(inner, DispatchOp)):
+        for dispatch in find_ops(op, DispatchOp):
             workload = Workload.of(dispatch)
             aliased = workload.aliased()
             buffers = (operand.buffer for operand in workload.operands if operand in aliased)

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.sizes import polynomial
 from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import NestOp
@@ -74,5 +75,5 @@ class MergeLoopsPass(ModulePass):
     name = "merge-loops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for dispatch in [inner for inner in op.walk() if isinstance(inner, DispatchOp)]:
+        for dispatch in find_ops(op, DispatchOp):
             _merge_dispatch(dispatch)

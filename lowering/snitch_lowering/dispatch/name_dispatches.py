@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects.cluster import DispatchOp, versions_of
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.errors import source_names
@@ -19,7 +20,7 @@ def _nodes(dispatch: DispatchOp) -> list[str]:
 
     Nodes share equal constants and fills, so a fill counts only where there is nothing else.
     """
-    nests = [op for op in dispatch.walk() if isinstance(op, NestOp)]
+    nests = find_ops(dispatch, NestOp)
     working: list[Operation] = []
     for nest in nests:
         inside = (op for op in nest.walk() if op is not nest and op is not nest.payload.last_op)
@@ -36,7 +37,7 @@ class NameDispatchesPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         labels: dict[Operation, str] = {}
-        for dispatch in (inner for inner in op.walk() if isinstance(inner, DispatchOp)):
+        for dispatch in find_ops(op, DispatchOp):
             main = Workload.of(dispatch).main.nest
             kind = "product" if main.is_contraction else "map" if all(main.parallel) else "reduce"
             shape = "x".join(str(n) if isinstance(n, int) else "D" for n in main.bounds) or "1"

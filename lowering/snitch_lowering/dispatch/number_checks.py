@@ -7,6 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
 from xdsl.passes import ModulePass
 
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects import cluster
 from snitch_lowering.errors import source_position
 from snitch_lowering.target import record
@@ -20,11 +21,10 @@ class NumberChecksPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         numbers: dict[str, int] = {}
-        for check in op.walk():
-            if isinstance(check, cluster.CheckOp):
-                message = check.message.data
-                if (position := source_position(check)) is not None:
-                    # Without the folder, the ELF is the same wherever the model is kept.
-                    message = f"{PurePath(position[0]).name}:{position[1]}: {message}"
-                check.number = IntegerAttr(numbers.setdefault(message, len(numbers) + 1), i64)
+        for check in find_ops(op, cluster.CheckOp):
+            message = check.message.data
+            if (position := source_position(check)) is not None:
+                # Without the folder, the ELF is the same wherever the model is kept.
+                message = f"{PurePath(position[0]).name}:{position[1]}: {message}"
+            check.number = IntegerAttr(numbers.setdefault(message, len(numbers) + 1), i64)
         record(op, "checks", messages=list(numbers))

@@ -13,6 +13,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.control_flow import CONTROL_FLOW, blocks_of, slots_of, terminator
 from snitch_lowering.analysis.lifetimes import FOREVER, Lifetime, assign_offsets, lifetimes, spans
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.ranges import INDEX_MAX
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import (
@@ -56,7 +57,7 @@ class _Arena:
         # For each buffer on the stack: its last use, and the top below it.
         stack: list[tuple[int, Size]] = []
         for op in list(block.ops):
-            inside = [a for a in op.walk() if isinstance(a, memref.AllocOp) and a in self.buffers]
+            inside = [alloc for alloc in find_ops(op, memref.AllocOp) if alloc in self.buffers]
             if not inside:
                 continue
             start, end = self.spans[op]
@@ -189,7 +190,7 @@ class PlaceBuffersPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in [inner for inner in op.ops if isinstance(inner, func.FuncOp)]:
-            allocs = [inner for inner in function.walk() if isinstance(inner, memref.AllocOp)]
+            allocs = find_ops(function, memref.AllocOp)
             for alloc in allocs:
                 if alloc.memref.first_use is None:
                     Rewriter.erase_op(alloc)

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Block, Operation
 from xdsl.passes import ModulePass
 
 from snitch_lowering.analysis.arithmetic import neutral_element
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.buffers import WORD_BYTES, buffer_type
@@ -120,7 +121,7 @@ class SplitReductionsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
-        for nest in [inner for inner in op.walk() if isinstance(inner, NestOp)]:
+        for nest in find_ops(op, NestOp):
             if all(nest.parallel) or (combiner := _combiner(nest)) is None:
                 continue
             summary = NestSummary(nest, target)

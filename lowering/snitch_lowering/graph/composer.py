@@ -44,7 +44,7 @@ from snitch_lowering.graph.elements import trace
 from snitch_lowering.graph.structured import covers
 from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
-_Operand = tuple[SSAValue, list[AffineExpr]]
+_Mapped = tuple[SSAValue, list[AffineExpr]]
 
 _ONE = AffineExpr.constant(1)
 
@@ -117,7 +117,7 @@ class Composer:
             for result, access in zip(op.results, self.outputs, strict=True)
         ]
 
-    def _only_reshapes(self, inputs: list[_Operand], outputs: list[_Operand]) -> bool:
+    def _only_reshapes(self, inputs: list[_Mapped], outputs: list[_Mapped]) -> bool:
         """The generic would copy a view's elements in their order, so the view will do."""
         if len(inputs) != 1 or len(outputs) != 1 or len(self.payload.ops) > 1:
             return False
@@ -169,12 +169,12 @@ class Composer:
             if argument.first_use is None:
                 self.payload.erase_arg(self.inputs.pop(access))
 
-    def _output(self, access: Element) -> _Operand:
+    def _output(self, access: Element) -> _Mapped:
         if covers(self.builder.shapes, access, self.bounds):
             return self._view(access)
         return access.tensor, [_affine(index) for index in access.indices]
 
-    def _view(self, access: Element) -> _Operand:
+    def _view(self, access: Element) -> _Mapped:
         """An operand and its map. Each progression becomes dimensions of exactly its size."""
         box: list[Sizes] = []
         shape: list[Expr] = []

@@ -22,7 +22,7 @@ _MOST_ITERATIONS = 1 << 26
 _MOST_SEQUENTIAL_ITERATIONS = 1 << 20
 
 
-class _Folder:
+class _Constants:
     """Evaluates lazily, so that a fill or a view costs nothing unless real work depends on it."""
 
     def __init__(self, shapes: Shapes) -> None:
@@ -105,7 +105,7 @@ class FoldConstantsPass(TensorPass):
     free_elements: int = FREE_ELEMENTS
 
     def rewrite(self, function: func.FuncOp, shapes: Shapes) -> None:
-        folder = _Folder(shapes)
+        folder = _Constants(shapes)
         for op in shapes.walk(function):
             if not folder.admit(op) or not _is_worth_storing(
                 op, shapes, folder.stored[op], self.free_elements

@@ -11,7 +11,7 @@ from xdsl.ir import Block
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_lowering.analysis.operations import find_ops
+from snitch_lowering.analysis.operations import find_ops, move
 from snitch_lowering.dialects import stream
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.errors import CompileError, source_position
@@ -65,8 +65,7 @@ class NestLowering(Scheduler):
         with self.build.at(InsertPoint.at_end(block)):
             yield
         while (op := block.first_op) is not None and is_preparation(op):
-            op.detach()
-            Rewriter.insert_op(op, InsertPoint.before(section))
+            move(op, InsertPoint.before(section))
 
 
 def _lower(nest: NestOp) -> None:

@@ -34,7 +34,7 @@ Selection = tuple[slice | int, ...]
 
 
 @dataclass(frozen=True)
-class _Operand:
+class _Elements:
     elements: Array
     positions: Array
     """The element of each iteration. An axis has size 1 where the loop makes no difference."""
@@ -51,13 +51,13 @@ class _Operand:
         return np.asarray(self.elements[self.at(selection)])
 
 
-def _operand(op: Operation, elements: Array, positions: Array, loops: int) -> _Operand:
+def _operand(op: Operation, elements: Array, positions: Array, loops: int) -> _Elements:
     if not 0 <= positions.min() <= positions.max() < len(elements):
         raise CheckFailed(op, f"{op.name} reaches outside a buffer of {len(elements)} elements")
-    return _Operand(elements, positions.reshape(positions.shape or [1] * loops))
+    return _Elements(elements, positions.reshape(positions.shape or [1] * loops))
 
 
-def _overlap(a: _Operand, b: _Operand) -> bool:
+def _overlap(a: _Elements, b: _Elements) -> bool:
     """Whether some iteration touches through `a` what another touches through `b`."""
     if not np.may_share_memory(a.elements, b.elements):
         return False
@@ -84,8 +84,8 @@ class _Nest:
     payload: Block
     bounds: Sequence[int]
     parallel: Sequence[bool]
-    inputs: list[_Operand]
-    outputs: list[_Operand]
+    inputs: list[_Elements]
+    outputs: list[_Elements]
 
     def must_step(self) -> bool:
         """Whether iterations see each other's writes, or each makes a tensor or view of its own."""
@@ -195,7 +195,7 @@ def generic(interpreter: Interpreter, op: linalg.GenericOp, *values: Value) -> t
     bounds = [sizes[loop] for loop in range(len(op.iterator_types))]
     if 0 in bounds:
         return results
-    operands: list[_Operand] = []
+    operands: list[_Elements] = []
     grids = _grids(bounds)
     for exprs, buffer in zip(maps, buffers, strict=True):
         indices = [np.asarray(expr.eval(grids, [])) for expr in exprs]
@@ -214,7 +214,7 @@ def nest(interpreter: Interpreter, op: NestOp, *_: Value) -> tuple[()]:
         return size if isinstance(size, int) else int(cast(Array, interpreter.values[size]))
 
     def run(payload: Block, bounds: list[int]) -> None:
-        operands: list[_Operand] = []
+        operands: list[_Elements] = []
         split = len(op.input_buffers)
         for position, access in enumerate(op.accesses):
             buffer = cast(Buffer, interpreter.values[access.buffer])

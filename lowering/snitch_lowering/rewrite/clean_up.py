@@ -21,7 +21,9 @@ from snitch_lowering.analysis.operations import (
     is_removable,
     is_tensor_generic,
     move,
+    structure_of,
     tensor_functions,
+    used_values,
 )
 
 
@@ -34,17 +36,11 @@ def _attribute_key(attribute: Attribute) -> Hashable:
     return attribute
 
 
-def _key(op: Operation, local: dict[SSAValue, int]) -> Hashable:
-    """Equal for ops that compute the same. `local` numbers the values defined in their regions."""
-    regions: list[Hashable] = []
-    for block in blocks_of(op):
-        local |= {argument: len(local) + i for i, argument in enumerate(block.args)}
-        for inner in block.ops:
-            regions.append(_key(inner, local))
-            local |= {result: len(local) + i for i, result in enumerate(inner.results)}
-    operands = tuple(local.get(value, value) for value in op.operands)
+def _key(op: Operation) -> Hashable:
+    """Equal for ops that compute the same."""
     properties = tuple(map(_attribute_key, (op.properties | op.attributes).values()))
-    return op.name, operands, properties, op.result_types, tuple(regions)
+    regions = (*map(structure_of, blocks_of(op)), *used_values(op)) if op.regions else ()
+    return op.name, tuple(op.operands), properties, op.result_types, regions
 
 
 def _merge_equal_ops(
@@ -57,7 +53,7 @@ def _merge_equal_ops(
             _merge_equal_ops(inner, known, key)
         if not op.results or (op.regions and not is_tensor_generic(op)) or not is_deeply_pure(op):
             continue
-        alike = known.setdefault(tuple(op.operands) if op.regions else _key(op, {}), [])
+        alike = known.setdefault(tuple(op.operands) if op.regions else _key(op), [])
         if earlier := next((o for o in alike if not op.regions or key(o) == key(op)), None):
             Rewriter.replace_op(op, [], earlier.results)
         else:
@@ -113,7 +109,7 @@ def _gather_constants(function: Operation) -> None:
 def clean_up(function: Operation) -> None:
     remove_dead_code(function)
     _gather_constants(function)
-    _merge_equal_ops(blocks_of(function)[0], {}, cache(lambda op: _key(op, {})))
+    _merge_equal_ops(blocks_of(function)[0], {}, cache(_key))
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from snitch_isa.machine import Machine
 from snitch_lowering.analysis.aliasing import Effects, roots
 from snitch_lowering.analysis.calls import facts_of
 from snitch_lowering.analysis.operations import find_ops
+from snitch_lowering.analysis.overlap import apart, distinct
 from snitch_lowering.analysis.polynomial import Expr
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import NOMINAL_SIZE, nominal, polynomial, sort_key
@@ -184,12 +185,8 @@ class Workload:
 
     def _has_no_overlap(self, strides: Mapping[int, Size], reach: int = 0) -> bool:
         """Whether runs of `reach` + 1 elements, this far apart, never meet."""
-        static = [(abs(s), d) for d, s in strides.items() if isinstance(s, int)]
-        for stride, d in sorted(static):
-            if stride <= reach:
-                return False
-            reach += stride * (facts(self.bounds[d]).most - 1)
-        return len(static) == len(strides)
+        steps = [(facts(self.bounds[d]).most, s) for d, s in strides.items() if isinstance(s, int)]
+        return len(steps) == len(strides) and distinct([*steps, (reach + 1, 1)])
 
     def element_range(self, operand: Operand, first_loop: int = 0) -> tuple[int, int]:
         """Bounds on the first and last element that the loops from `first_loop` on touch."""
@@ -203,8 +200,7 @@ class Workload:
     def may_overlap(self, a: Operand, b: Operand) -> bool:
         if a.buffer is not b.buffer:
             return not roots(a.buffer).isdisjoint(roots(b.buffer))
-        (a_low, a_high), (b_low, b_high) = self.element_range(a), self.element_range(b)
-        return a_low <= b_high and b_low <= a_high
+        return not apart(self.element_range(a), self.element_range(b))
 
     def aliased(self) -> set[Operand]:
         """Operands whose elements the dispatch also reaches some other way, and writes."""
