@@ -85,7 +85,7 @@ class Checker:
 
     def __init__(self, core: ModuleOp | None, calls: Sequence[Call], tolerance: Tolerance) -> None:
         self._core = core
-        self._is_flat = core is not None and stage_of(core) in ("flatten", "dispatch")
+        self._is_flat = core is not None and stage_of(core) in ("flatten", "dispatch", "plan")
         self._calls = calls
         self._tolerance = tolerance
         self._expected: dict[int, tuple[dict[str, np.ndarray], str]] = {}
