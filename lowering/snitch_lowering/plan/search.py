@@ -136,6 +136,8 @@ class Planner:
         self.roles, self.budget_bytes, self.most_trials = roles, budget_bytes, most_trials
         self.machine, self.harts = target.machine, target.compute_harts
         self.costs = NestCosts(roles.workload)
+        self.searches: list[TileSearch] = []
+        """Those that `best` made, among which the tuner finds the next best plans."""
         self._samples = {
             plan.scheme.packed: plan for plan in packings(roles, self.machine, self.costs)
         }
@@ -160,7 +162,7 @@ class Planner:
         trials = min(
             self.most_trials if static else self.most_trials // 4, 20 + work_cycles / _TRIAL_CYCLES
         )
-        searches: list[TileSearch] = []
+        searches = self.searches = []
         best = inf
 
         def spent() -> int:
