@@ -147,6 +147,11 @@ class Machine:
         return self.compute_harts
 
     @property
+    def dma_row_cycles(self) -> float:
+        """The least that a row from DRAM takes, with two bursts in flight."""
+        return (self.dram_latency_cycles - 1) / 2
+
+    @property
     def bank_period_bytes(self) -> int:
         """Addresses this far apart are in the same bank."""
         return self.tcdm_banks * self.word_bytes

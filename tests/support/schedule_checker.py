@@ -146,6 +146,11 @@ class Schedule:
             for op in module.ops
             if isinstance(op, memref.GlobalOp)
         }
+        self.fill_globals = {
+            f"@{op.sym_name.data}"
+            for op in module.ops
+            if isinstance(op, memref.GlobalOp) and _repeats_one_word(op)
+        }
         self.varies = not all(isinstance(type_, MemRefType | AnyFloat) for type_ in self.types)
         """The way through the program may differ from call to call."""
 
@@ -199,6 +204,11 @@ class Schedule:
                 is_scalar = slot.role == "value"
                 arguments.append(scalars[slot.position].item() if is_scalar else signed(word))
         run.follow(arguments)
+
+
+def _repeats_one_word(op):
+    data = getattr(getattr(op.initial_value, "data", None), "data", b"")
+    return op.constant is not None and len(data) > 8 and data[8:] == data[:-8]
 
 
 def _known_contents(op):

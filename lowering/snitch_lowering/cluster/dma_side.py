@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable, Sequence
 
 from xdsl.ir import SSAValue
 
+from snitch_lowering.cluster.copies import Load
 from snitch_lowering.cluster.steps import barriers_per_step
-from snitch_lowering.cluster.transfers import Copy, Transfers
+from snitch_lowering.cluster.transfers import Transfers
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.tiles.plan import Tile
@@ -23,17 +24,17 @@ class DmaSide:
         self.stored = [tile for tile in tiles if tile.form.is_stored]
         self.total = self.steps.count(self.plan.order)
 
-    def _copy(self, tile: Tile, step: Size) -> Copy:
+    def _load(self, tile: Tile, step: Size) -> Load:
         position = self.steps.position(step, self.plan.order)
-        return self.transfers.inward(tile, position)
+        return self.transfers.load(tile, position)
 
     def load_first(self, tiles: Collection[Tile]) -> None:
         for tile in tiles:
-            self._copy(tile, 0).start(self.code)
+            self._load(tile, 0).start(self.code)
 
     def store_last(self) -> None:
         for tile in self.stored:
-            self._copy(tile, self.code.sub(self.total, 1)).backwards().start(self.code)
+            self._load(tile, self.code.sub(self.total, 1)).copy.backwards().start(self.code)
 
     def _at_changes(self, tiles: Iterable[Tile], step: Size) -> Iterable[Tile]:
         """Each tile in turn, building code that runs if its content is new in `step`."""
@@ -61,24 +62,24 @@ class DmaSide:
             coming = code.add(step, ahead)
             more = code.less(coming, self.total)
             # The engine may be idle from the wait to the next launch, so this is worked out ahead.
-            ready = {tile: self._copy(tile, coming) for tile in inputs[:1]}
+            ready = {tile: self._load(tile, coming) for tile in inputs[:1]}
             if plan.uses_dma:
                 code.insert(cluster.DmaWaitOp(first_id and code.value(code.add(first_id, step))))
             for _ in range(barriers_per_step(plan)):
                 code.insert(cluster.BarrierOp())
             with code.when(bool(inputs) and more):
                 for tile in self._at_changes(inputs, coming):
-                    (ready.get(tile) or self._copy(tile, coming)).start(code)
+                    (ready.get(tile) or self._load(tile, coming)).start(code)
             with code.when(bool(last) and code.equal(coming, self.total)):
                 self.load_first(last)
             with code.when(bool(leaving) and code.less(0, step)):
                 for tile in self._at_changes(leaving, step):
                     previous = code.assume(code.sub(step, 1))
-                    self._copy(tile, previous).backwards().start(code)
+                    self._load(tile, previous).copy.backwards().start(code)
             with code.when(bool(updated) and more):
                 code.insert(cluster.DmaWaitOp())  # Their buffers were still being stored.
                 for tile in self._at_changes(updated, coming):
-                    self._copy(tile, coming).start(code)
+                    self._load(tile, coming).start(code)
         if last:
             code.insert(cluster.DmaWaitOp())
 
@@ -88,6 +89,6 @@ class DmaSide:
         code.insert(cluster.DmaWaitOp())
         first_id = code.emit(cluster.DmaCompletedOp())
         for step in range(1, ring.slots - 1):
-            self._copy(ring, step).start(code)
+            self._load(ring, step).start(code)
         code.insert(cluster.BarrierOp())
         return first_id

@@ -6,19 +6,25 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
+    AnyDenseElement,
     BytesAttr,
     DenseIntOrFPElementsAttr,
     ModuleOp,
     StringAttr,
     TensorType,
     UnitAttr,
+    i8,
 )
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.operations import find_ops
-from snitch_lowering.dialects.buffers import buffer_type
+from snitch_lowering.analysis.signature import entry_function
+from snitch_lowering.dialects.buffers import buffer_type, size_bytes
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.tiles.plan import Plan, Tile
+
+FILL_BYTES = 4096
+"""Of the constant that borders are filled from: a burst that even far DRAM delivers at its rate."""
 
 
 def _static(size: Size) -> int:
@@ -35,7 +41,7 @@ class Images:
     """The module's constants, and the images made of them. One image serves all who want it."""
 
     def __init__(self, module: ModuleOp) -> None:
-        self.module = module
+        self.module, self._entry = module, entry_function(module)
         found = (
             op for op in module.ops if isinstance(op, memref.GlobalOp) and op.constant is not None
         )
@@ -65,15 +71,23 @@ class Images:
             assert isinstance(constant.initial_value, DenseIntOrFPElementsAttr)
             values = np.frombuffer(constant.initial_value.data.data, f"u{operand.element_bytes}")
             data = _gather(values, first, dimensions, length)
-            element = constant.initial_value.get_element_type()
-            self._made[key] = memref.GlobalOp.get(
-                StringAttr(f"tiles.{len(self._made)}"),
-                buffer_type(element, length),
-                DenseIntOrFPElementsAttr(TensorType(element, [length]), BytesAttr(data)),
-                constant=UnitAttr(),
-            )
-            Rewriter.insert_op(self._made[key], InsertPoint.before(constant))
+            self._add(key, constant.initial_value.get_element_type(), data)
         return self._made[key]
+
+    def filled(self, value: tuple[int, ...]) -> memref.GlobalOp:
+        if value not in self._made:
+            self._add(value, i8, bytes(value) * (FILL_BYTES // len(value)))
+        return self._made[value]
+
+    def _add(self, key: object, element: AnyDenseElement, data: bytes) -> None:
+        length = len(data) // size_bytes(element)
+        self._made[key] = image = memref.GlobalOp.get(
+            StringAttr(f"tiles.{len(self._made)}"),
+            buffer_type(element, length),
+            DenseIntOrFPElementsAttr(TensorType(element, [length]), BytesAttr(data)),
+            constant=UnitAttr(),
+        )
+        Rewriter.insert_op(image, InsertPoint.before(self._entry))
 
     def drop_replaced(self) -> None:
         """Erase the constants that only their images are still needed of."""

@@ -71,11 +71,15 @@ class Steps:
         last = (bound - 1) // size
         return code.select(code.less(position[loop], last), size, bound - last * size)
 
+    def epoch(self, tile: Tile, position: Position) -> Size:
+        """How often the tile's content has changed before `position`."""
+        epoch: Size = 0
+        for d in self.plan.order[: tile.level + 1]:
+            epoch = self.code.add(self.code.mul(epoch, self.counts[d]), position[d])
+        return epoch
+
     def slot_offset(self, tile: Tile, position: Position) -> Size:
         """Bytes from the scratch space's start to the buffer that holds `tile` there."""
         code, slots = self.code, self.placement.slots(tile)
-        epoch: Size = 0
-        for d in self.plan.order[: tile.level + 1]:
-            epoch = code.add(code.mul(epoch, self.counts[d]), position[d])
-        slot = code.rem(code.add(epoch, slots.phase), slots.number)
+        slot = code.rem(code.add(self.epoch(tile, position), slots.phase), slots.number)
         return code.add(code.mul(slot, slots.stride), slots.start)

@@ -115,11 +115,19 @@ class Timeline:
         self, code: HartCode, run: cluster.RunOp, function: func.FuncOp, placement: Placement
     ) -> Binding:
         images: dict[Tile, SSAValue] = {}
-        for tile in (t for t in placement.plan.tiles if t.form.constant and code is self.dma):
-            lookup = run.arguments[function.args.index(tile.form.operand.buffer)].owner
-            if not isinstance(lookup, memref.GetGlobalOp):
+        for tile in placement.plan.tiles if code is self.dma else ():
+            operand = tile.form.operand
+            if operand.padding is not None:
+                image = self.images.filled(operand.padding.value)
+            elif not tile.form.constant:
+                continue
+            elif isinstance(
+                lookup := run.arguments[function.args.index(operand.buffer)].owner,
+                memref.GetGlobalOp,
+            ):
+                image = self.images.of(placement.plan, tile, lookup)
+            else:
                 raise CompileError.at(run, "the dispatch expects a constant global for an argument")
-            image = self.images.of(placement.plan, tile, lookup)
             images[tile] = code.emit(memref.GetGlobalOp(image.sym_name.data, image.type))
         return Binding(function, placement, self.scratch, [*map(code.own, run.arguments)], images)
 

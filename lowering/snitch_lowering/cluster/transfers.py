@@ -2,83 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import cast
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.ranges import facts
-from snitch_lowering.analysis.sizes import nominal, polynomial
-from snitch_lowering.cluster.images import image_loops
+from snitch_lowering.cluster.copies import Border, Copy, Load, Run
+from snitch_lowering.cluster.images import FILL_BYTES, image_loops
 from snitch_lowering.cluster.steps import Position, Steps
 from snitch_lowering.dialects import cluster
-from snitch_lowering.dialects.nest import Size
-from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.dialects.nest import Padding, Size
 from snitch_lowering.tiles.plan import Tile
 
 _BURST_BEATS = 4
-
-
-class Run(NamedTuple):
-    """One dimension of a copy, with strides in bytes."""
-
-    length: Size
-    source_stride: Size
-    destination_stride: Size
-
-
-@dataclass(frozen=True)
-class Copy:
-    source: Size
-    destination: Size
-    row_bytes: Size
-    runs: Sequence[Run]
-    """Innermost first."""
-
-    def backwards(self) -> Copy:
-        runs = [Run(count, to, source) for count, source, to in self.runs]
-        return Copy(self.destination, self.source, self.row_bytes, runs)
-
-    def simplified(self, builder: IndexBuilder) -> Copy:
-        """With dimensions joined to the row, or to each other, where both sides run on."""
-        runs = [Run(self.row_bytes, 1, 1)]
-        for run in (run for run in self.runs if run.length != 1):
-            for position, inner in enumerate(runs):
-                ends = (polynomial(inner.length, stride) for stride in inner[1:])
-                if all(
-                    end == polynomial(stride) for end, stride in zip(ends, run[1:], strict=True)
-                ):
-                    runs[position] = inner._replace(length=builder.mul(inner.length, run.length))
-                    break
-            else:
-                runs.append(run)
-        return replace(self, row_bytes=runs[0].length, runs=runs[1:])
-
-    def start(self, builder: IndexBuilder) -> None:
-        """The engine takes the longest dimension; the others are loops around its launch."""
-        runs = sorted(self.runs, key=lambda run: nominal(run.length))
-        rows = runs.pop() if runs else None
-        if rows is not None:
-            # The engine cannot step backwards (docs/hardware.md#dma), so then it gets single rows.
-            backwards = builder.less(builder.min(*rows[1:]), 0)
-            runs.append(rows._replace(length=builder.select(backwards, rows.length, 1)))
-            rows = rows._replace(length=builder.select(backwards, 1, rows.length))
-        lengths = (self.row_bytes, 1 if rows is None else rows.length)
-        with ExitStack() as loops:
-            loops.enter_context(builder.when(builder.all(*(builder.less(0, n) for n in lengths))))
-            source, destination = self.source, self.destination
-            for run in runs:
-                index = loops.enter_context(builder.loop(0, run.length))
-                source = builder.add(source, builder.mul(index, run.source_stride))
-                destination = builder.add(destination, builder.mul(index, run.destination_stride))
-            second = (
-                [] if rows is None else [rows.source_stride, rows.destination_stride, rows.length]
-            )
-            values = [builder.value(n) for n in (source, destination, self.row_bytes, *second)]
-            builder.insert(cluster.DmaStartOp(values[0], values[1], values[2], values[3:]))
 
 
 class Transfers:
@@ -89,21 +29,27 @@ class Transfers:
     def _address(self, buffer: SSAValue, offset_bytes: Size) -> Size:
         return self.code.add(self.code.emit(cluster.AddressOfOp(buffer)), offset_bytes)
 
-    def inward(self, tile: Tile, position: Position) -> Copy:
-        """The copy that fills the tile's buffer for `position`; `backwards` writes it back."""
+    def load(self, tile: Tile, position: Position) -> Load:
+        """What fills the tile's buffer for `position`. Its `copy`, backwards, writes it back."""
+        code, layout = self.code, tile.layout
         to = self._address(self.scratch, self.steps.slot_offset(tile, position))
         if tile.form.constant:
-            return self._from_image(tile, position, to)
-        return self._from_buffer(tile, position, to).simplified(self.code)
+            return Load(self._from_image(tile, position, to))
+        size = tile.form.operand.element_bytes
+        shifts = [n * (layout.copy_stride - 1) * size for n in range(tile.form.copies)]
+        origins, copy = self._from_buffer(tile, position, to)
+        if (padding := tile.form.operand.padding) is None:
+            return Load(copy.simplified(code), shifts)
+        return replace(self._padded(tile, position, padding, origins, copy), shifts=shifts)
 
-    def _from_buffer(self, tile: Tile, position: Position, to: Size) -> Copy:
+    def _from_buffer(self, tile: Tile, position: Position, to: Size) -> tuple[list[Size], Copy]:
+        """Also gives where the tile starts along each run."""
         code, steps, operand = self.code, self.steps, tile.form.operand
         size = operand.element_bytes
-        first, skipped = steps.size(operand.offset), list[Size]()
+        origins, skipped = list[Size](), list[Size]()
         runs: list[Run] = []
         for axis, dimension in zip(tile.form.axes, tile.layout.dimensions, strict=True):
-            count: Size = 1
-            stride = steps.size(axis.stride)
+            count, first = 1, 0
             for d, step in axis.steps.items():
                 origin = 0 if tile.whole else steps.origin(position, d)
                 extent = steps.bounds[d] if tile.whole else steps.extent(position, d)
@@ -112,11 +58,59 @@ class Transfers:
                     origin = code.add(origin, extent, -1)
                     unused = code.sub(tile.extents[d], extent)
                     skipped.append(code.mul(unused, -step * dimension.stride * size))
-                first = code.add(first, code.mul(origin, step, stride))
+                first = code.add(first, code.mul(origin, step))
             count = code.assume(code.max(count, 0), most=dimension.length)
-            runs.insert(0, Run(count, code.mul(stride, size), dimension.stride * size))
-        source = self._address(steps.values[operand.buffer], code.mul(first, size))
-        return Copy(source, code.add(to, *skipped), size, runs)
+            runs.insert(
+                0, Run(count, code.mul(steps.size(axis.stride), size), dimension.stride * size)
+            )
+            origins.insert(0, first)
+        moved = code.dot(origins, (run.source_stride for run in runs))
+        offset_bytes = code.add(code.mul(steps.size(operand.offset), size), moved)
+        source = self._address(steps.values[operand.buffer], offset_bytes)
+        return origins, Copy(source, code.add(to, *skipped), size, runs)
+
+    def _padded(
+        self, tile: Tile, position: Position, padding: Padding, origins: list[Size], copy: Copy
+    ) -> Load:
+        """Turn a copy from the padded array into one from what exists of it, behind a fill.
+
+        A buffer keeps its border from one tile to the next, except along an axis that is cut.
+        """
+        code, operand, size = self.code, tile.form.operand, copy.row_bytes
+        corner = np.unravel_index(cast(int, operand.offset), padding.extents)
+        firsts: list[Size] = [int(n) - low for n, low in zip(corner, padding.low, strict=True)]
+        along = [list[tuple[int, int]]() for _ in firsts]
+        runs, cut = list(copy.runs), set[int]()
+        for number, axis in enumerate(reversed(tile.form.axes)):
+            which, step = padding.axis_of(cast(int, axis.stride))
+            firsts[which] = code.add(firsts[which], code.mul(origins[number], step))
+            runs[number] = runs[number]._replace(
+                source_stride=code.mul(step * padding.strides[which], size)
+            )
+            along[which].append((number, step))
+            cut.update(
+                () if tile.whole or axis.steps.keys().isdisjoint(self.plan.order) else [which]
+            )
+        bordered = [n for n, extent in enumerate(padding.extents) if extent != padding.sizes[n]]
+        for n in (n for n in bordered if not along[n]):  # No loop moves along this axis.
+            along[n].append((len(runs), 1))
+            runs.append(Run(1, 0, 0))
+        borders = {n: Border(padding.sizes[n], firsts[n], along[n]) for n in bordered}
+        clear = [code.less(tile.slots - 1, self.steps.epoch(tile, position))]
+        for border in (borders[n] for n in bordered if n in cut):
+            reach = (code.mul(code.sub(runs[n].length, 1), step) for n, step in border.steps)
+            clear += (
+                code.less(-1, border.first),
+                code.less(code.add(border.first, *reach), border.size),
+            )
+        offset = code.add(padding.offset, code.dot(firsts, padding.strides))
+        source = self._address(self.steps.values[operand.buffer], code.mul(offset, size))
+        line, to = self._address(self.images[tile], 0), copy.destination
+        rows, rest = divmod(tile.layout.size_bytes, FILL_BYTES)
+        fills = [Copy(line, to, FILL_BYTES, [Run(rows, 0, FILL_BYTES)])] * (rows > 0)
+        fills += [Copy(line, code.add(to, rows * FILL_BYTES), rest, [])] * (rest > 0)
+        needs_fill = code.equal(code.select(code.all(*clear), 1, 0), 0)
+        return Load(Copy(source, to, size, runs), (0,), list(borders.values()), fills, needs_fill)
 
     def _from_image(self, tile: Tile, position: Position, to: Size) -> Copy:
         code, plan, layout = self.code, self.plan, tile.layout

@@ -5,10 +5,12 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    ArrayAttr,
     BytesAttr,
     DenseArrayBase,
     IndexType,
@@ -40,6 +42,35 @@ Size = int | SSAValue
 
 
 @dataclass(frozen=True)
+class Padding:
+    """A dense array of `extents` that exists nowhere: a view of a buffer, with a border around it.
+
+    The view has `sizes`, `strides` and `offset`, and starts at `low` in the array. All other
+    elements of the array have the bytes `value`.
+    """
+
+    extents: tuple[int, ...] = ()
+    low: tuple[int, ...] = ()
+    sizes: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+    offset: int = 0
+    value: tuple[int, ...] = ()
+
+    def axis_of(self, stride: int) -> tuple[int, int]:
+        """The axis that a stride in the array moves along, and by how many positions."""
+        axis, unit = len(self.extents) - 1, 1
+        while axis > 0 and unit * self.extents[axis] <= stride:
+            axis, unit = axis - 1, unit * self.extents[axis]
+        return axis, stride // unit
+
+
+@irdl_attr_definition
+class PaddingAttr(FieldsAttr[Padding]):
+    name = "nest.padding"
+    default = Padding()
+
+
+@dataclass(frozen=True)
 class Access:
     """Iteration `i` touches `buffer[offset + sum(i[d] * strides[d])]`, all in elements."""
 
@@ -47,6 +78,8 @@ class Access:
     offset: Size
     strides: tuple[Size, ...]
     """One for each loop of the nest; 0 where the operand does not depend on the loop."""
+    padding: Padding | None = None
+    """Only for an input in a dispatch. The offset and the strides are then in the padded array."""
 
     @property
     def element(self) -> Attribute:
@@ -134,6 +167,8 @@ class NestOp(IRDLOperation):
     static_sizes = prop_def(DenseArrayBase.constr(i64))
     """The bounds, then each operand's offset and strides. DYNAMIC_INDEX takes an operand."""
     parallel_loops = prop_def(DenseArrayBase.constr(i64))
+    paddings = opt_prop_def(ArrayAttr[PaddingAttr])
+    """For each input, if any is padded."""
     schedule = opt_prop_def(ScheduleAttr)
     carried = opt_prop_def(UnitAttr)
 
@@ -155,6 +190,9 @@ class NestOp(IRDLOperation):
         sizes = list(bounds)
         for access in (*inputs, *outputs):
             sizes += (access.offset, *access.strides)
+        paddings = None
+        if any(access.padding for access in inputs):
+            paddings = ArrayAttr(PaddingAttr(access.padding or Padding()) for access in inputs)
         super().__init__(
             operands=[
                 [access.buffer for access in inputs],
@@ -165,6 +203,7 @@ class NestOp(IRDLOperation):
                 "static_sizes": _integers(
                     [size if isinstance(size, int) else DYNAMIC_INDEX for size in sizes]
                 ),
+                "paddings": paddings,
                 "parallel_loops": _integers([int(flag) for flag in parallel]),
             },
             regions=[Region(block or ()) for block in (ends.init, payload, ends.finish)],
@@ -192,9 +231,12 @@ class NestOp(IRDLOperation):
         rank, sizes = self.rank, tuple(self._sizes())
         starts = range(rank, len(sizes), rank + 1)
         buffers = (*self.input_buffers, *self.output_buffers)
+        paddings = [each.data if each.data.extents else None for each in self.paddings or ()]
         return tuple(
-            Access(buffer, sizes[start], sizes[start + 1 : start + 1 + rank])
-            for buffer, start in zip(buffers, starts, strict=True)
+            Access(buffer, sizes[start], sizes[start + 1 : start + 1 + rank], padding)
+            for buffer, start, padding in zip(
+                buffers, starts, chain(paddings, repeat(None)), strict=False
+            )
         )
 
     @property
@@ -261,4 +303,4 @@ class NestOp(IRDLOperation):
                     raise VerifyException("expected only parallel loops to move this operand")
 
 
-Nest = Dialect("nest", [NestOp, NestYieldOp], [ScheduleAttr])
+Nest = Dialect("nest", [NestOp, NestYieldOp], [PaddingAttr, ScheduleAttr])

@@ -42,6 +42,11 @@ class Scheme:
     folded: int | None = None
     fold: int = 1
     """Consecutive words along the `folded` loop that a hart has in one such group."""
+    shifted: int | None = None
+    copies: int = 1
+    """A stream can broadcast only the element that starts a word. So the broadcast operand's tile
+    is loaded this often, each time shifted by one element, and the `shifted` loop, along which the
+    operand is contiguous, takes its elements from the copies in turn."""
     buffers: int = 2
     """What a changing tile takes turns in. More than two make a *ring*, for a matrix that is read
     once: neither the FPUs nor the DMA ever stop, and all other operands are kept whole."""
@@ -69,10 +74,13 @@ class Scheme:
     def lanes_along(self, loop: int) -> int:
         return self.lanes if loop == self.packed else 1
 
+    def _turns(self, loop: int) -> int:
+        return self.copies if loop == self.shifted else self.fold if loop == self.folded else 1
+
     def register_tile(self, loop: int) -> int:
         """A hart's share of `loop` is a multiple of this, except at a ragged edge."""
         words = self.interleave if loop == self.interleaved else 1
-        return words * self.lanes_along(loop) * (self.fold if loop == self.folded else 1)
+        return words * self.lanes_along(loop) * self._turns(loop)
 
     def unit(self, loop: int) -> int:
         """The smallest tile that gives every hart a register tile."""
@@ -104,9 +112,9 @@ class Scheme:
         lanes = self.lanes_along(loop)
         digits = [Digit(1, lanes)] if lanes > 1 and (self.prepacked_words or self.cyclic) else []
         step = lanes if digits else 1
-        if loop == self.folded and self.fold > 1:
-            digits.insert(0, Digit(step, self.fold))
-            step *= self.fold
+        if (turns := self._turns(loop)) > 1:
+            digits.insert(0, Digit(step, turns))
+            step *= turns
         return [Digit(step * (self.harts[loop] if self.is_cyclic(loop) else 1)), *digits]
 
 

@@ -1,5 +1,6 @@
 """The dispatch stage: which nests share a tile loop, and where the buffers between them live."""
 
+from snitch_lowering.dispatch.choose_layouts import ChooseLayoutsPass
 from snitch_lowering.dispatch.defer_checks import DeferChecksPass
 from snitch_lowering.dispatch.expose_operands import ExposeOperandsPass
 from snitch_lowering.dispatch.fold_into_reductions import FoldIntoReductionsPass
@@ -10,10 +11,13 @@ from snitch_lowering.dispatch.merge_loops import MergeLoopsPass
 from snitch_lowering.dispatch.name_dispatches import NameDispatchesPass
 from snitch_lowering.dispatch.number_checks import NumberChecksPass
 from snitch_lowering.dispatch.outline_dispatches import OutlineDispatchesPass
+from snitch_lowering.dispatch.pad_in_tiles import PadInTilesPass
 from snitch_lowering.dispatch.place_buffers import PlaceBuffersPass
 from snitch_lowering.dispatch.split_reductions import SplitReductionsPass
 
 PASSES = (
+    ChooseLayoutsPass(),
+    PadInTilesPass(),
     SplitReductionsPass(),
     FoldIntoReductionsPass(),
     FormDispatchesPass(),

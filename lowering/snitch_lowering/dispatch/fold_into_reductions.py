@@ -20,6 +20,7 @@ from snitch_lowering.analysis.sizes import polynomial
 from snitch_lowering.dialects.nest import Access, Ends, NestOp, NestYieldOp, Size
 from snitch_lowering.expand import constant_float, feeding_roundings, packed_lanes
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.rewrite.reindex import transposes
 from snitch_lowering.schedule.payload import Payload, Reduction
 from snitch_lowering.schedule.space import Loop, Space
 from snitch_lowering.schedule.summary import NestSummary
@@ -107,6 +108,8 @@ class _Folder:
         """Whether it fits into the registers beside the accumulators, and packs as they do."""
         summary = NestSummary(nest, self.target)
         if not summary.is_speculatable or any(i.first_use for i in nest.index_arguments):
+            return False
+        if nest.paddings is not None or transposes(nest):
             return False
         if not nest.input_buffers and not nest.reads(0):
             return all(isinstance(op, arith.ConstantOp | NestYieldOp) for op in nest.payload.ops)

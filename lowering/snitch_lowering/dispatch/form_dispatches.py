@@ -20,7 +20,7 @@ from snitch_lowering.dialects.buffers import in_tcdm, static_bytes
 from snitch_lowering.dialects.cluster import VERSIONS_ATTRIBUTE, DispatchOp
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.rewrite.index_builder import IndexBuilder
-from snitch_lowering.rewrite.reindex import kept_loops, reindex
+from snitch_lowering.rewrite.reindex import kept_loops, reindex, transposes
 from snitch_lowering.rewrite.scratch import available_bytes
 from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.schedule.workload import Workload
@@ -117,14 +117,20 @@ class Former:
         tuned = [n for n in nests if n.is_contraction and n.work_cycles > _TUNED_CYCLES]
         if len(tuned) > 1 or any(sum(nest.parallel) > group.shared for nest in tuned):
             return False
+        if any(transposes(nest.op) for nest in nests) and any(
+            n.lanes > 1 and not all(n.parallel) for n in nests
+        ):
+            return False  # The reduction's layout would leave the transposing to the DMA.
         workload = Workload(group.nests)
         longest = self.shortest_limit if group.shared else None
         if workload.tile_bytes(group.harts(self.target), longest) > self.tile_bytes:
             return False
+        aliased = workload.aliased()
+        if any(operand.padding for operand in aliased):
+            return False
         if group.shared == 0:
             return True
         scatters = any(nest.payload_effects.writes for nest in nests)
-        aliased = workload.aliased()
         # Those are worked on in place, which is fast only if they stay in the TCDM.
         near = all(self._stays_in_tcdm(operand.buffer) for operand in aliased)
         gathers = aliased and any(nest.payload_effects.reads for nest in nests)

@@ -23,6 +23,7 @@ def _continues(nest: NestOp, outer: int, inner: int) -> bool:
     bound = nest.bounds[inner]
     return all(
         polynomial(access.strides[outer]) == polynomial(access.strides[inner], bound)
+        and (access.padding is None or access.strides[inner] == 0)
         for access in nest.accesses
     )
 

@@ -134,6 +134,9 @@ def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
     run, counts = 1, list[int]()
     aligned = True
     for count, source_stride, stride in reversed(layout.dimensions):
+        if (padding := form.operand.padding) is not None and isinstance(source_stride, int):
+            axis, step = padding.axis_of(source_stride)
+            count, source_stride = min(count, padding.sizes[axis]), step * padding.strides[axis]
         if not counts and source_stride == run == stride:
             run *= count
         elif count > 1:
@@ -155,7 +158,13 @@ def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
         + _LAUNCH_CYCLES / 2
         for trip in trips
     )
-    return load * form.is_loaded, store * form.is_stored, rows * row_beats
+    load, beats = load * form.copies, rows * row_beats * form.copies
+    if form.operand.padding is not None:
+        # The buffers are filled at first, and again for the tiles at either end of the image.
+        filled = min(1, (tile.slots + 1) / plan.epochs(tile)) * layout.size_bytes
+        load += filled / machine.dram_bytes_per_cycle + 2 * _LAUNCH_CYCLES
+        beats += filled / machine.dma_beat_bytes
+    return load * form.is_loaded, store * form.is_stored, beats
 
 
 def _stall_per_beat(plan: Plan, main: NestCost) -> float:

@@ -15,6 +15,7 @@ from snitch_lowering.tiles.layout import BEAT_WORDS
 from snitch_lowering.tiles.plan import Plan
 
 _MOST_SPLIT_LOOPS = 2
+_MOST_COPIES = 4
 _RING_BUFFERS = 3
 """One for the harts, one that is being filled, and one whose transfer is queued."""
 
@@ -98,6 +99,8 @@ def _layouts(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
     readers = 1 << (readers - 1).bit_length()
     words = facts(workload.bounds[folded]).multiple // scheme.lanes_along(folded)
     fold = max(1, BEAT_WORDS // readers)
+    if folded == scheme.shifted:  # One digit then serves both.
+        fold = 1 if fold % scheme.copies else scheme.copies
     fold = fold if words % fold == 0 else 1
     yield replace(scheme, prepacked_words=readers * fold, folded=folded, fold=fold)
 
@@ -112,7 +115,7 @@ def _suits_ring(roles: Roles, scheme: Scheme) -> bool:
     return (
         len(strides) == 2
         and all(isinstance(n, int) for n in (*workload.bounds, *strides.values()))
-        and not in_tcdm(busy.buffer)
+        and not (in_tcdm(busy.buffer) or busy.padding)
         and all(use.operand is not busy for use in others)
         and not any(use.operand.written for use in main.uses[: main.nest.input_count])
         and all(operand.stageable for operand in workload.operands)
@@ -124,13 +127,27 @@ def _suits_ring(roles: Roles, scheme: Scheme) -> bool:
     )
 
 
+def _with_shift(roles: Roles, scheme: Scheme) -> Scheme:
+    """Shifted copies of a broadcast operand move in long rows, and a spread one by the element."""
+    workload = roles.workload
+    broadcast = [o for o in roles.factors if roles.loop_of(o, scheme.packed) is None]
+    for d in (d for d in workload.main.loops if not workload.parallel[d] and d != scheme.packed):
+        bound = facts(workload.bounds[d])
+        copies = scheme.lanes if bound.multiple % scheme.lanes == 0 else bound.most
+        shifted = replace(scheme, shifted=d, copies=copies)
+        whole = copies == scheme.lanes or bound.least == copies <= _MOST_COPIES
+        if whole and copies > 1 and any(roles.can_shift(o, shifted) for o in broadcast):
+            return shifted
+    return scheme
+
+
 def packings(roles: Roles, machine: Machine, costs: NestCosts) -> list[Plan]:
     """Plans of one tile on one hart: unpacked, and for each loop that the scheduler packs."""
     workload, main = roles.workload, roles.workload.main
     plain = Scheme((1,) * len(workload.sizes))
     found = [Plan(roles, plain, roles.forms(plain) or [], workload.sizes, machine)]
     for position, d in enumerate(main.loops):
-        scheme = replace(plain, packed=d, lanes=main.nest.lanes)
+        scheme = _with_shift(roles, replace(plain, packed=d, lanes=main.nest.lanes))
         if 1 < scheme.lanes <= workload.sizes[d] and (forms := roles.forms(scheme)) is not None:
             sample = Plan(roles, scheme, forms, workload.sizes, machine)
             found += [sample] if costs.of(sample, main).packed_loop == position else []

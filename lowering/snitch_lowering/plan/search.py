@@ -190,7 +190,7 @@ class Planner:
         forms = self.roles.forms(scheme) or []
         search = TileSearch(self, scheme, forms)
         if search.best_cycles == inf:
-            search = TileSearch(self, scheme, [form for form in forms if form.is_local])
+            search = TileSearch(self, scheme, [f for f in forms if f.is_local or f.operand.padding])
         search.refine()
         return search.evaluate(search.point)[1]
 
@@ -200,7 +200,7 @@ class Planner:
         for scheme in (s for sample in self._samples.values() for s in schemes(sample, self.harts)):
             cut = [d for d, size in enumerate(sizes) if size < self.roles.limits[d]]
             uneven = {d for d in cut if sizes[d] % scheme.unit(d)}
-            if uneven and (scheme.has_fixed_layout or scheme.packed in uneven):
+            if uneven and (scheme.has_fixed_layout or uneven & {scheme.packed, scheme.shifted}):
                 continue
             scheme = replace(scheme, padded=scheme.padded - uneven)
             if (forms := self.roles.forms(scheme)) is not None:

@@ -20,7 +20,7 @@ from xdsl.ir import Block, Operation
 from xdsl.ir.affine import AffineDimExpr
 
 from snitch_lowering.analysis.arrays import Array
-from snitch_lowering.dialects.nest import NestOp, Size
+from snitch_lowering.dialects.nest import NestOp, Padding, Size
 from snitch_lowering.reference.reductions import Fold, contract, find_folds
 from snitch_lowering.reference.values import Buffer, CheckFailed, Value
 
@@ -209,6 +209,15 @@ def generic(interpreter: Interpreter, op: linalg.GenericOp, *values: Value) -> t
     return results
 
 
+def _padded(buffer: Buffer, padding: Padding) -> Array:
+    value = np.frombuffer(bytes(padding.value), buffer.base.dtype)
+    steps = (grid * n for grid, n in zip(_grids(padding.sizes), padding.strides, strict=True))
+    array = np.full(padding.extents, value[0], value.dtype)
+    inside = (slice(low, low + n) for low, n in zip(padding.low, padding.sizes, strict=True))
+    array[tuple(inside)] = buffer.base[sum(steps, buffer.offset + padding.offset)]
+    return array.ravel()
+
+
 def nest(interpreter: Interpreter, op: NestOp, *_: Value) -> tuple[()]:
     def number(size: Size) -> int:
         return size if isinstance(size, int) else int(cast(Array, interpreter.values[size]))
@@ -221,7 +230,10 @@ def nest(interpreter: Interpreter, op: NestOp, *_: Value) -> tuple[()]:
             steps = zip(_grids(bounds), map(number, access.strides), strict=True)
             first = buffer.offset + number(access.offset)
             positions = np.asarray(sum((grid * step for grid, step in steps if step), first))
-            if position < split and payload.args[op.rank + position].first_use is None:
+            if access.padding is not None:
+                elements = _padded(buffer, access.padding)
+                operands.append(_operand(op, elements, positions - buffer.offset, len(bounds)))
+            elif position < split and payload.args[op.rank + position].first_use is None:
                 operands.append(_operand(op, np.zeros(1), np.array(0), len(bounds)))
             else:
                 operands.append(_operand(op, buffer.base, positions, len(bounds)))

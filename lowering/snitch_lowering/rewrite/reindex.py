@@ -43,6 +43,7 @@ def reindexed_accesses(
             access.buffer,
             builder.add(access.offset, builder.dot(starts, access.strides)),
             tuple(builder.mul(access.strides[loop.source], loop.step) for loop in loops),
+            access.padding,
         )
         for access in nest.accesses
     ]
@@ -94,6 +95,23 @@ def nest_from(
     )
     new.location = nest.location
     return new
+
+
+def with_accesses(nest: NestOp, accesses: Sequence[Access]) -> NestOp:
+    """Replace `nest` with one that has these operands."""
+    Rewriter.replace_op(nest, new := nest_from(nest, kept_loops(nest), [0] * nest.rank, accesses))
+    return new
+
+
+def is_copy(nest: NestOp) -> bool:
+    one_to_one = len(nest.accesses) == 2 and all(nest.parallel) and len(nest.payload.ops) == 1
+    return one_to_one and nest.yielded == nest.element_arguments[:1]
+
+
+def transposes(nest: NestOp) -> bool:
+    """Whether it is a copy whose two sides are contiguous along different loops."""
+    along = {access.strides.index(1) for access in nest.accesses if 1 in access.strides}
+    return len(along) == 2 and is_copy(nest) and 0 not in nest.inputs[0].strides
 
 
 def end_alone(nest: NestOp, end: Block) -> NestOp:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise, product
 from math import prod
 
@@ -20,7 +21,7 @@ from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import NOMINAL_SIZE, nominal, polynomial, sort_key
 from snitch_lowering.dialects.buffers import element_type, size_bytes
 from snitch_lowering.dialects.cluster import DispatchOp
-from snitch_lowering.dialects.nest import NestOp, Size
+from snitch_lowering.dialects.nest import NestOp, Padding, Size
 from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.target import target_of
 
@@ -43,8 +44,9 @@ class Operand:
     written: bool = False
     stageable: bool = True
     """The harts may work on a copy of it."""
+    padding: Padding | None = None
 
-    @property
+    @cached_property
     def element_bytes(self) -> int:
         return size_bytes(element_type(self.buffer))
 
@@ -146,6 +148,7 @@ class Workload:
         )
         key = (
             access.buffer,
+            access.padding,
             polynomial(access.offset),
             frozenset((d, polynomial(s)) for d, s in strides.items() if d < self.shared),
             tuple(map(shape, own)),
@@ -154,7 +157,8 @@ class Workload:
         row_bytes = prod(facts(self.bounds[d]).most for d in own) * access.element_bytes
         worth_sharing = theirs == own or (maker is not nest and row_bytes <= _SHARED_ROW_BYTES)
         if operand is None or not (writes or operand.written or worth_sharing):
-            operand, theirs = Operand(access.buffer, access.offset, strides, False), own
+            operand = Operand(access.buffer, access.offset, strides, False, padding=access.padding)
+            theirs = own
             self._footprints[key] = operand, own, nest
             self.operands.append(operand)
         if theirs != own:
@@ -198,7 +202,7 @@ class Workload:
         return low, high
 
     def may_overlap(self, a: Operand, b: Operand) -> bool:
-        if a.buffer is not b.buffer:
+        if a.buffer is not b.buffer or a.padding or b.padding:
             return not roots(a.buffer).isdisjoint(roots(b.buffer))
         return not apart(self.element_range(a), self.element_range(b))
 

@@ -1,6 +1,7 @@
 """Whether an operand is copied into the TCDM, and along which axes its tiles lie there."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple
 
 from xdsl.dialects import func, memref
@@ -30,6 +31,8 @@ class Form:
     """Outermost first."""
     spread: bool
     """Each element has a word to itself, so that a stream can broadcast it."""
+    copies: int
+    """Or else, for the same end, so many copies of the tile lie shifted against each other."""
     busy: bool
     """It is the operand of a contraction that is read in every cycle."""
     constant: bool
@@ -95,13 +98,13 @@ class Roles:
         """The operands that a contraction runs over."""
         given = [function.args[n] for n in facts_of(function).constants]
         self.constants = {o for o in workload.operands if o.buffer in given and self._is_static(o)}
-        self._axes: dict[tuple[Operand, int | None], tuple[Axis, ...]] = {}
+        self._axes = cache(partial(_axes, workload))
 
     def _is_static(self, operand: Operand) -> bool:
         bounds = (self.workload.bounds[d] for d in operand.strides)
         sizes = (operand.offset, *operand.strides.values(), *bounds)
         # An index is stored in the module more widely than on the device.
-        plain = not operand.written and element_type(operand.buffer) != INDEX
+        plain = not (operand.written or operand.padding) and element_type(operand.buffer) != INDEX
         return plain and all(isinstance(n, int) for n in sizes)
 
     def loop_of(self, operand: Operand, loop: int | None) -> int | None:
@@ -114,6 +117,16 @@ class Roles:
         moving = (o for o in self.factors if self.loop_of(o, interleaved) is not None)
         return next(moving, None)
 
+    def can_shift(self, operand: Operand, scheme: Scheme) -> bool:
+        """Whether all other loops step through the operand's rows by whole words."""
+        own = self.loop_of(operand, scheme.shifted)
+        if own is None or operand.strides[own] != 1 or operand.written or operand in self.constants:
+            return False
+        steps = self._axes(operand, None)[-1].steps
+        return own in steps and all(
+            d == own or step % scheme.lanes == 0 for d, step in steps.items()
+        )
+
     def forms(self, scheme: Scheme) -> list[Form] | None:
         """The operands to copy, or None if one that the scheme needs copied cannot be."""
         forms: list[Form] = []
@@ -124,17 +137,18 @@ class Roles:
             reshaped = not scheme.padded.isdisjoint(operand.strides) or not _can_stream(
                 operand, packed, spread, scheme.lanes
             )
+            reshaped |= operand.padding is not None
             if not operand.stageable:
                 if reshaped:
                     return None
             elif reshaped or not in_tcdm(operand.buffer):
                 if packed is not None and facts(operand.strides[packed]).most < 0:
                     return None
-                if (operand, packed) not in self._axes:
-                    self._axes[operand, packed] = _axes(self.workload, operand, packed)
-                axes = self._axes[operand, packed]
+                axes = self._axes(operand, packed)
+                copies = scheme.copies if spread and self.can_shift(operand, scheme) else 1
+                constant = operand in self.constants
                 forms.append(
-                    Form(operand, axes, spread, operand is busy, operand in self.constants)
+                    Form(operand, axes, spread and copies == 1, copies, operand is busy, constant)
                 )
         return forms
 

@@ -36,6 +36,8 @@ class Layout:
     origin: int = 0
     """Where the first iteration's element is; not at the start if a loop runs backwards."""
     loop_strides: dict[int, int] = field(default_factory=dict)
+    copy_stride: int = 0
+    """From an element of one shifted copy to the next element, in the next copy."""
     digit_strides: dict[tuple[int, int], int] = field(default_factory=dict)
     """In place of `loop_strides` for a prepacked tile, by loop and digit."""
 
@@ -61,6 +63,11 @@ def lay_out(form: Form, roles: Roles, scheme: Scheme, extents: Sequence[int]) ->
             layout.origin += max(0, -layout.loop_strides[d]) * (extents[d] - 1)
         layout.dimensions.insert(0, Dimension(count, axis.stride, pitch_bytes // size))
         pitch_bytes *= count
+    if form.copies > 1:
+        # The gap makes room for the shift, and puts the copies into different banks.
+        apart_bytes = round_up(pitch_bytes + size, Machine.dma_beat_bytes)
+        apart_bytes += Machine.dma_beat_bytes * (apart_bytes % (4 * Machine.dma_beat_bytes) == 0)
+        layout.copy_stride, pitch_bytes = apart_bytes // size, apart_bytes * form.copies
     layout.size_bytes = round_up(pitch_bytes, Machine.dma_beat_bytes)
     return layout
 
@@ -76,7 +83,8 @@ def _pitch(form: Form, roles: Roles, scheme: Scheme, position: int, least_bytes:
         read_once = len(form.operand.strides) == len(roles.workload.main.loops)
         unit = BEAT_WORDS if read_once and words > 2 * BEAT_WORDS else 1
         return WORD_BYTES * unit * (-(-words // unit) | 1)
-    if form.busy and scheme.cyclic:
+    unwalked = scheme.interleaved is not None and position == 1 and len(form.axes) > 2
+    if (form.busy and scheme.cyclic) or unwalked:
         return WORD_BYTES * words
     # Rows that start in the same few banks collide when harts or chains walk them side by side.
     return WORD_BYTES * (words + (words % (2 * BEAT_WORDS) == 0))
@@ -122,6 +130,8 @@ def _prepacked(form: Form, scheme: Scheme, extents: Sequence[int]) -> Layout:
     stride = group
     assert scheme.interleaved is not None
     for d in sorted(strides, key=lambda d: (d != scheme.interleaved, -d)):
+        if d == scheme.shifted and (d, 1) not in layout.digit_strides:
+            place(d, 1)
         place(d, 0)
     layout.size_bytes = round_up(stride * size, Machine.dma_beat_bytes)
     return layout

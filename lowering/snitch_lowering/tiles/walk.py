@@ -40,6 +40,12 @@ class Walk:
                 strides.append(0)
             elif tile is None:
                 strides.append(self.build.mul(self._size(use.operand.strides[d]), loop.step))
+            elif (
+                tile.form.copies > 1
+                and digit > 0
+                and self.member.loops[loop.source] == self.plan.scheme.shifted
+            ):
+                strides.append(tile.layout.copy_stride)
             elif tile.layout.digit_strides:
                 strides.append(tile.layout.digit_strides[d, digit])
             else:

@@ -4,7 +4,7 @@ import pytest
 from xdsl.dialects.builtin import UnitAttr
 
 from snitch_lowering.analysis.arithmetic import EXACT_ATTRIBUTE
-from snitch_lowering.expand import estimated_cycles, expand_payload, why_not_packed
+from snitch_lowering.expand import estimated_cycles, expand_payload, issue_cycles, why_not_packed
 from snitch_lowering.read import parse
 from snitch_lowering.target import Target
 from tests.support.float_math import FUNCTIONS
@@ -60,10 +60,16 @@ def test_the_functions_of_networks_stay_on_the_fp_side(name, f64, f32):
 
 
 def test_the_work_on_a_uniform_divisor_is_not_done_for_each_element():
-    block = payload("%r = arith.divf %x, %y : $")
-    assert estimated_cycles(block, 2, uniform=[block.args[1]]) == 3.5
-    relaxed = payload("%r = arith.divf %x, %y fastmath<arcp> : $")
-    assert estimated_cycles(relaxed, 2, uniform=[relaxed.args[1]]) == 0.5
+    def cycles(body):
+        block = payload(body)
+        expanded = expand_payload(block, 2, Target(), uniform=[block.args[1]]).body
+        varying = {expanded.args[0]}
+        for op in expanded.ops:
+            varying.update(() if varying.isdisjoint(op.operands) else op.results)
+        return sum(issue_cycles(op, Target()) for op in expanded.ops if varying & set(op.results))
+
+    assert cycles("%r = arith.divf %x, %y : $") == 7
+    assert cycles("%r = arith.divf %x, %y fastmath<arcp> : $") == 1
 
 
 def test_an_estimate_does_not_depend_on_those_before_it():

@@ -61,16 +61,13 @@ def test_operands_too_small_for_the_loops():
 def test_dispatches_of_flat_form_are_observed():
     seen = []
 
-    def observe(op, lookup, done):
-        seen.append((done, lookup(op.regions[0].block.last_op.outputs[0].buffer).copy()))
+    def observe(run, lookup):
+        seen.append(lookup(run.arguments[2]).copy())
 
     a, b, c = ramp(5, 7), ramp(7, 6), ramp(5, 6)
     evaluator = Evaluator(lowered(MATMUL, "dispatch"), observe)
     evaluator.call(a.ravel(), 5, 7, b.ravel(), 7, 6, c.flatten(), 5, 6)
-    assert [done for done, _ in seen] == [False, True]
-    np.testing.assert_array_equal(
-        [contents for _, contents in seen], [c.ravel(), (c + a @ b).ravel()]
-    )
+    np.testing.assert_array_equal(seen, [(c + a @ b).ravel()])
 
 
 COLLATZ = """func.func @f(%x: tensor<6xi32>, %most: i32) -> tensor<6xi32> {

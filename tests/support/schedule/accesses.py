@@ -44,6 +44,8 @@ class Access:
     """Data decides which of these bytes are touched."""
     transfer: int = 0
     """The number of the transfer, from 1; 0 for the hart's own access."""
+    fills: bool = False
+    """It writes one repeated constant, as the border of a tile, whose data then follows."""
     unfinished: range = range(0)
     """The hart's transfers that may have been under way when this began."""
 
@@ -75,7 +77,8 @@ def _hazard(a, b):
             return None  # The source says that the iterations of a parallel loop are independent.
         return "race"
     if a.transfer and b.transfer and a.writes and b.writes and a.buffer.is_scratch:
-        return "overlapping tiles" if b.buffer.is_scratch else None
+        first = min(a, b, key=attrgetter("transfer"))
+        return "overlapping tiles" if b.buffer.is_scratch and not first.fills else None
     return "race" if _overtakes(a, b) or _overtakes(b, a) else None
 
 

@@ -242,6 +242,7 @@ class Hart:
         taken, put = (footprint(row_bytes, (rows,), (stride,)) for stride in strides)
         read = self._access(step, False, source, taken, transfer=self.launched + 1)
         write = self._access(step, True, destination, put, transfer=self.launched + 1)
+        write.fills = read.buffer.name in self.run.schedule.fill_globals
         if read.low >= Machine.dram_base:
             if write.low >= Machine.dram_base:
                 raise ScheduleError(f"deadlock: a copy from DRAM to DRAM: {read}, and {write}")

@@ -1,0 +1,126 @@
+"""Strided copies, as the DMA launches and the loops around them that they take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from snitch_lowering.analysis.sizes import nominal, polynomial
+from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects.nest import Size
+from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
+
+
+class Run(NamedTuple):
+    """One dimension of a copy, with strides in bytes."""
+
+    length: Size
+    source_stride: Size
+    destination_stride: Size
+
+
+@dataclass(frozen=True)
+class Copy:
+    source: Size
+    destination: Size
+    row_bytes: Size
+    runs: Sequence[Run]
+    """Innermost first."""
+
+    def backwards(self) -> Copy:
+        runs = [Run(count, to, source) for count, source, to in self.runs]
+        return Copy(self.destination, self.source, self.row_bytes, runs)
+
+    def simplified(self, builder: IndexBuilder) -> Copy:
+        """With dimensions joined to the row, or to each other, where both sides run on."""
+        runs = [Run(self.row_bytes, 1, 1)]
+        for run in (run for run in self.runs if run.length != 1):
+            for position, inner in enumerate(runs):
+                ends = (polynomial(inner.length, stride) for stride in inner[1:])
+                if all(
+                    end == polynomial(stride) for end, stride in zip(ends, run[1:], strict=True)
+                ):
+                    runs[position] = inner._replace(length=builder.mul(inner.length, run.length))
+                    break
+            else:
+                runs.append(run)
+        return replace(self, row_bytes=runs[0].length, runs=runs[1:])
+
+    def start(self, builder: IndexBuilder) -> None:
+        """The engine takes the longest dimension; the others are loops around its launch."""
+        runs = sorted(self.runs, key=lambda run: nominal(run.length))
+        rows = runs.pop() if runs else None
+        if rows is not None:
+            # The engine cannot step backwards (docs/hardware.md#dma), so then it gets single rows.
+            backwards = builder.less(builder.min(*rows[1:]), 0)
+            runs.append(rows._replace(length=builder.select(backwards, rows.length, 1)))
+            rows = rows._replace(length=builder.select(backwards, 1, rows.length))
+        lengths = (self.row_bytes, 1 if rows is None else rows.length)
+        with ExitStack() as loops:
+            loops.enter_context(builder.when(builder.all(*(builder.less(0, n) for n in lengths))))
+            source, destination = self.source, self.destination
+            for run in runs:
+                index = loops.enter_context(builder.loop(0, run.length))
+                source = builder.add(source, builder.mul(index, run.source_stride))
+                destination = builder.add(destination, builder.mul(index, run.destination_stride))
+            second = (
+                [] if rows is None else [rows.source_stride, rows.destination_stride, rows.length]
+            )
+            values = [builder.value(n) for n in (source, destination, self.row_bytes, *second)]
+            builder.insert(cluster.DmaStartOp(values[0], values[1], values[2], values[3:]))
+
+
+class Border(NamedTuple):
+    """An axis of a padded operand, of which only positions 0 to `size` exist."""
+
+    size: int
+    first: Size
+    """The position of the copy's first element."""
+    steps: Sequence[tuple[int, int]]
+    """The runs that move along the axis, and by how many positions."""
+
+
+@dataclass(frozen=True)
+class Load:
+    """All that fills a tile's buffer. For a plain tile that is one copy."""
+
+    copy: Copy
+    shifts: Sequence[int] = (0,)
+    """Bytes from the start of the buffer to each of the shifted copies."""
+    borders: Sequence[Border] = ()
+    fills: Sequence[Copy] = ()
+    needs_fill: Condition = False
+
+    def start(self, builder: IndexBuilder) -> None:
+        with builder.when(self.needs_fill):
+            for fill in self.fills:
+                fill.start(builder)
+        with ExitStack() as loops:
+            copy = self.copy
+            for border in self.borders:
+                copy = _clipped(builder, loops, copy, border)
+            copy = copy.simplified(builder) if self.borders else copy
+            for shift in self.shifts:
+                replace(copy, destination=builder.add(copy.destination, shift)).start(builder)
+
+
+def _clipped(builder: IndexBuilder, loops: ExitStack, copy: Copy, border: Border) -> Copy:
+    """Shorten the longest run along the axis to what exists. The others become loops around it."""
+    runs, position = list(copy.runs), border.first
+    *others, (clipped, step) = sorted(border.steps, key=lambda n: nominal(runs[n[0]].length))
+    skipped: dict[int, Size] = {}
+    for number, by in others:
+        skipped[number] = loops.enter_context(builder.loop(0, runs[number].length))
+        position = builder.add(position, builder.mul(skipped[number], by))
+        runs[number] = runs[number]._replace(length=1)
+    ends = (builder.max(builder.sub(edge, position), 0) for edge in (0, border.size))
+    skipped[clipped], stop = (builder.ceil_div(end, step) for end in ends)
+    length = builder.sub(builder.min(stop, runs[clipped].length), skipped[clipped])
+    runs[clipped] = runs[clipped]._replace(length=builder.max(length, 0))
+    source, destination = (
+        builder.add(start, *(builder.mul(n, runs[number][side]) for number, n in skipped.items()))
+        for side, start in ((1, copy.source), (2, copy.destination))
+    )
+    return Copy(source, destination, copy.row_bytes, runs)
