@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import get_args
 
-from xdsl.dialects.builtin import AnyFloat, IntegerAttr, StringAttr, VectorType, i64
+from xdsl.dialects.builtin import AnyFloat, IntegerAttr, StringAttr, UnitAttr, VectorType, i64
 from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -98,4 +98,22 @@ class RetypeOp(IRDLOperation):
         super().__init__(operands=[value], result_types=[result_type])
 
 
-Fpu = Dialect("fpu", [InstructionOp, BitsOp, RetypeOp])
+@irdl_op_definition
+class WatchOp(IRDLOperation):
+    """In a payload that is being lowered: the code is right only if these values are no NaN.
+
+    With `infinite`, infinities are ordinary among them.
+    """
+
+    name = "fpu.watch"
+
+    values = var_operand_def()
+    infinite = opt_prop_def(UnitAttr)
+
+    def __init__(self, values: Sequence[SSAValue], infinite: bool) -> None:
+        super().__init__(
+            operands=[values], properties={"infinite": UnitAttr() if infinite else None}
+        )
+
+
+Fpu = Dialect("fpu", [InstructionOp, BitsOp, RetypeOp, WatchOp])

@@ -1,5 +1,6 @@
 """The `ssr` dialect: stream jobs whose bounds may be run-time values."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i64
@@ -12,6 +13,7 @@ from xdsl.irdl import (
     region_def,
     result_def,
     traits_def,
+    var_result_def,
 )
 from xdsl.traits import NoTerminator
 
@@ -39,18 +41,20 @@ _number = cache(lambda number: IntegerAttr(number, i64))
 class SectionOp(IRDLOperation):
     """The code of one nest, whose memory accesses need no fence among themselves.
 
-    It exists only within the kernel stage, until the fences between sections are in place.
+    It exists only within the kernel stage, until the fences between sections are in place. If it
+    has results, it ends in a `nest.yield` of them.
     """
 
     name = "ssr.section"
 
+    outputs = var_result_def()
     body = region_def("single_block")
 
     traits = traits_def(NoTerminator())
-    assembly_format = "$body attr-dict"
+    assembly_format = "$body attr-dict (`->` type($outputs)^)?"
 
-    def __init__(self, body: Block) -> None:
-        super().__init__(regions=[Region(body)])
+    def __init__(self, body: Block, types: Sequence[Attribute] = ()) -> None:
+        super().__init__(result_types=[types], regions=[Region(body)])
 
 
 @irdl_op_definition

@@ -2,7 +2,8 @@
 
 from snitch_lowering.expand.composites import constant_float, feeding_roundings
 from snitch_lowering.expand.expand_floats import ExpandFloatsPass
-from snitch_lowering.expand.formats import vector_type
+from snitch_lowering.expand.formats import format_of, lanes_of, vector_type
+from snitch_lowering.expand.nans import may_watch, watch_nans
 from snitch_lowering.expand.payload import (
     Expansion,
     can_pack,
@@ -21,8 +22,12 @@ __all__ = [
     "estimated_cycles",
     "expand_payload",
     "feeding_roundings",
+    "format_of",
     "issue_cycles",
+    "lanes_of",
+    "may_watch",
     "packed_lanes",
     "vector_type",
+    "watch_nans",
     "why_not_packed",
 ]

@@ -84,7 +84,7 @@ class Composites:
 
     def plan(self, op: Operation) -> Match | None:
         if isinstance(op, arith.SelectOp):
-            return self._extremum(op)
+            return self.extremum(op)
         if op.name == "math.fpowi" or (op.name == "math.powf" and op not in self.exact):
             return self._small_power(op)
         if op in self.exact:
@@ -92,7 +92,7 @@ class Composites:
         if isinstance(op, arith.AddfOp | arith.SubfOp):
             return self._multiply_add(op)
         if isinstance(op, arith.DivfOp):
-            return self._logistic(op) or self._reciprocal(op)
+            return self.logistic(op) or self._reciprocal(op)
         return None
 
     def _is_invariant(self, value: SSAValue) -> bool:
@@ -131,7 +131,7 @@ class Composites:
             return Match(computed_in(F16)(formula), (*product.operands, addend))
         return None
 
-    def _logistic(self, op: arith.DivfOp) -> Match | None:
+    def logistic(self, op: arith.DivfOp) -> Match | None:
         """1 / (1 + exp(y)), which is logistic(-y). The negation costs nothing."""
         total = _producer(op.rhs, "arith.addf", op)
         if total is None or constant_float(op.lhs) != 1:
@@ -147,7 +147,7 @@ class Composites:
             return Match(multiply_by_reciprocal, op.operands)
         return None
 
-    def _extremum(self, op: arith.SelectOp) -> Match | None:
+    def extremum(self, op: arith.SelectOp) -> Match | None:
         """A choice between the two values compared, which is how front ends write ReLU."""
         test = op.cond.owner
         if not isinstance(test, arith.CmpfOp) or format_of(op.result.type) in (None, BF16):
@@ -166,21 +166,33 @@ class Composites:
         tie, other = (first, second) if predicate[2] == "e" else (second, first)
         if "nsz" not in flags and not _tie_is_extremum(tie, other, is_maximum):
             return None
-        if "nnan" in flags or _is_number(second):
+        if "nnan" in flags or is_number(second):
             return Match(fmax if is_maximum else fmin, (first, second))
-        if _is_number(first):
+        if is_number(first):
             return Match(maximum if is_maximum else minimum, (first, second))
         return None
 
 
 def _same(a: SSAValue, b: SSAValue) -> bool:
     """Equal as operands of a comparison: one value, or equal constants."""
-    return a is b or (_is_number(a) and constant_float(a) == constant_float(b))
+    return a is b or (is_number(a) and constant_float(a) == constant_float(b))
 
 
-def _is_number(value: SSAValue) -> bool:
+def is_number(value: SSAValue) -> bool:
     number = constant_float(value)
     return number is not None and not math.isnan(number)
+
+
+def scaled_from(value: SSAValue) -> SSAValue:
+    """What the value is but for its sign, its type and factors that are finite and not 0."""
+    op = value.owner
+    if isinstance(op, arith.NegfOp | arith.ExtFOp | arith.TruncFOp):
+        return scaled_from(op.operands[0])
+    if isinstance(op, arith.MulfOp | arith.DivfOp):
+        for source, factor in (op.operands, reversed(op.operands)):
+            if 0 < abs(constant_float(factor) or 0) < math.inf:
+                return scaled_from(source)
+    return value
 
 
 def _tie_is_extremum(chosen: SSAValue, other: SSAValue, is_maximum: bool) -> bool:

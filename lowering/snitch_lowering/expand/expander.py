@@ -5,11 +5,13 @@ from collections.abc import Callable
 from xdsl.ir import Block, Operation, SSAValue
 
 from snitch_lowering.analysis.control_flow import blocks_of
+from snitch_lowering.dialects.fpu import WatchOp
 from snitch_lowering.expand.builder import FpuBuilder
+from snitch_lowering.expand.casts import convert
 from snitch_lowering.expand.comparisons import Mask
 from snitch_lowering.expand.composites import constant_float, flags_of
-from snitch_lowering.expand.floats import Float
-from snitch_lowering.expand.formats import format_of, lanes_of
+from snitch_lowering.expand.floats import Float, register_type
+from snitch_lowering.expand.formats import BF16, F64, format_of, lanes_of
 from snitch_lowering.expand.integers import Int
 from snitch_lowering.expand.rules import Match, Value
 from snitch_lowering.target import Target
@@ -48,6 +50,13 @@ class Expander:
             return value.value
         return value.spread(max(lanes, value.lanes)).register
 
+    def _words(self, original: SSAValue) -> list[SSAValue]:
+        """The registers of a float, in a format that has instructions."""
+        x = self._value(original)
+        assert isinstance(x, Float)
+        x = convert(x, F64) if x.format is BF16 else x
+        return [self._builder.retyped(r, register_type(x.format, x.lanes)) for r in x.registers]
+
     def _expand_block(self, block: Block, yielded_lanes: int = 1) -> None:
         ops = list(block.ops)
         plans = {op: plan for op in ops if (plan := self._plan(op)) is not None}
@@ -56,6 +65,8 @@ class Expander:
             self._builder.anchor = op
             if op in needed:
                 self._build(op, plans[op])
+            elif isinstance(op, WatchOp):
+                op.operands = [word for value in op.operands for word in self._words(value)]
             elif op not in plans:
                 self._keep(op, yielded_lanes if op is ops[-1] else 1)
         for op in reversed(plans):

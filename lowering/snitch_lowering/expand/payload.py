@@ -13,6 +13,7 @@ from snitch_lowering.dialects import fpu
 from snitch_lowering.expand.composites import Composites, feeding_roundings
 from snitch_lowering.expand.expander import Expander
 from snitch_lowering.expand.formats import BF16, format_of, vector_type
+from snitch_lowering.expand.nans import ignore_bypassed_nans
 from snitch_lowering.expand.rules import NEEDING_TABLE, Match, lanewise_plan, scalar_plan
 from snitch_lowering.target import Target
 
@@ -70,6 +71,8 @@ def _why_not_fp_side(block: Block, varying: set[SSAValue]) -> str | None:
         if op is block.last_op:
             types = [value.type for value in op.operands if format_of(value.type) is None]
             return f"the payload yields a value of type {types[0]}" if types else None
+        if isinstance(op, fpu.WatchOp):
+            continue
         if not is_arithmetic(op) or (
             op.results[0] in varying and not (lanewise_plan(op) or composites.plan(op))
         ):
@@ -150,6 +153,7 @@ def expand_payload(
     """
     assert can_pack(block, lanes, uniform)
     body = _copy(block, lanes, uniform)
+    ignore_bypassed_nans(body)
     varying = _varying(body, [body.args[arg.index] for arg in block.args if arg in uniform])
     fp_side = _why_not_fp_side(body, varying) is None
     outputs = body.args[len(body.args) - len(terminator(body).operands) :]
@@ -165,7 +169,9 @@ def expand_payload(
     return Expansion(_hoist(body), body)
 
 
-def issue_cycles(op: Operation, target: Target) -> int:
+def issue_cycles(op: Operation, target: Target) -> float:
+    if isinstance(op, fpu.WatchOp):
+        return len(op.operands) * (1 if op.infinite else 0.5)
     if isinstance(op, fpu.InstructionOp):
         row = BY_MNEMONIC[op.mnemonic.data]
         if row.unit == "fdiv":
@@ -199,7 +205,9 @@ def _count_cycles(block: Block, lanes: int, target: Target) -> float:
     body = expansion.body
     varying = _varying(body, ())
     cycles = sum(
-        issue_cycles(op, target) for op in body.walk() if any(r in varying for r in op.results)
+        issue_cycles(op, target)
+        for op in body.walk()
+        if any(value in varying for value in op.results or op.operands)
     )
     expansion.discard()
     return max(cycles, 1) / lanes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
+from itertools import product
 
 from xdsl.dialects import memref, scf
 from xdsl.dialects.builtin import UnitAttr
@@ -18,8 +19,10 @@ from snitch_lowering.dialects.nest import Size
 from snitch_lowering.kernel.accumulators import Accumulator, Row
 from snitch_lowering.kernel.operand_access import OperandAccess
 from snitch_lowering.kernel.scopes import is_arithmetic
+from snitch_lowering.kernel.watches import Checks
 from snitch_lowering.rewrite.control import (
     Carried,
+    Variables,
     carry_through,
     counted_loop,
     peel_first_trip,
@@ -28,7 +31,6 @@ from snitch_lowering.rewrite.control import (
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule import lanes
 from snitch_lowering.schedule.jobs import Role
-from snitch_lowering.schedule.nan_watch import apply_watches, watch_of
 from snitch_lowering.schedule.routine import Routine, is_fp_work, issue_slots, product_for
 from snitch_lowering.schedule.schedule import Schedule
 
@@ -49,6 +51,7 @@ class Emitter:
         self.values: dict[SSAValue, list[Row]] = {}
         """The latest copies of each value of the routine. A list of one stands for all."""
         self.accumulators: list[Accumulator] = []
+        self.checks = Checks(build, schedule)
         self.used_frep = False
 
     def emit(self) -> None:
@@ -61,7 +64,6 @@ class Emitter:
         # The nest is a single block of chains, of which only the steps are in the loop around it.
         nest = schedule.payload.nest
         positions = {a: access.offset for a, access in enumerate(nest.accesses, nest.rank)}
-        positions |= {watch: positions[a] for watch, a in schedule.payload.watches.items()}
         loop = nest.parent_op()
         assert isinstance(loop, scf.ForOp)
         with build.at(InsertPoint.at_end(beginning := Block())):
@@ -118,8 +120,6 @@ class Emitter:
     def _end(self, positions: Positions, carried: Carried) -> None:
         held = zip(self.accumulators, self._rows(carried), strict=True)
         results = {accumulator.argument: accumulator.end(rows) for accumulator, rows in held}
-        for watch, output in self.routine.payload.watches.items():
-            results[output] = apply_watches(self.build, results[output], results.pop(watch))
         if (finish := self.schedule.finish) is not None:
             paired = self.schedule.width_of(finish) < self.schedule.chains
             for output, row in results.items():
@@ -149,7 +149,8 @@ class Emitter:
         def body(index: Size, values: Carried) -> Carried:
             return self._enter(level + 1, self._moved(positions, loop.strides, index), values)
 
-        return self._repeat(loop.bound, carried, body)
+        outside = self.schedule.levels[level].outside < self.schedule.block_depth
+        return self._repeat(loop.bound, carried, body, outside)
 
     def _peeled(self, least_trips: int) -> tuple[int, int]:
         """How many iterations run before the innermost loop, and after it, to save moves."""
@@ -196,12 +197,28 @@ class Emitter:
         if isinstance(left, int):
             counts = {left}
         if len(counts - {0}) <= 1 or (copies > 1 and len(counts) <= 4):
-            carried = switch(build, left, sorted(counts), partial(steps, done, values=carried))
+            case = self.checks.side(partial(steps, done, values=carried))
+            carried = self.checks.take(switch(build, left, sorted(counts), case))
         else:
             carried = self._repeat(left, carried, lambda i, v: steps(build.add(done, i), 1, v))
         return steps(build.sub(trips, 1), last, carried)
 
     def _repeat(
+        self,
+        trips: Size,
+        carried: Carried,
+        body: Callable[[Size, Carried], Carried],
+        around_ends: bool = False,
+    ) -> Carried:
+        """A loop that also carries the checks, if something in it is watched."""
+        checks = self.checks if around_ends or self.routine.watches else Variables([])
+
+        def trip(index: Size, values: Carried) -> Carried:
+            return [*body(index, checks.take(values)), *checks.values]
+
+        return checks.take(self._hardware_loop(trips, [*carried, *checks.values], trip))
+
+    def _hardware_loop(
         self, trips: Size, carried: Carried, body: Callable[[Size, Carried], Carried]
     ) -> Carried:
         """A loop that is an FREP if it can be, or several if it is too long for one."""
@@ -285,6 +302,10 @@ class Emitter:
                 used = routine.sources[op]
                 fetch([value for value in dict.fromkeys(used) if value in due])
                 chains = range(width if place.chained else 1)
+                if isinstance(op, fpu.WatchOp):
+                    words = product(range(len(copies)), chains, used)
+                    self.checks.watch(op, [self._copy_of(value, s, u) for s, u, value in words])
+                    continue
                 clones = [[self._clone(op, used, s, u) for u in chains] for s in range(len(copies))]
                 for index, result in enumerate(op.results):
                     self.values[result] = [[one.results[index] for one in row] for row in clones]
@@ -292,10 +313,10 @@ class Emitter:
 
     def _clone(self, op: Operation, values: Sequence[SSAValue], copy: int, chain: int) -> Operation:
         used = {value: self._copy_of(value, copy, chain) for value in values}
-        if type(op) is fpu.InstructionOp and (product := product_for(op)):
+        if type(op) is fpu.InstructionOp and (multiply := product_for(op)):
             *factors, addend = (used[value] for value in op.operands)
             if any(addend is one.identity for one in self.accumulators):
-                return self.build.insert(fpu.InstructionOp(product, factors, op.result.type))
+                return self.build.insert(fpu.InstructionOp(multiply, factors, op.result.type))
         if type(op) is fpu.InstructionOp:  # Most are, and this is several times as fast.
             sources = [used[value] for value in op.operands]
             rounding = None if op.rounding is None else op.rounding.value.data
@@ -323,12 +344,8 @@ class Emitter:
         across = self.routine.packing.across
         wanted = payload.element(output) if across else self.routine.results[output].type
         if schedule.init is None:
-            row = [self._fetch(output, positions, u, wanted) for u in range(schedule.chains)]
-        elif output in payload.watches and (number := payload.start_number(output)) is not None:
-            return [lanes.constant(self.build, number, wanted)] * schedule.chains
-        else:
-            row = started()[payload.watches.get(output, output)]
-        return [watch_of(self.build, v) for v in row] if output in payload.watches else row
+            return [self._fetch(output, positions, u, wanted) for u in range(schedule.chains)]
+        return started()[output]
 
     def _pairs(self, row: Row) -> Row:
         pairs = zip(row[::2], row[1::2], strict=True)

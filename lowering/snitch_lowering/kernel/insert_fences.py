@@ -20,6 +20,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.calls import callees_first
+from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects import cluster, stream
 from snitch_lowering.dialects.buffers import in_tcdm
@@ -157,8 +158,7 @@ class _Fencer:
                 pending = _wait(before, pending, waits_for)
                 self.run(op.body.block, pending, in_section=True)
                 pending |= starts
-                Rewriter.inline_block(op.body.block, before)
-                Rewriter.erase_op(op)
+                _dissolve(op)
             elif op.regions:
                 # Wait once, before the loop, for what the loop does not start again.
                 pending = _wait(before, pending, waits_for - starts) | starts
@@ -180,6 +180,15 @@ class _Fencer:
             self._fenced[callee] = pending | starts, self.run(callee.body.block, pending | starts)
         allowed, left = self._fenced[callee]
         return left & (_wait(InsertPoint.before(call), pending, pending - allowed) | starts)
+
+
+def _dissolve(section: stream.SectionOp) -> None:
+    block, results = section.body.block, []
+    if section.results:
+        results = list(terminator(block).operands)
+        block.erase_op(terminator(block))
+    Rewriter.inline_block(block, InsertPoint.before(section))
+    Rewriter.replace_op(section, [], results)
 
 
 def _wait(point: InsertPoint, pending: Pending, wanted: Pending) -> Pending:

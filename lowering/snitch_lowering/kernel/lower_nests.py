@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects import scf
@@ -13,12 +14,14 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.operations import find_ops, move
 from snitch_lowering.dialects import stream
-from snitch_lowering.dialects.nest import NestOp
+from snitch_lowering.dialects.nest import NestOp, NestYieldOp
 from snitch_lowering.errors import CompileError, source_position
 from snitch_lowering.kernel.emitter import Emitter
 from snitch_lowering.kernel.scopes import is_preparation
-from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.rewrite.control import either
+from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
 from snitch_lowering.rewrite.reindex import end_alone
+from snitch_lowering.schedule.nan_checks import Versions
 from snitch_lowering.schedule.routine import Routines
 from snitch_lowering.schedule.schedule import Schedule
 from snitch_lowering.schedule.scheduler import Scheduler
@@ -29,16 +32,24 @@ from snitch_lowering.target import record
 class NestLowering(Scheduler):
     """Writes the code of each part, and notes why streams or FREP did not apply."""
 
-    def __init__(self, nest: NestOp) -> None:
-        build = IndexBuilder(InsertPoint.before(nest))
-        super().__init__(build, Routines(nest), nest.carried is not None)
+    def __init__(self, build: IndexBuilder, routines: Routines) -> None:
+        super().__init__(build, routines, routines.payload.nest.carried is not None)
         self.outcomes: dict[str, str | None] = {}
         """By topic: None if it applied to some part of the nest, else why not."""
         self.in_registers = False
+        if self.payload.watches:
+            self.variables.values.append(build.flag(True))
+
+    def passed(self) -> Condition:
+        """Whether the watches saw no NaN."""
+        return self.build.all(*self.variables.values)
 
     def part(self, schedule: Schedule) -> None:
         emitter = Emitter(self.build, schedule)
         emitter.emit()
+        if emitter.checks.values:
+            passed = self.build.all(*self.variables.values, emitter.checks.passed())
+            self.variables.values = [self.build.flag(passed)]
         self.in_registers = schedule.carried
         unstreamed = schedule.not_streamed or "too few elements to pay for a stream"
         self._note("streams", None if schedule.streams else unstreamed)
@@ -55,15 +66,20 @@ class NestLowering(Scheduler):
 
     def alone(self, end: Block | None) -> None:
         if end is not None:
-            _lower(self.build.insert(end_alone(self.payload.nest, end)))
+            nest = self.payload.nest
+            own = nest.finish if end is self.payload.ends.finish else nest.init
+            _lower(self.build.insert(end_alone(nest, own.block)))
 
     @contextmanager
     def section(self) -> Iterator[None]:
         """What the section starts with that touches no memory is left before it, and its fences."""
-        block = Block()
-        section = self.build.insert(stream.SectionOp(block))
+        block, variables = Block(), self.variables
+        section = self.build.insert(stream.SectionOp(block, [v.type for v in variables.values]))
         with self.build.at(InsertPoint.at_end(block)):
             yield
+            if section.results:
+                self.build.insert(NestYieldOp(*variables.values))
+        variables.take(list(section.results))
         while (op := block.first_op) is not None and is_preparation(op):
             move(op, InsertPoint.before(section))
 
@@ -71,9 +87,23 @@ class NestLowering(Scheduler):
 def _lower(nest: NestOp) -> None:
     if nest.carried is not None and not isinstance(nest.parent_op(), scf.ForOp):
         raise CompileError.at(nest, "a nest that is `carried` must be directly in an scf.for")
-    lowering = NestLowering(nest)
-    if lowering.payload.outputs or lowering.payload.opaque:
-        lowering.run(Space.of(lowering.payload))
+    build, versions = IndexBuilder(InsertPoint.before(nest)), Versions(nest)
+    space = Space.of(versions.payload)
+    routines, scans = versions.choose(space, nest.carried is not None)
+    lowering = NestLowering(build, routines)
+
+    def exactly() -> None:
+        NestLowering(build, versions.fallback).run(Space.of(versions.fallback.payload))
+
+    if scans:
+        scanners = [NestLowering(build, scan) for scan in scans]
+        for scanner in scanners:
+            scanner.scan(space)
+        passed = build.all(*(scanner.passed() for scanner in scanners))
+        either(build, passed, partial(lowering.run, space), exactly)
+    elif lowering.payload.outputs or lowering.payload.opaque:
+        lowering.run(space)
+        either(build, lowering.passed(), lambda: None, exactly)
     if lowering.carried and not lowering.in_registers and (loop := nest.parent_op()) is not None:
         for point, end in zip((InsertPoint.before, InsertPoint.after), nest.ends, strict=True):
             with lowering.build.at(point(loop)):
@@ -83,7 +113,7 @@ def _lower(nest: NestOp) -> None:
     line = (source_position(nest) or (None, None))[1]
     for topic, reason in lowering.outcomes.items():
         record(nest, topic, applied=reason is None, reason=reason, line=line)
-    lowering.routines.release()
+    versions.release()
     Rewriter.erase_op(nest)
 
 

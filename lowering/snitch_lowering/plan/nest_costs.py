@@ -11,7 +11,7 @@ from snitch_lowering.dialects.nest import Access, NestSchedule, Size
 from snitch_lowering.dialects.scheme import Scheme
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.cost import NestCost, nest_cost
-from snitch_lowering.schedule.routine import Routines
+from snitch_lowering.schedule.nan_checks import Versions
 from snitch_lowering.schedule.space import Space
 from snitch_lowering.schedule.workload import Member, Workload
 from snitch_lowering.tiles.layout import round_up
@@ -42,7 +42,7 @@ def _laid_out_for(workload: Workload, member: Member, scheme: Scheme) -> NestSch
 class NestCosts:
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
-        self._routines = {member: Routines(member.nest.op) for member in workload.members}
+        self._versions = {member: Versions(member.nest.op) for member in workload.members}
         self._known: dict[Hashable, NestCost] = {}
 
     def of(self, plan: Plan, member: Member) -> NestCost:
@@ -97,12 +97,12 @@ class NestCosts:
         walk.loops = [loop._replace(bound=loop.bound or 1) for loop in walk.loops]
         accesses = [Access(use.operand.buffer, offset, walk.strides(use)) for use in member.uses]
         near = [bool(plan.tile_of(u.operand)) or in_tcdm(u.operand.buffer) for u in member.uses]
-        routines = self._routines[member]
-        space = Space.over(routines.payload, walk.loops, accesses, near, walk.schedule(asked))
-        cost = nest_cost(routines, space, plan.carries_sums and member is self.workload.main)
+        versions = self._versions[member]
+        space = Space.over(versions.payload, walk.loops, accesses, near, walk.schedule(asked))
+        cost = nest_cost(versions, space, plan.carries_sums and member is self.workload.main)
         packed, chained = (None if n is None else walk.loops[n].source for n in cost[:2])
         return cost._replace(packed_loop=packed, interleaved_loop=chained)
 
     def release(self) -> None:
-        for routines in self._routines.values():
-            routines.release()
+        for versions in self._versions.values():
+            versions.release()

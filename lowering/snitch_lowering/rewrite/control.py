@@ -13,6 +13,29 @@ from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
 Carried = list[SSAValue]
 
 
+class Variables:
+    """Values that code updates as it is built, and that loops and branches must hand on."""
+
+    def __init__(self, values: Carried) -> None:
+        self.values = values
+
+    def take(self, carried: Carried) -> Carried:
+        """Go on from the last of the values that a loop or a branch gives. Gives the others."""
+        others = len(carried) - len(self.values)
+        self.values = carried[others:]
+        return carried[:others]
+
+    def side(self, case: Callable[..., Carried | None]) -> Callable[..., Carried]:
+        """One side of a branch that starts here, with the variables as further results."""
+        before = self.values
+
+        def build(*arguments: int) -> Carried:
+            self.values = list(before)
+            return [*(case(*arguments) or []), *self.values]
+
+        return build
+
+
 def counted_loop(
     build: IndexBuilder, trips: Size, carried: Carried, body: Callable[[Size, Carried], Carried]
 ) -> tuple[Carried, scf.ForOp | None]:

@@ -22,8 +22,9 @@ def values_to_pin(file: RegisterFile, loop: RvLoop, facts: LoopFacts) -> list[Va
         unsaved_room = len(file.cheap[is_float]) - taken - _MARGIN
         chosen = [value for value in used if value.is_float == is_float]
         if not facts.innermost:
-            # Outside the innermost loops, a constant is not worth saving a register for.
-            chosen = _limit_constants(chosen, unsaved_room)
+            # Outside the innermost loops, an integer constant is not worth saving a register for.
+            # A float is: it is made by the FPU, which is the busy one.
+            chosen = _limit_constants(chosen, room - _MARGIN if is_float else unsaved_room)
             room -= 0 if is_float else _MARGIN
         if len(chosen) > room:
             room -= _MARGIN

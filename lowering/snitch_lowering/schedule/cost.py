@@ -10,6 +10,7 @@ from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.hoisting import Place
 from snitch_lowering.schedule.jobs import Role
 from snitch_lowering.schedule.movers import Move
+from snitch_lowering.schedule.nan_checks import Versions
 from snitch_lowering.schedule.routine import Routine, Routines, reads_destination
 from snitch_lowering.schedule.schedule import Schedule
 from snitch_lowering.schedule.scheduler import Scheduler
@@ -20,6 +21,8 @@ ACCESS_CYCLES = 1.5
 
 _BLOCK_CYCLES = 2
 """The FPU idles this long between one block's FREP and the next one's."""
+_DRAIN_CYCLES = 2
+"""And this much longer if what lies between them fills the sequencer's buffer."""
 
 
 class NestCost(NamedTuple):
@@ -41,8 +44,8 @@ class NestCost(NamedTuple):
 
 
 class _Parts(Scheduler):
-    def __init__(self, routines: Routines, carried: bool) -> None:
-        super().__init__(IndexBuilder(InsertPoint.at_end(Block())), routines, carried)
+    def __init__(self, build: IndexBuilder, routines: Routines, carried: bool) -> None:
+        super().__init__(build, routines, carried)
         self.parts: list[Schedule] = []
 
     def part(self, schedule: Schedule) -> None:
@@ -87,13 +90,22 @@ def _result_cycles(schedule: Schedule) -> float:
         elif not (ends_in_step or starts_late or schedule.finish):
             each += reads_destination(routine.results[a])
     blocks = Place(schedule.block_depth, True)
-    return (each + _BLOCK_CYCLES / schedule.chains) * schedule.runs(blocks) if each else 0
+    ends = sum(_routine_cycles(schedule, end) for end in schedule.routines[:-1])
+    peeled = any(one.starts_in_step for one in schedule.accumulations.values())
+    queued = (each + ends / schedule.runs(blocks)) * schedule.chains + peeled * schedule.body_slots
+    idle = _BLOCK_CYCLES + _DRAIN_CYCLES * (queued >= schedule.machine.frep_depth)
+    return (each + idle / schedule.chains) * schedule.runs(blocks) if each else 0
 
 
-def nest_cost(routines: Routines, space: Space, carried: bool = False) -> NestCost:
-    scheduler = _Parts(routines, carried)
+def nest_cost(versions: Versions, space: Space, carried: bool = False) -> NestCost:
+    build = IndexBuilder(InsertPoint.at_end(Block()))
+    routines, scans = versions.choose(space, carried)
+    scheduler = _Parts(build, routines, carried)
     scheduler.run(space)
-    parts = scheduler.parts
+    parts, scanning = scheduler.parts, 0.0
+    for scan in scans:
+        (scanner := _Parts(build, scan, False)).scan(space)
+        scanning += sum(map(_step_cycles, scanner.parts))
     main = max(parts, key=lambda part: part.runs(part.innermost) * part.routine.packing.lanes)
     results = nominal_trips(space.parallel)
     ends = (_routine_cycles(p, end) for p in parts for end in (p.init, p.finish) if end is not None)
@@ -104,7 +116,7 @@ def nest_cost(routines: Routines, space: Space, carried: bool = False) -> NestCo
         main.chains,
         main.width.enough,
         any(move.role is Role.ODD_CHAINS for move in main.streams),
-        sum(map(_step_cycles, parts)) / nominal_trips(space.loops),
+        (sum(map(_step_cycles, parts)) + scanning) / nominal_trips(space.loops),
         sum(map(_result_cycles, parts)) / results,
         sum(ends) / results,
     )

@@ -61,7 +61,7 @@ class Hoisting:
     def _place_of(self, routine: Routine, op: Operation) -> Place:
         if self.payload.opaque:
             return self.innermost
-        places = [self.fetched[a] for a in routine.reached[op.results[0]]]
+        places = [self.fetched[a] for a in routine.feeding(op)]
         depth = max((place.depth for place in places), default=0)
         depth = depth if routine is self.routine else min(depth, self.block_depth)
         return Place(depth, any(place.chained for place in places))

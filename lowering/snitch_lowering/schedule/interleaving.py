@@ -51,7 +51,7 @@ class Width:
 
     @staticmethod
     def of(routine: Routine, space: Space, machine: Machine) -> Width:
-        if routine.payload.opaque or routine.has_loops:
+        if routine.payload.opaque or routine.payload.rare or routine.has_loops:
             return Width(1, 1, 1)
         varying = frozenset((*space.loops[-1].strides, *routine.payload.outputs))
         fp, integer = (max(1, count) for count in routine.registers(varying))
@@ -62,7 +62,8 @@ class Width:
             most = min(most, INTEGER_REGISTERS // integer)
         most = max(1, most)
         enough = min(most, machine.latency("fma"))
-        return Width(enough, most, max(enough, min(most, (FP_REGISTERS - routine.constants) // fp)))
+        free = FP_REGISTERS - routine.constants - machine.latency("fma") * routine.payload.watches
+        return Width(enough, most, max(enough, min(most, free // fp)))
 
 
 def _most_chains(routine: Routine, width: Width, machine: Machine) -> int:
@@ -120,7 +121,7 @@ class Interleaver:
             return False
         routine, (rows, row) = self.routine, space.loops[-2:]
         once = rows.strides.keys() - row.strides.keys()
-        reached = ((op, routine.reached[op.results[0]]) for op in routine.ops)
+        reached = ((op, routine.feeding(op)) for op in routine.ops)
         slots = sum(
             issue_slots(op) for op, used in reached if used & once and used.isdisjoint(row.strides)
         )

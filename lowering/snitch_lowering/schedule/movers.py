@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from snitch_lowering.dialects.buffers import size_bytes
-from snitch_lowering.dialects.fpu import InstructionOp
+from snitch_lowering.dialects.fpu import InstructionOp, WatchOp
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.dependences import revisited
 from snitch_lowering.schedule.hoisting import Hoisting, Place
@@ -183,7 +183,8 @@ class Movers:
         for saved, job, place in chosen:
             users = routine.users[routine.block.args[job.argument]]
             direct = all(
-                isinstance(user, InstructionOp) and hoisting.places[user] == place for user in users
+                isinstance(user, InstructionOp | WatchOp) and hoisting.places[user] == place
+                for user in users
             )
             if (
                 len(users) == 2

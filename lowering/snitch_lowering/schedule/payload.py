@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from math import inf, isnan
 
 from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import f64
@@ -12,7 +11,8 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects import cluster
-from snitch_lowering.dialects.nest import NestOp
+from snitch_lowering.dialects.fpu import WatchOp
+from snitch_lowering.dialects.nest import Ends, NestOp
 from snitch_lowering.expand import constant_float
 from snitch_lowering.target import target_of
 
@@ -42,11 +42,12 @@ def has_effects(op: Operation) -> bool:
 
 
 def live_ops(block: Block) -> list[Operation]:
-    """The ops that the terminator or an effect needs, in order, and the terminator last."""
+    """The ops that the terminator, a watch or an effect needs, in order. The terminator is last."""
     needed: set[SSAValue] = set()
     live: list[Operation] = []
     for op in reversed(block.ops):
-        if op is block.last_op or not needed.isdisjoint(op.results) or has_effects(op):
+        is_root = op is block.last_op or type(op) is WatchOp
+        if is_root or not needed.isdisjoint(op.results) or has_effects(op):
             needed.update(sources(op))
             live.append(op)
     return live[::-1]
@@ -94,20 +95,19 @@ class Reduction:
 
 
 class Payload:
-    """`block` stands in for the nest's own payload, with an argument more for each watch."""
+    """`block` and `ends` stand in for the nest's own regions. A block may yield nothing."""
 
     def __init__(
-        self, nest: NestOp, block: Block | None = None, watches: Mapping[int, int] | None = None
+        self, nest: NestOp, block: Block | None = None, ends: Ends | None = None, rare: bool = False
     ) -> None:
-        self.nest, self.ends, self.target = nest, nest.ends, target_of(nest)
-        self.watches = watches or {}
-        """Outputs that are never stored, each with the output whose NaNs it keeps track of."""
+        self.nest, self.ends, self.target = nest, ends or nest.ends, target_of(nest)
         self.block = block = block or nest.payload
+        self.rare = rare
+        """It hardly ever runs, so its code should be small: no streams, and nothing unrolled."""
         self.buffers = dict(enumerate((*nest.input_buffers, *nest.output_buffers), nest.rank))
         """By argument. The loop indices have none."""
-        self.buffers |= {watch: self.buffers[output] for watch, output in self.watches.items()}
-        self.outputs = range(nest.rank + len(nest.input_buffers), len(block.args))
         self.ops = live_ops(block)
+        self.outputs = range(len(block.args) - len(self.ops[-1].operands), len(block.args))
         self.yielded = dict(zip(self.outputs, self.ops[-1].operands, strict=True))
         used = {value for op in self.ops for value in sources(op)}
         self.read = frozenset(a.index for a in block.args if a in used)
@@ -123,21 +123,20 @@ class Payload:
             argument
             for output, new in self.yielded.items()
             for a in (self.read | (outer - set(self.outputs))) - reached.get(new, frozenset())
-            if output in accesses and accesses.get(a) == accesses[output]
+            if accesses.get(a) == accesses[output]
             for argument in (a, output)
         )
         """Operands of an element that is read, and overwritten by a value that does not wait."""
         found = {a: Reduction.find(block.args[a], new) for a, new in self.yielded.items()}
         self.reductions = {a: reduction for a, reduction in found.items() if reduction is not None}
+        blocks = (block, *filter(None, self.ends))
+        self.watches = any(type(op) is WatchOp for one in blocks for op in one.ops)
 
     def start_number(self, output: int) -> float | None:
         """What `init` gives an output, if that is a floating-point constant."""
         if self.ends.init is None or (end := self.ends.init.last_op) is None:
             return None
-        number = constant_float(end.operands[self.outputs.index(self.watches.get(output, output))])
-        if output in self.watches:
-            return None if number is None or isnan(number) else inf
-        return number
+        return constant_float(end.operands[self.outputs.index(output)])
 
     def element(self, argument: int) -> Attribute:
         return self.block.args[argument].type

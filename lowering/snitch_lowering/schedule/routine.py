@@ -15,11 +15,10 @@ from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import fpu
 from snitch_lowering.dialects.buffers import WORD_BYTES
 from snitch_lowering.dialects.fpu import in_fp_register
-from snitch_lowering.dialects.nest import NestOp, NestYieldOp
+from snitch_lowering.dialects.nest import NestYieldOp
 from snitch_lowering.expand import Expansion, expand_payload
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.lanes import PAIR, broadcast, word_type
-from snitch_lowering.schedule.nan_watch import with_watches
 from snitch_lowering.schedule.packing import Packing, uniform_in
 from snitch_lowering.schedule.payload import Payload, live_ops, reached_arguments, sources
 from snitch_lowering.schedule.pressure import registers_held
@@ -33,7 +32,7 @@ def is_fp_work(op: Operation) -> bool:
     """Whether the op needs nothing of the integer core, so that an FREP can repeat it."""
     if isinstance(op, fpu.InstructionOp):
         return all(map(in_fp_register, (*op.operands, op.result)))
-    return isinstance(op, _FREE)
+    return isinstance(op, (*_FREE, fpu.WatchOp))
 
 
 def issue_slots(op: Operation) -> int:
@@ -123,6 +122,7 @@ class Routine:
         for output, value in self.results.items():
             self.users[value].append(output)
         self.read = [a.index for a in self.block.args if self.users[a]]
+        self.watches = [op for op in self.ops if isinstance(op, fpu.WatchOp)]
         self.slots = sum(map(issue_slots, self.ops))
         self.has_loops = any(isinstance(op, scf.ForOp | scf.WhileOp) for op in self.block.walk())
         self.constants = sum(
@@ -142,6 +142,10 @@ class Routine:
             _use_lane_zero(expansion.body, expansion.body.args[argument])
         return expansion
 
+    def feeding(self, op: Operation) -> frozenset[int]:
+        """The arguments that an op depends on."""
+        return self.reached.get((op.results or op.operands)[0], frozenset())
+
     def registers(self, varying: Collection[int]) -> tuple[int, int]:
         """The most FP and integer registers that one chain holds, of what `varying` feeds."""
         # The only user of an operand reads it from its stream.
@@ -154,10 +158,10 @@ class Routine:
 
 
 class Routines:
-    """The routines of one nest, each expanded once."""
+    """The routines of one payload and its ends, each expanded once."""
 
-    def __init__(self, nest: NestOp) -> None:
-        self.payload = with_watches(Payload(nest))
+    def __init__(self, payload: Payload) -> None:
+        self.payload = payload
         self._made: dict[tuple[Block, Packing], Routine] = {}
 
     def of(self, source: Block, packing: Packing) -> Routine:
@@ -169,5 +173,3 @@ class Routines:
         """Drop the uses that detached blocks make of values in the module."""
         for routine in self._made.values():
             routine.release()
-        if self.payload.watches:
-            self.payload.block.drop_all_references()

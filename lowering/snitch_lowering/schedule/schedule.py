@@ -63,8 +63,7 @@ class Schedule(Hoisting):
         started = () if self.init is None else payload.outputs
         read = {*self.routine.read, *(self.readers.keys() - payload.outputs)}
         reads = (a for a in sorted(read) if a in payload.buffers and a not in started)
-        writes = (a for a in payload.outputs if a not in payload.watches)
-        self.moves = [*(Move(a, False) for a in reads), *(Move(a, True) for a in writes)]
+        self.moves = [*(Move(a, False) for a in reads), *(Move(a, True) for a in payload.outputs)]
         stepped = set(self.routine.read) - set(self.accumulators)
         movers = Movers(build, self)
         self.streams = movers.assign(m for m in self.moves if not carried or m.argument in stepped)
@@ -80,7 +79,7 @@ class Schedule(Hoisting):
 
     def _accumulation(self, output: int) -> Accumulation:
         step, reduction = self.routine.results[output], self.payload.reductions.get(output)
-        start = self.init and self.init.results[self.payload.watches.get(output, output)]
+        start = self.init and self.init.results[output]
         sources = self.init.reached.get(start, ()) if self.init and start else ()
         loaded = any(
             self.fetched[a].chained and Move(a, False) not in self.streams for a in sources
@@ -140,7 +139,7 @@ class Schedule(Hoisting):
         """Iterations of the innermost loop that run side by side."""
         payload, ordered = self.routine.payload, self.space.ordered
         slots, fp_only = self.slots, self.fp_only
-        if not self.accumulators and slots == 1 and fp_only:
+        if not (self.accumulators or self.routine.watches) and slots == 1 and fp_only:
             return 1  # No instruction waits for another.
         if ordered:
             worthwhile = nominal_trips(ordered) >= 2 * self.width.enough or not self.accumulators

@@ -14,10 +14,11 @@ from snitch_lowering.analysis.possible_values import possible_values
 from snitch_lowering.analysis.ranges import INDEX_MAX, facts
 from snitch_lowering.dialects.buffers import size_bytes
 from snitch_lowering.dialects.nest import NO_ENDS, Ends
-from snitch_lowering.rewrite.control import either, switch
-from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.rewrite.control import Variables, either, switch
+from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
 from snitch_lowering.schedule.dependences import accumulated
 from snitch_lowering.schedule.interleaving import Interleaver
+from snitch_lowering.schedule.nan_checks import footprint
 from snitch_lowering.schedule.packing import PackedLoop, Packing, choose_packing
 from snitch_lowering.schedule.routine import Routines
 from snitch_lowering.schedule.schedule import Schedule
@@ -38,6 +39,8 @@ class Scheduler(ABC):
         """Where the nest has to be in one piece, for accumulators to stay in registers."""
         self.packed: PackedLoop | str | None = None
         self.packed_origin: int | None = None
+        self.variables = Variables([])
+        """What the parts hand on to each other."""
 
     @abstractmethod
     def part(self, schedule: Schedule) -> None:
@@ -60,6 +63,18 @@ class Scheduler(ABC):
 
         self._unless_empty(space, lambda space: self._bounded(space, ends), without_steps)
 
+    def scan(self, space: Space) -> None:
+        """For a payload that only watches: visit once what the nest with this space reads."""
+        self._unless_empty(
+            space, lambda full: self._bounded(footprint(self.build, self.payload, full), NO_ENDS)
+        )
+
+    def _either(
+        self, condition: Condition, then: Callable[[], None], otherwise: Callable[[], None]
+    ) -> None:
+        variables = self.variables
+        variables.take(either(self.build, condition, *map(variables.side, (then, otherwise))))
+
     def _unless_empty(
         self,
         space: Space,
@@ -76,7 +91,7 @@ class Scheduler(ABC):
             )
 
         filled = build.all(*(build.less(0, loop.bound) for loop in space.loops))
-        either(build, filled, lambda: lower(space.with_loops(map(bounded, space.loops))), otherwise)
+        self._either(filled, lambda: lower(space.with_loops(map(bounded, space.loops))), otherwise)
 
     def _most_trips(self, space: Space, loop: Loop) -> int:
         """A loop that moves through a buffer in the TCDM cannot outrun the TCDM."""
@@ -108,11 +123,11 @@ class Scheduler(ABC):
             self._packed(capped, ends)
 
         fits = build.all(*(build.less(space.loops[i].bound, limit + 1) for i in unknown))
-        either(build, fits, within_limit, lambda: self._packed(space, ends))
+        self._either(fits, within_limit, lambda: self._packed(space, ends))
 
     def _packed(self, space: Space, ends: Ends) -> None:
         build, payload = self.build, self.payload
-        space = space.without_unit_loops(any(ends) or bool(payload.watches)).merged(build)
+        space = space.without_unit_loops(any(ends)).merged(build)
         space = space.ordered_for(payload.outputs[0] if payload.outputs else None)
         packed = choose_packing(payload, space)
         if not isinstance(self.packed, PackedLoop):
@@ -141,11 +156,11 @@ class Scheduler(ABC):
             )
 
         aligned = packed.requirement(build, space)
-        either(build, aligned, words_and_tail, lambda: self._interleaved(space, ends, Packing()))
+        self._either(aligned, words_and_tail, lambda: self._interleaved(space, ends, Packing()))
 
     def _interleaved(self, space: Space, ends: Ends, packing: Packing) -> None:
         build, payload, routines = self.build, self.payload, self.routines
-        accumulates = any(ends) or bool(payload.watches) or packing.across
+        accumulates = any(ends) or packing.across
         space = space.without_unit_loops(accumulates)
         routine = routines.of(payload.block, packing)
         interleaver = Interleaver(routine, space, payload.target.machine)
@@ -174,4 +189,5 @@ class Scheduler(ABC):
             in_segments(space)
         else:
             bound, order = space.loops[index].bound, sorted(values, reverse=True)
-            switch(build, bound, order, lambda n: in_segments(space.with_bound(index, n)))
+            case = self.variables.side(lambda n: in_segments(space.with_bound(index, n)))
+            self.variables.take(switch(build, bound, order, case))

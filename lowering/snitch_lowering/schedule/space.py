@@ -68,7 +68,7 @@ class Space:
     @staticmethod
     def of(payload: Payload) -> Space:
         nest = payload.nest
-        near = [in_tcdm(access.buffer) for access in nest.accesses]
+        near = [in_tcdm(access.buffer) and not payload.rare for access in nest.accesses]
         schedule = NestSchedule() if nest.schedule is None else nest.schedule.data
         return Space.over(payload, kept_loops(nest), nest.accesses, near, schedule)
 
@@ -84,14 +84,13 @@ class Space:
         rank, arguments = payload.nest.rank, payload.arguments
         walks = [(0, [n.step if n.source == d else 0 for n in new_loops]) for d in range(rank)]
         walks += [(access.offset, access.strides) for access in accesses]
-        walks += [walks[output] for output in payload.watches.values()]
         loops: list[Loop] = []
         for d, (_, bound, parallel, _) in enumerate(new_loops):
             strides = {a: s for a in arguments if (s := known(walks[a][1][d])) != 0}
             parallel &= not payload.opaque and all(a in strides for a in payload.outputs)
             loops.append(Loop(known(bound), strides, parallel, d))
         loops.sort(key=lambda loop: not loop.parallel)
-        inside = (a for a in payload.buffers if near[payload.watches.get(a, a) - rank])
+        inside = (a for a in payload.buffers if near[a - rank])
         offsets = {a: known(walks[a][0]) for a in arguments}
         return Space(tuple(loops), offsets, frozenset(inside), schedule)
 

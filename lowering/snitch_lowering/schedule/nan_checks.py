@@ -1,0 +1,202 @@
+"""Running a nest with instructions that drop NaNs, and finding out whether there were any.
+
+ReLU is one `vfmax` if no NaN comes, and four instructions if one has to be passed on; a step of a
+max pool is one or ten. So a nest can have two versions: a fast one whose ops ignore NaNs, and a
+small exact one that runs only if a *watched* value may have been a NaN. The check is
+
+    check = +infinity;  check += x0 * x1;  check += x2 * x3;  ...
+
+which stays infinite whatever finite values come. An infinite one can raise a false alarm, so where
+those are ordinary each value is multiplied by itself.
+
+Either the fast version checks as it goes, and the exact one then does the nest again. Or a *scan*
+for each watched value comes first, and picks the version. That also serves a nest that overwrites
+its input, and it looks only once at an element that is in several windows.
+"""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import cached_property
+from math import isnan
+from typing import NamedTuple
+
+from xdsl.dialects import memref
+from xdsl.ir import Block, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from snitch_lowering.analysis.control_flow import terminator
+from snitch_lowering.analysis.operations import find_ops
+from snitch_lowering.analysis.ranges import facts
+from snitch_lowering.dialects.fpu import WatchOp
+from snitch_lowering.dialects.nest import NO_ENDS, Ends, NestOp, NestSchedule, NestYieldOp
+from snitch_lowering.expand import estimated_cycles, may_watch, packed_lanes, watch_nans
+from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.schedule.dependences import accumulated
+from snitch_lowering.schedule.payload import Payload, reached_arguments
+from snitch_lowering.schedule.routine import Routines
+from snitch_lowering.schedule.space import Loop, Space, nominal_trips
+
+TEST_CYCLES = 30
+"""The core waits for the check, and only then prepares the next nest."""
+_SCAN_CYCLES = 2 * TEST_CYCLES
+_LEAST_GAIN = 1 / 256
+"""Of the nest's cycles. For less, a second version is not worth its room."""
+
+
+class Version(NamedTuple):
+    """What to run first. Unless it is the exact nest, a NaN leads to that afterwards or instead."""
+
+    routines: Routines
+    scans: tuple[Routines, ...] = ()
+
+
+def footprint(build: IndexBuilder, scan: Payload, space: Space) -> Space:
+    """The loops that move what a scan reads, with those that overlap made one.
+
+    Windows of 3 at a stride of 2, for 16 results, are one loop of 33. No loop may be empty.
+    """
+    loops = [
+        Loop(moving.bound, moving.strides)
+        for loop in space.loops
+        if (moving := loop.only(scan.arguments)).strides
+    ]
+
+    def steps_in(outer: Loop, inner: Loop) -> int | None:
+        """How many steps of `inner` make one of `outer`, if that leaves no gap."""
+        for steps in range(1, min(facts(inner.bound).least, 16) + 1):
+            if outer is not inner and outer.continues(replace(inner, bound=steps)):
+                return steps
+        return None
+
+    while found := [(a, b, steps) for a in loops for b in loops if (steps := steps_in(a, b))]:
+        outer, inner, steps = found[0]
+        bound = build.add(inner.bound, build.mul(build.sub(outer.bound, 1), steps))
+        both = replace(inner, bound=build.assume(bound, 1))
+        loops = [both if loop is inner else loop for loop in loops if loop is not outer]
+    return Space(tuple(loops), space.offsets, space.near, NestSchedule())
+
+
+def _copy(block: Block) -> Block:
+    copy = Block(arg_types=block.arg_types)
+    values = dict[SSAValue, SSAValue](zip(block.args, copy.args, strict=True))
+    copy.add_ops(op.clone(values) for op in block.ops)
+    return copy
+
+
+def _watches(block: Block) -> list[WatchOp]:
+    return [op for op in block.ops if isinstance(op, WatchOp)]
+
+
+class Versions:
+    """The ways to run one nest, each made when it is first asked for."""
+
+    def __init__(self, nest: NestOp) -> None:
+        self.payload = Payload(nest)
+        self._blocks: list[Block] = []
+        self._routines: list[Routines] = []
+        self._fast: dict[Hashable, tuple[Version, Version | None]] = {}
+        self.exact = self._keep(self.payload)
+
+    def _keep(self, payload: Payload) -> Routines:
+        self._routines.append(Routines(payload))
+        return self._routines[-1]
+
+    @cached_property
+    def fallback(self) -> Routines:
+        """Exact, and as small as it can be."""
+        return self._keep(Payload(self.payload.nest, rare=True))
+
+    def _own_copy(self, block: Block) -> Block:
+        self._blocks.append(_copy(block))
+        return self._blocks[-1]
+
+    def _watching(self, source: Block, accumulators: tuple[int, ...] = ()) -> Block:
+        """The accumulators of minima and maxima are numbers as long as their terms are."""
+        block = self._own_copy(source)
+        reductions = Payload(self.payload.nest, block, NO_ENDS).reductions if accumulators else {}
+        terms = {reduction.term for reduction in reductions.values()}
+        watch_nans(block, terms, {block.args[a] for a in accumulators if self._starts_as_number(a)})
+        return block
+
+    def _starts_as_number(self, output: int) -> bool:
+        number = self.payload.start_number(output)
+        return number is not None and not isnan(number)
+
+    def _scanned(self, block: Block, extrema: tuple[int, ...], ordered: bool) -> Version | None:
+        """`block` without its watches, and a scan for each; None if one needs an earlier step."""
+        payload, nest = self.payload, self.payload.nest
+        if ordered and not set(nest.input_buffers).isdisjoint(nest.output_buffers):
+            return None
+        reached = reached_arguments(block, block.ops)
+        for watch in _watches(block):
+            (value,) = watch.operands
+            is_start = payload.ends.init is None and value in (block.args[a] for a in extrema)
+            if ordered and not is_start and set(payload.outputs) & reached.get(value, set()):
+                return None
+
+        def keeping(wanted: int | None) -> Block:
+            copy = self._own_copy(block)
+            for index, watch in enumerate(_watches(copy)):
+                if index == wanted:
+                    copy.insert_op_before(WatchOp(watch.operands, infinite=True), watch)
+                copy.erase_op(watch)
+            if wanted is not None:
+                copy.erase_op(terminator(copy))
+                copy.add_op(NestYieldOp())
+            return copy
+
+        scans = (Payload(nest, keeping(n), NO_ENDS) for n in range(len(_watches(block))))
+        return Version(self._keep(Payload(nest, keeping(None))), tuple(map(self._keep, scans)))
+
+    def _can_be_redone(self) -> bool:
+        nest = self.payload.nest
+        outputs = range(len(nest.input_buffers), len(nest.accesses))
+        loaded = {load.memref for load in find_ops(nest, memref.LoadOp)}
+        apart = {*nest.input_buffers, *loaded}.isdisjoint(nest.output_buffers)
+        return apart and not any(map(nest.reads, outputs))
+
+    def choose(self, space: Space, carried: bool) -> Version:
+        payload, best = self.payload, Version(self.exact)
+        blocks = (payload.block, *filter(None, payload.ends))
+        if carried or payload.opaque or payload.target.fast_math or not any(map(may_watch, blocks)):
+            return best
+        kept = accumulated(payload, space)
+        extrema = tuple(
+            a for a, r in payload.reductions.items() if a in kept and r.identity is None
+        )
+        if (key := (extrema, bool(space.ordered))) not in self._fast:
+            block = self._watching(payload.block, extrema)
+            ends = Ends(*(end and self._watching(end) for end in payload.ends))
+            watching = Version(self._keep(Payload(payload.nest, block, ends)))
+            self._fast[key] = watching, self._scanned(block, *key)
+        watching, scanned = self._fast[key]
+        options = [(_cycles(payload, space) * (1 - _LEAST_GAIN), best)]
+        if self._can_be_redone():
+            options.append((_cycles(watching.routines.payload, space) + TEST_CYCLES, watching))
+        if scanned is not None:
+            build = IndexBuilder(InsertPoint.at_end(scratch := Block()))
+            self._blocks.append(scratch)
+            scans = [scan.payload for scan in scanned.scans]
+            extra = sum(_cycles(one, footprint(build, one, space)) + _SCAN_CYCLES for one in scans)
+            options.append((_cycles(scanned.routines.payload, space) + extra, scanned))
+        return min(options, key=lambda option: option[0])[1]
+
+    def release(self) -> None:
+        """Drop the uses that detached blocks make of values in the module."""
+        for routines in self._routines:
+            routines.release()
+        for block in self._blocks:
+            block.drop_all_references()
+
+
+def _cycles(payload: Payload, space: Space) -> float:
+    """Roughly: as if every region were packed, and nothing hoisted."""
+    regions = [
+        (payload.block, space.loops),
+        *((end, space.parallel) for end in payload.ends if end),
+    ]
+    words = (
+        estimated_cycles(block, 1, payload.target) * nominal_trips(loops)
+        for block, loops in regions
+    )
+    return sum(words) / packed_lanes(payload.block)
