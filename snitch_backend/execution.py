@@ -1,14 +1,18 @@
 """One call of a program in the emulator, and the figures that come from it."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from snitch_backend.errors import CheckFailed, RunError
+from snitch_backend.floors import Floor, floors
 from snitch_backend.measurements import Dispatch, Profile, Run
+from snitch_backend.notes import notes_by_dispatch
 from snitch_backend.operands import Operands
 from snitch_isa.elf_writer import write_executable
 from snitch_isa.image import Image
@@ -17,7 +21,7 @@ from snitch_lowering.flatten.memref_ops import global_symbol
 from snitch_lowering.link import startup
 from snitch_lowering.link.manifest import Manifest
 from snitch_lowering.read.check_bounds import FAULT_GLOBAL, OUT_OF_BOUNDS
-from snitch_sim.counters import Counters, Span
+from snitch_sim.counters import CAUSE_NAMES, Counters, Span
 from snitch_sim.emulator import DEFAULT_MAX_CYCLES, Emulator
 
 
@@ -57,6 +61,8 @@ class Execution:
         self.image = self.operands.loaded_into(image)
         self.elf = write_executable(self.image)
         self.spans: list[DispatchSpan] = []
+        self.floor, self.floors = Floor(), dict[str, Floor]()
+        """Of the call and of each dispatch, once it has run."""
         self._events = self._dispatch_events()
         self._open: dict[int, tuple[int, Counters]] = {}
         self._call, self._return = (
@@ -113,8 +119,10 @@ class Execution:
             )
         cycles = int.from_bytes(self.emulator.read(startup.CYCLES), "little")
         counters = self.counters
+        results = self.operands.results(self.emulator.read)
+        self._find_floors(results)
         return Run(
-            results=self.operands.results(self.emulator.read),
+            results=results,
             memrefs=self.operands.memrefs(self.emulator.read),
             cycles=cycles,
             fpu_utilization=self._utilization([counters], cycles),
@@ -126,7 +134,16 @@ class Execution:
                 counters.dma_bytes,
                 counters.dma_busy_cycles,
             ),
+            multiply_adds=self.floor.multiply_adds,
+            floor_cycles=self.floor.cycles,
         )
+
+    def _find_floors(self, results: Sequence[np.ndarray]) -> None:
+        counts = Counter(span.number for span in self.spans)
+        runs = {name: counts[number] for number, name in self.manifest.dispatch_names.items()}
+        pairs = zip(results, self.manifest.signature.results, strict=True)
+        result_bytes = sum(array.size * result.element_bytes for array, result in pairs)
+        self.floor, self.floors = floors(self.manifest, self.operands.given, runs, result_bytes)
 
     def _require_success(self, status: int) -> None:
         if 0 < status <= len(self.manifest.checks):
@@ -182,11 +199,17 @@ class Execution:
         for span in self.spans:
             parts.setdefault(span.number, []).append(span.counters)
         dispatches: list[Dispatch] = []
-        nodes = self.manifest.dispatch_nodes
+        nodes, notes = self.manifest.dispatch_nodes, notes_by_dispatch(self.manifest)
+        harts = range(len(self.counters.harts))
         for entry in self.manifest.recorded("dispatch"):
             runs = parts.get(entry["number"], [])
             cycles = sum(run.cycles for run in runs)
             figures = self._utilization(runs, cycles), self._roofline_cycles(runs)
+            floor, plan = self.floors[entry["name"]], entry.get("plan")
+            causes = (
+                {c: sum(run.harts[hart].cycles_by_cause[c] for run in runs) for c in CAUSE_NAMES}
+                for hart in harts
+            )
             dispatches.append(
                 Dispatch(
                     entry["name"],
@@ -195,6 +218,11 @@ class Execution:
                     cycles,
                     *figures,
                     nodes[entry["number"]],
+                    floor.multiply_adds,
+                    floor.cycles,
+                    tuple(causes),
+                    deepcopy(plan),
+                    None if plan is None else notes[entry["number"]],
                 )
             )
         return tuple(dispatches)

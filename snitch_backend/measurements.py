@@ -1,6 +1,7 @@
 """What a run gives back."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,15 @@ class Dispatch:
     roofline_cycles: int
     nodes: tuple[str, ...] = ()
     """The names of the ONNX nodes, or MLIR's named locations, that it computes."""
+    multiply_adds: int | None = None
+    """Its part of the call's. This and the fields after it are None where they are unknown."""
+    floor_cycles: int | None = None
+    cycles_by_cause: tuple[dict[str, int], ...] | None = None
+    """For each hart, as in `Profile`, while hart 0 was in the dispatch."""
+    plan: dict[str, Any] | None = None
+    """Its loops and tiles, and how the harts share and walk them."""
+    notes: tuple[str, ...] | None = None
+    """Why streams, FREP, packing or tiling did not apply."""
 
 
 @dataclass(frozen=True)
@@ -49,3 +59,7 @@ class Run:
     """What the FPUs or the DMA, whichever is busier, need for the work that they did."""
     dispatches: tuple[Dispatch, ...]
     profile: Profile
+    multiply_adds: int | None = None
+    """The products that the model asks for. None if only the data can tell, or for an old ELF."""
+    floor_cycles: int | None = None
+    """Those at the peak of their type, or each weight, argument and result moved once."""

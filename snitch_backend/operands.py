@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import i8
 from snitch_backend.arrays import device_dtype, dtype_of
 from snitch_backend.errors import InputError
 from snitch_isa.image import Image, Segment, Symbol
+from snitch_lowering.analysis.amounts import Given
 from snitch_lowering.analysis.overlap import distinct
 from snitch_lowering.analysis.resident import resident_offsets
 from snitch_lowering.analysis.signature import Parameter
@@ -183,6 +184,18 @@ class Operands:
             case "scratch":
                 number = self._manifest.machine.tcdm_base
         return struct.pack("<q", number)
+
+    @property
+    def given(self) -> Given:
+        """The call's sizes and integers, as the model names them and as flat form does."""
+        given: dict[tuple[str | int, ...], int] = {}
+        for number, slot in enumerate(slots(self._manifest.signature)):
+            given["slot", number] = value = int.from_bytes(self._slot(slot), "little", signed=True)
+            if slot.role == "size":
+                given["size", slot.position, slot.dimension] = value
+            elif slot.role == "value":
+                given["value", slot.position] = value
+        return given
 
     def flat_arguments(self) -> list[np.ndarray]:
         """The arguments of the function in flat form, for the reference evaluator."""

@@ -22,6 +22,7 @@ from snitch_backend.errors import (
 )
 from snitch_backend.execution import Execution, Watch
 from snitch_backend.files import StrPath
+from snitch_backend.notes import refusals
 from snitch_backend.options import MachineDescription, Tiles, make_target
 from snitch_backend.sources import Source, source_of_file
 from snitch_backend.translation import public_errors
@@ -69,17 +70,13 @@ def _model_files(paths: Iterable[StrPath]) -> list[Path]:
 
 def _measured(row: SupportRow, execution: Execution) -> SupportRow:
     manifest, harts = execution.manifest, execution.counters.harts
-    refusals: dict[str, dict[str, None]] = {}
-    for entry in manifest.records:
-        if entry.get("applied") is False:
-            refusals.setdefault(str(entry.get("reason")), {})[entry["topic"]] = None
     return replace(
         row,
         streams=any(hart.stream_jobs for hart in harts),
         frep=any(hart.frep_loops for hart in harts),
         harts=sum(hart.fp_arithmetic > 0 for hart in harts[:-1]) or manifest.harts,
         spills=sum(entry["spills"] for entry in manifest.recorded("registers")),
-        notes=tuple(f"no {' or '.join(topics)}: {reason}" for reason, topics in refusals.items()),
+        notes=refusals(manifest.records),
     )
 
 

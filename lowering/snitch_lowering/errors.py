@@ -30,6 +30,10 @@ def source_position(op: Operation) -> tuple[str, int] | None:
     return None
 
 
+def source_line(op: Operation) -> int | None:
+    return (source_position(op) or (None, None))[1]
+
+
 class CompileError(Exception):
     """The input cannot be compiled. `cause` says why, and what the user can do about it."""
 

@@ -16,7 +16,7 @@ from snitch_backend.commands.arguments import (
     target_flags,
 )
 from snitch_backend.commands.console import Progress, UsageError, print_json
-from snitch_backend.commands.run_report import describe_call, describe_step, step_facts
+from snitch_backend.commands.run_report import describe_call, describe_step, explain, step_facts
 from snitch_backend.comparison import Checker, Tolerance, outputs
 from snitch_backend.compiler import build, is_stage_ir, require_evaluable
 from snitch_backend.data_files import Call, parse_inputs, read_call, save_arrays
@@ -38,6 +38,7 @@ from snitch_sim.emulator import DEFAULT_MAX_CYCLES
 from snitch_sim.reports import perfetto
 
 _LEAST_PROGRAM_BYTES = 256
+_FIGURES = ("cycles", "multiply_adds", "floor_cycles", "fpu_utilization", "roofline_cycles")
 
 
 def tolerance(text: str) -> float:
@@ -57,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save", metavar="FILE.npz", help="out0, ... and memK; one for each call", **repeated)
     add("--keep", metavar="FILE.elf", help="save the executable that the first call ran")
     add("--self-check", action="store_true", help="make the kept image judge its own results")
+    add("--explain", action="store_true", help="show each dispatch's stalls, plan and notes")
     add("--report", metavar="FILE.html", help="write a profile of the first call")
     add("--timeline", metavar="FILE.json", help="write the first call's timeline for Perfetto")
     add = parser.add_argument_group("checks").add_argument
@@ -204,7 +206,9 @@ class _Session:
 
             write_file(report, profile_page(execution, run, self.source))
         self._say(describe_call(program, arguments, run, number if len(self.calls) > 1 else None))
-        facts = {key: getattr(run, key) for key in ("cycles", "fpu_utilization", "roofline_cycles")}
+        if args.explain:
+            self._say(explain(run))
+        facts = {key: getattr(run, key) for key in _FIGURES}
         facts |= asdict(run.profile)
         if self.tracer is not None:
             facts["trace"] = self.traced

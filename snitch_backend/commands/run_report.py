@@ -8,10 +8,12 @@ import numpy as np
 from snitch_backend.arrays import summary
 from snitch_backend.commands.console import printable, table
 from snitch_backend.measurements import Run
+from snitch_backend.notes import cause_shares, describe_plan
 from snitch_backend.program import Program
 from snitch_backend.tracing import Step
 
 _NODES_WIDTH = 100
+_HEADINGS = ("dispatch", "line", "runs", "cycles", "multiply-adds", "floor", "of floor", "FPU")
 
 
 def step_facts(step: Step) -> dict[str, object]:
@@ -36,8 +38,23 @@ def _listed(nodes: Sequence[str]) -> str:
     return ", ".join(nodes[:shown]) + f" and {len(nodes) - shown} more" * (len(nodes) > shown)
 
 
-def _share(roofline_cycles: int, cycles: int) -> str:
-    return f"{roofline_cycles / max(cycles, 1):.1%}"
+def _share(least_cycles: int | None, cycles: int) -> str:
+    return "-" if least_cycles is None else f"{least_cycles / max(cycles, 1):.1%}"
+
+
+def _count(number: int | None) -> str:
+    return "-" if number is None else f"{number:,}"
+
+
+def explain(run: Run) -> str:
+    lines: list[str] = []
+    for dispatch in run.dispatches:
+        shares = (f"{share:.0%} {cause}" for cause, share in cause_shares(dispatch).items())
+        lines += ("", f"{dispatch.name}: {dispatch.cycles:,} cycles")
+        lines.append(f"  harts: {', '.join(shares) or 'it did not run'}")
+        lines.append(f"  plan:  {describe_plan(dispatch.plan)}")
+        lines += (f"  note:  {note}" for note in dispatch.notes or ())
+    return "\n".join(map(printable, lines))
 
 
 def describe_call(
@@ -51,7 +68,7 @@ def describe_call(
         if array.tobytes() != arguments[position].tobytes():
             lines.append(f"mem{position}: {summary(array)}")
     named = any(dispatch.nodes for dispatch in run.dispatches)
-    rows = [("dispatch", "line", "runs", "cycles", "FPU", "of roofline", "nodes" * named)]
+    rows = [(*_HEADINGS, "nodes" * named)]
     for dispatch in run.dispatches:
         rows.append(
             (
@@ -59,8 +76,10 @@ def describe_call(
                 str(dispatch.line or ""),
                 f"{dispatch.runs:,}",
                 f"{dispatch.cycles:,}",
+                _count(dispatch.multiply_adds),
+                _count(dispatch.floor_cycles),
+                _share(dispatch.floor_cycles, dispatch.cycles),
                 f"{dispatch.fpu_utilization:.1%}",
-                _share(dispatch.roofline_cycles, dispatch.cycles),
                 _listed(dispatch.nodes),
             )
         )
@@ -70,12 +89,14 @@ def describe_call(
     dma_cycles = profile.dma_bytes / manifest.machine.dram_bytes_per_cycle
     limit = "DMA" if dma_cycles > profile.fp_instructions / manifest.harts else "FPUs"
     harts = f"{manifest.harts} hart{'s' * (manifest.harts > 1)}"
+    floor = f"{_count(run.floor_cycles)} cycles; {_share(run.floor_cycles, run.cycles)} reached"
     lines += (
         "",
         f"cycles:          {run.cycles:,}",
+        f"multiply-adds:   {'unknown' if run.multiply_adds is None else _count(run.multiply_adds)}",
+        f"floor:           {'unknown' if run.floor_cycles is None else floor}",
         f"FPU utilization: {run.fpu_utilization:.1%} on {harts}",
-        f"roofline:        {run.roofline_cycles:,} cycles, set by the {limit}; "
-        f"{_share(run.roofline_cycles, run.cycles)} reached",
+        f"roofline:        {run.roofline_cycles:,} cycles for what ran, set by the {limit}",
         f"temporaries:     {program.temporary_bytes:,} B",
     )
     return "\n".join(lines)

@@ -9,7 +9,9 @@ from snitch_backend.html.markup import Markup, color, figures, number, page, sec
 from snitch_backend.html.roofline import roofline
 from snitch_backend.html.tcdm_map import tcdm_map
 from snitch_backend.measurements import Dispatch, Run
+from snitch_backend.notes import cause_shares, describe_plan
 from snitch_backend.sources import Source
+from snitch_sim.counters import CAUSE_NAMES
 
 MOST_SPANS_PER_TRACK = 20_000
 
@@ -22,6 +24,11 @@ def _has_nodes(run: Run) -> bool:
     return any(dispatch.nodes for dispatch in run.dispatches)
 
 
+def _of_floor(measured: Dispatch | Run) -> float | None:
+    floor = measured.floor_cycles
+    return None if floor is None else floor / max(measured.cycles, 1)
+
+
 def _dispatch_row(index: int, dispatch: Dispatch, run: Run) -> Markup:
     link = tag("a", dispatch.name, href="#code", data_dispatch=index, data_line=dispatch.line)
     return tag(
@@ -30,20 +37,48 @@ def _dispatch_row(index: int, dispatch: Dispatch, run: Run) -> Markup:
         number(dispatch.line, "d"),
         map(number, (dispatch.runs, dispatch.cycles)),
         number(dispatch.cycles / max(run.cycles, 1), ".1%"),
+        map(number, (dispatch.multiply_adds, dispatch.floor_cycles)),
+        number(_of_floor(dispatch), ".1%"),
         number(dispatch.fpu_utilization, ".1%"),
-        number(dispatch.roofline_cycles / max(dispatch.cycles, 1), ".1%"),
         tag("td", ", ".join(dispatch.nodes), class_="nodes") if _has_nodes(run) else (),
     )
 
 
 def _dispatches(run: Run) -> Markup:
-    headings = ("Dispatch", "Line", "Runs", "Cycles", "Of the call", "FPU", "Of roofline")
+    headings = ("Dispatch", "Line", "Runs", "Cycles", "Of the call", "Multiply-adds", "Floor")
+    headings += ("Of floor", "FPU")
     headings += ("Nodes",) * _has_nodes(run)
     rows = [_dispatch_row(index, dispatch, run) for index, dispatch in enumerate(run.dispatches)]
     content = (
-        table(headings, rows, (0, 7)) if rows else tag("p", "The function is all scalar code.")
+        table(headings, rows, (0, 9)) if rows else tag("p", "The function is all scalar code.")
     )
     return section("Dispatches", "A name leads to its source and code.", content, id="dispatches")
+
+
+def _explanation(dispatch: Dispatch) -> Markup:
+    shares = cause_shares(dispatch)
+    parts = (
+        tag("span", style=f"flex:{s:.3f};background:{color(CAUSE_NAMES.index(c))}", title=c)
+        for c, s in shares.items()
+    )
+    said = ", ".join(f"{share:.0%} {cause.replace('_', ' ')}" for cause, share in shares.items())
+    return tag(
+        "tr",
+        tag("td", dispatch.name, class_="name"),
+        tag("td", tag("div", parts, class_="stack"), said, class_="notes"),
+        tag("td", describe_plan(dispatch.plan), class_="notes"),
+        tag("td", (tag("div", note) for note in dispatch.notes or ()), class_="notes"),
+    )
+
+
+def _explanations(run: Run) -> Markup:
+    headings = "Dispatch", "The compute harts' cycles", "Plan", "Notes"
+    return section(
+        "Stalls and plans by dispatch",
+        "The notes say why a fast path did not apply to one of the dispatch's nests.",
+        table(headings, map(_explanation, run.dispatches), range(4)),
+        id="plans",
+    )
 
 
 def _coarsened(spans: list[tuple[int, int, str]]) -> list[tuple[int, int, str]]:
@@ -128,8 +163,10 @@ def profile_page(execution: Execution, run: Run, source: Source | None) -> str:
     manifest = execution.manifest
     headline = {
         "Cycles": f"{run.cycles:,}",
+        "Multiply-adds": "unknown" if run.multiply_adds is None else f"{run.multiply_adds:,}",
+        "Floor": "unknown" if run.floor_cycles is None else f"{run.floor_cycles:,}",
+        "Of floor": "unknown" if (share := _of_floor(run)) is None else f"{share:.1%}",
         "FPU utilization": f"{run.fpu_utilization:.1%}",
-        "Of roofline": f"{run.roofline_cycles / max(run.cycles, 1):.1%}",
         "DMA traffic": f"{run.profile.dma_bytes:,} B",
         "Compute harts": f"{manifest.harts} of {manifest.machine.compute_harts}",
     }
@@ -137,8 +174,9 @@ def profile_page(execution: Execution, run: Run, source: Source | None) -> str:
         f"Profile of {manifest.signature.name}",
         figures(headline),
         _timeline(execution, run),
-        tag("div", _dispatches(run), roofline(execution), class_="pair"),
+        tag("div", _dispatches(run), roofline(execution, run), class_="pair"),
         _stalls(execution, run),
+        _explanations(run) if run.dispatches else (),
         tcdm_map(manifest),
         listing(execution, source),
         scripts=["tables.js", "timeline.js", "listing.js"],

@@ -1,43 +1,26 @@
 """Each dispatch under the two limits of the cluster, the FPUs' and the DMA's, on log scales."""
 
 from math import ceil, floor, log2
-from typing import NamedTuple
 
 from snitch_backend.execution import Execution
 from snitch_backend.html.markup import Markup, section, tag
+from snitch_backend.measurements import Run
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 520, 320, 56, 36, 22, 44
-
-
-class _Work(NamedTuple):
-    instructions: int = 0
-    dma_bytes: int = 0
-    cycles: int = 0
-
-
-def _work_by_dispatch(execution: Execution) -> dict[int, _Work]:
-    totals: dict[int, _Work] = {}
-    for span in execution.spans:
-        counters, before = span.counters, totals.get(span.number, _Work())
-        totals[span.number] = _Work(
-            before.instructions + sum(hart.fp_arithmetic for hart in counters.harts),
-            before.dma_bytes + counters.dma_bytes,
-            before.cycles + counters.cycles,
-        )
-    return {number: work for number, work in totals.items() if work.instructions}
 
 
 def _power(exponent: int) -> str:
     return str(1 << exponent) if exponent >= 0 else f"1/{1 << -exponent}"
 
 
-def roofline(execution: Execution) -> Markup:
-    manifest, work = execution.manifest, _work_by_dispatch(execution)
-    names = manifest.dispatch_names
+def roofline(execution: Execution, run: Run) -> Markup:
+    """By the work that the model asks for, so that waste moves a dispatch down and never up."""
+    manifest, cycles = execution.manifest, {d.name: max(d.cycles, 1) for d in run.dispatches}
+    work = {name: each for name, each in execution.floors.items() if each.fpu_slots}
     peak, bandwidth = log2(manifest.harts), log2(manifest.machine.dram_bytes_per_cycle)
     ridge = peak - bandwidth
-    intensity = {n: log2(w.instructions / w.dma_bytes) for n, w in work.items() if w.dma_bytes}
-    rate = {n: log2(w.instructions / w.cycles) for n, w in work.items()}
+    intensity = {n: log2(w.fpu_slots / w.moved_bytes) for n, w in work.items() if w.moved_bytes}
+    rate = {n: log2(w.fpu_slots / cycles[n]) for n, w in work.items()}
     x_low = floor(min((ridge - 2, *intensity.values()))) - 1
     x_high = ceil(max((ridge + 2, *intensity.values()))) + 1
     y_low, y_high = floor(min((x_low + bandwidth, *rate.values()))), ceil(peak)
@@ -57,23 +40,22 @@ def roofline(execution: Execution) -> Markup:
         shapes.append(tag("text", _power(e), x=LEFT - 6, y=y(e) + 4, text_anchor="end"))
     corners = (x_low, x_low + bandwidth), (ridge, peak), (x_high, peak)
     shapes.append(tag("polyline", points=" ".join(f"{x(a)},{y(b)}" for a, b in corners)))
-    longest = max((w.cycles for w in work.values()), default=1)
-    for number, (instructions, dma_bytes, cycles) in work.items():
-        about = (
-            f"{names[number]}: {instructions:,} instructions, {dma_bytes:,} B, {cycles:,} cycles"
-        )
-        centre = {"cx": x(intensity.get(number, x_high)), "cy": y(rate[number])}
-        radius = round(3 + 7 * (cycles / longest) ** 0.5, 1)
+    longest = max((cycles[name] for name in work), default=1)
+    for name, each in work.items():
+        about = f"{each.multiply_adds:,} multiply-adds, {each.moved_bytes:,} B"
+        about = f"{name}: {about}, {cycles[name]:,} cycles"
+        centre = {"cx": x(intensity.get(name, x_high)), "cy": y(rate[name])}
+        radius = round(3 + 7 * (cycles[name] / longest) ** 0.5, 1)
         shapes.append(tag("circle", tag("title", about), r=radius, **centre))
-    across = "FP instructions per byte of DMA"
+    across = "Words of multiply-adds per byte of weights, arguments and results"
     shapes.append(
         tag("text", across, x=x((x_low + x_high) / 2), y=HEIGHT - 6, text_anchor="middle")
     )
-    shapes.append(tag("text", "FP instructions per cycle", x=0, y=11))
+    shapes.append(tag("text", "Words of multiply-adds per cycle", x=0, y=11))
     return section(
         "Roofline",
-        "A circle's area follows its dispatch's cycles. One without DMA is at the right edge; "
-        "one without floating-point arithmetic is left out.",
+        "The line is the floor. A word is one f64 product, two of f32, or four of f16 or int8. "
+        "A circle's area follows its dispatch's cycles; one without products is left out.",
         tag("svg", shapes, viewBox=f"0 0 {WIDTH} {HEIGHT}", role="img", aria_label="Roofline"),
         id="roofline",
     )

@@ -4,10 +4,12 @@ from graphlib import CycleError, TopologicalSorter
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.cluster import FACTS_ATTRIBUTE, DispatchFacts
+from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.errors import CompileError
 
 
@@ -42,6 +44,22 @@ def dispatch_functions(module: ModuleOp) -> dict[cluster.RunOp, func.FuncOp]:
         if callee is None or len(callee.args) != len(run.arguments):
             raise CompileError.at(run, f"there is no dispatch `{run.callee}` with these arguments")
     return {run: functions[run.callee.string_value()] for run in runs}
+
+
+def dispatch_numbers(module: ModuleOp) -> dict[Operation, list[int]]:
+    """In hart form: the dispatches that each nest works for. Shared code works for several."""
+    found: dict[Operation, list[int]] = {}
+    for function, callees in reversed(callees_first(module).items()):
+        current = found.get(function, [])
+        for op in find_ops(function, cluster.MarkOp, func.CallOp, NestOp):
+            if isinstance(op, cluster.MarkOp):
+                number = op.symbol.data.removeprefix(cluster.BEGIN_MARK)
+                current = [int(number)] if number.isdecimal() else []
+            else:
+                found.setdefault(callees[op] if isinstance(op, func.CallOp) else op, []).extend(
+                    current
+                )
+    return found
 
 
 def facts_of(function: func.FuncOp) -> DispatchFacts:

@@ -1,5 +1,6 @@
 """The dispatch stage: which nests share a tile loop, and where the buffers between them live."""
 
+from snitch_lowering.dispatch.assign_work import AssignWorkPass
 from snitch_lowering.dispatch.choose_layouts import ChooseLayoutsPass
 from snitch_lowering.dispatch.defer_checks import DeferChecksPass
 from snitch_lowering.dispatch.expose_operands import ExposeOperandsPass
@@ -24,6 +25,7 @@ PASSES = (
     MergeLoopsPass(),
     MarkInPlacePass(),
     NameDispatchesPass(),
+    AssignWorkPass(),
     DeferChecksPass(),
     KeepInTcdmPass(),
     PlaceBuffersPass(),

@@ -4,6 +4,7 @@ from xdsl.passes import ModulePass
 
 from snitch_lowering.graph.check_sizes import CheckSizesPass
 from snitch_lowering.graph.clone_initializers import CloneInitializersPass
+from snitch_lowering.graph.count_work import CountWorkPass
 from snitch_lowering.graph.detensorize import DetensorizePass
 from snitch_lowering.graph.expand_selects import ExpandSelectsPass
 from snitch_lowering.graph.expand_tensor_ops import ExpandTensorOpsPass
@@ -25,6 +26,7 @@ PASSES: tuple[ModulePass, ...] = (
     CheckSizesPass(),
     UnifySizesPass(),
     FoldScalarsPass(),
+    CountWorkPass(),
     SimplifyGenericsPass(),
     ExtractTablesPass(),
     FoldConstantsPass(),

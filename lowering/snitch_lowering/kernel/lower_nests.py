@@ -12,10 +12,11 @@ from xdsl.ir import Block
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.calls import dispatch_numbers
 from snitch_lowering.analysis.operations import find_ops, move
 from snitch_lowering.dialects import stream
 from snitch_lowering.dialects.nest import NestOp, NestYieldOp
-from snitch_lowering.errors import CompileError, source_position
+from snitch_lowering.errors import CompileError, source_line
 from snitch_lowering.kernel.emitter import Emitter
 from snitch_lowering.kernel.scopes import is_preparation
 from snitch_lowering.rewrite.control import either
@@ -32,11 +33,12 @@ from snitch_lowering.target import record
 class NestLowering(Scheduler):
     """Writes the code of each part, and notes why streams or FREP did not apply."""
 
-    def __init__(self, build: IndexBuilder, routines: Routines) -> None:
+    def __init__(self, build: IndexBuilder, routines: Routines, dispatches: list[int]) -> None:
         super().__init__(build, routines, routines.payload.nest.carried is not None)
         self.outcomes: dict[str, str | None] = {}
         """By topic: None if it applied to some part of the nest, else why not."""
         self.in_registers = False
+        self.dispatches = dispatches
         if self.payload.watches:
             self.variables.values.append(build.flag(True))
 
@@ -68,7 +70,7 @@ class NestLowering(Scheduler):
         if end is not None:
             nest = self.payload.nest
             own = nest.finish if end is self.payload.ends.finish else nest.init
-            _lower(self.build.insert(end_alone(nest, own.block)))
+            _lower(self.build.insert(end_alone(nest, own.block)), self.dispatches)
 
     @contextmanager
     def section(self) -> Iterator[None]:
@@ -84,19 +86,19 @@ class NestLowering(Scheduler):
             move(op, InsertPoint.before(section))
 
 
-def _lower(nest: NestOp) -> None:
+def _lower(nest: NestOp, dispatches: list[int]) -> None:
     if nest.carried is not None and not isinstance(nest.parent_op(), scf.ForOp):
         raise CompileError.at(nest, "a nest that is `carried` must be directly in an scf.for")
     build, versions = IndexBuilder(InsertPoint.before(nest)), Versions(nest)
     space = Space.of(versions.payload)
     routines, scans = versions.choose(space, nest.carried is not None)
-    lowering = NestLowering(build, routines)
+    lowering = NestLowering(build, routines, dispatches)
 
     def exactly() -> None:
-        NestLowering(build, versions.fallback).run(Space.of(versions.fallback.payload))
+        NestLowering(build, versions.fallback, dispatches).run(Space.of(versions.fallback.payload))
 
     if scans:
-        scanners = [NestLowering(build, scan) for scan in scans]
+        scanners = [NestLowering(build, scan, dispatches) for scan in scans]
         for scanner in scanners:
             scanner.scan(space)
         passed = build.all(*(scanner.passed() for scanner in scanners))
@@ -110,9 +112,9 @@ def _lower(nest: NestOp) -> None:
                 lowering.alone(end)
     if (packed := lowering.packed) is not None:
         lowering.outcomes["packing"] = packed if isinstance(packed, str) else None
-    line = (source_position(nest) or (None, None))[1]
+    place = {"line": source_line(nest), "dispatches": dispatches}
     for topic, reason in lowering.outcomes.items():
-        record(nest, topic, applied=reason is None, reason=reason, line=line)
+        record(nest, topic, applied=reason is None, reason=reason, **place)
     versions.release()
     Rewriter.erase_op(nest)
 
@@ -124,5 +126,6 @@ class LowerNestsPass(ModulePass):
     name = "lower-nests"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        numbers = dispatch_numbers(op)
         for nest in reversed(find_ops(op, NestOp)):
-            _lower(nest)
+            _lower(nest, numbers.get(nest, []))

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from snitch_lowering.analysis.calls import dispatch_functions, facts_of
+from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dialects.cluster import RunOp
 from snitch_lowering.dialects.nest import ScheduleAttr
 from snitch_lowering.dialects.scheme import PLAN_ATTRIBUTE, PlanAttr, TiledScheme
@@ -21,6 +22,8 @@ from snitch_lowering.rewrite.scratch import tile_area
 from snitch_lowering.target import record, target_of
 from snitch_lowering.tiles.forms import Roles
 from snitch_lowering.tiles.plan import Plan
+
+_IN_DRAM = "an operand is reached in more than one way, so the harts work on it in DRAM"
 
 
 def _overridden(dispatch: RunOp, planner: Planner, given: Sequence[int]) -> Plan:
@@ -71,7 +74,16 @@ def _plan(function: func.FuncOp, run: RunOp, planner: Planner) -> dict[str, Any]
         "dma_bytes": cost.dma_bytes,
         "estimated_cycles": cost.cycles,
     }
+    staged = {tile.form.operand for tile in plan.tiles}
+    fields = {k: sorted(v) if isinstance(v, frozenset) else v for k, v in vars(decided).items()}
+    fields["loops"] = [n if isinstance(n, int) else None for n in workload.bounds]
+    fields["tcdm_bytes"] = plan.tcdm_bytes
+    fields["estimated_cycles"] = decided.estimated_cycles if workload.is_static else None
     return {
+        "plan": fields,
+        "operands_in_dram": sum(
+            o not in staged and not in_tcdm(o.buffer) for o in workload.operands
+        ),
         "harts": plan.scheme.hart_count,
         "tiles": [plan.sizes[d] for d in workload.main.loops],
         **{key: round(amount) if workload.is_static else None for key, amount in amounts.items()},
@@ -103,4 +115,6 @@ class PlanDispatchesPass(ModulePass):
                 nodes = [node.data for node in run.nodes or ()]
                 place = {"number": len(labels), "name": name, "line": line, "nodes": nodes}
                 record(op, "dispatch", **place, **planned[function])
+                if planned[function]["operands_in_dram"]:
+                    record(op, "tiles", applied=False, reason=_IN_DRAM, dispatches=[len(labels)])
                 labels.add(name)
