@@ -144,20 +144,19 @@ def test_a_size_that_the_data_decide_is_unknown():
 
 
 def test_dispatches_that_share_code_all_get_its_notes(tmp_path):
-    ints, types = "tensor<64xi32>", ", ".join(["tensor<64xi32>"] * 2)
+    ints, types = "tensor<16x16xi64>", "tensor<16x16xi64>, tensor<16x16xi64>"
     (tmp_path / "model.mlir").write_text(
         function(
             f"%a: {ints}, %b: {ints}, %c: {ints}, %x: {SQUARE}",
             f"({types}, {SQUARE})",
-            f"%e = tensor.empty() : {ints}",
-            f"%p = linalg.mul ins(%a, %b : {types}) outs(%e : {ints}) -> {ints}",
+            matmul("%p", "%a", "%b", "%c", ints),
             matmul("%y", "%x", "%x", "%x"),
-            f"%q = linalg.mul ins(%b, %c : {types}) outs(%e : {ints}) -> {ints}",
+            matmul("%q", "%b", "%c", "%a", ints),
             f"return %p, %q, %y : {types}, {SQUARE}",
         )
     )
     dispatches = succeed("run", tmp_path / "model.mlir", "--json").report["dispatches"]
-    first, product, second = dispatches
+    first, second, product = sorted(dispatches, key=lambda each: not each["notes"])
     assert first["plan"] == second["plan"] and first["line"] != second["line"]
     assert first["notes"] == second["notes"] and "no streams" in first["notes"][0]
     assert product["notes"] == [] and product["plan"]["loops"][:3] == [16, 16, 16]

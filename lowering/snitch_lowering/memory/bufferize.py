@@ -58,6 +58,7 @@ class _Bufferizer:
         self.undefined: set[SSAValue] = set()
         """The buffers of `tensor.empty`, which need not be copied."""
         self.measurements: list[tuple[tensor.DimOp, View]] = []
+        self.loads: dict[SSAValue, SSAValue] = {}
         self.obsolete: list[Operation] = []
         self.carried: list[tuple[CarriedSlots, list[int]]] = []
         self.states: dict[str, View] = {}
@@ -79,6 +80,8 @@ class _Bufferizer:
         self._return(terminator(entry))
         for op, view in reversed(self.measurements):
             self._measure(op, view)
+        for element, loaded in self.loads.items():  # Until here, sizes may be in terms of them.
+            element.replace_all_uses_with(loaded)
         for slots, indices in self.carried:
             slots.remove(indices)
         for op in reversed(self.obsolete):
@@ -144,7 +147,7 @@ class _Bufferizer:
                 source = self.views[op.tensor].build(
                     TensorBuilder(self.shapes, outside_payload(op))
                 )
-                op.result.replace_all_uses_with(builder.load(source, op.indices))
+                self.loads[op.result] = builder.load(source, op.indices)
             case GlobalStoreOp():
                 copy(builder, self.views[op.value], self.states[op.global_attr.string_value()])
             case _:
