@@ -71,7 +71,7 @@ def select_chain(length: int) -> Case:
 
 def dispatch_chain(count: int) -> Case:
     """Means of neighbours, again and again. Each is one shorter, so no two dispatches are equal."""
-    shortest = 32
+    shortest = 512  # Much less work would share a dispatch with its neighbours.
 
     def lines(*_: str) -> list[str]:
         found, last = ["%half = arith.constant 0.5 : f64"], "%a0"
