@@ -3,7 +3,7 @@
 import json
 import re
 
-from snitch_lowering.analysis.signature import Parameter
+from snitch_lowering.analysis.signature import Parameter, Signature
 from snitch_lowering.link.c_names import C_KEYWORD, CXX_KEYWORD, LIBRARY_FUNCTION
 from snitch_lowering.link.manifest import Manifest, Slot, slots
 
@@ -33,6 +33,11 @@ _NATIVE_HALVES = {
     "bf16": ("__bf16", "defined(__BFLT16_MANT_DIG__) || __clang_major__ + 0 >= 18"),
 }
 _MOST_LIBRARY_ARGUMENTS = 6
+_NOT_FOR_PARAMETERS = re.compile(
+    r"|\d\w*|scratch|snitch_\w+|\w+_(size|stride)\d+|"
+    r"[A-Z][A-Z0-9_]{2,}|I|linux|unix|i386|errno|complex|imaginary|noreturn|std(in|out|err)"
+)
+"""No identifier, a name that the header uses itself, or one that may be a macro."""
 
 
 def _c_type(parameter: Parameter) -> str:
@@ -53,21 +58,37 @@ def _literal(text: str) -> str:
     return '"' + "".join(c.decode() if plain.match(c) else f"\\{c[0]:03o}" for c in pieces) + '"'
 
 
-def _declaration(manifest: Manifest, name: str, slot: Slot) -> str:
+def _parameter_names(signature: Signature) -> list[str]:
+    """Of the arguments and then the results: the model's own, as far as C can spell them."""
+    names: list[str] = []
+    for side, parameters in ("in", signature.arguments), ("out", signature.results):
+        for position, parameter in enumerate(parameters):
+            name = re.sub(r"[^A-Za-z0-9]+", "_", parameter.name or "").strip("_")
+            is_taken = any(p.fullmatch(name) for p in (C_KEYWORD, CXX_KEYWORD, _NOT_FOR_PARAMETERS))
+            if is_taken or name in names:
+                name = f"{side}{position}_{name}".rstrip("_")
+            while name in names:
+                name += "x"
+            names.append(name)
+    return names
+
+
+def _declaration(manifest: Manifest, name: str, slot: Slot, names: list[str]) -> str:
     if slot.role == "scratch":
         return "void *scratch"
     if slot.role == "result":
         result = manifest.signature.results[slot.position]
         dynamic = result.span is None
         pointee = f"struct {name}_out{slot.position}" if dynamic else _pointee(result)
-        return f"{pointee} *out{slot.position} /* {result} */"
-    argument = manifest.signature.arguments[slot.position]
+        own = names[len(manifest.signature.arguments) + slot.position]
+        return f"{pointee} *{own} /* {result} */"
+    argument, own = manifest.signature.arguments[slot.position], names[slot.position]
     if slot.role == "value":
-        return f"{_c_type(argument)} in{slot.position}"
+        return f"{_c_type(argument)} {own}"
     if slot.role == "pointer":
         qualifier = "const " if argument.kind == "tensor" else ""
-        return f"{qualifier}{_pointee(argument)} *in{slot.position} /* {argument} */"
-    return f"int32_t in{slot.position}_{slot.role}{slot.dimension}"
+        return f"{qualifier}{_pointee(argument)} *{own} /* {argument} */"
+    return f"int32_t {own}_{slot.role}{slot.dimension}"
 
 
 def _half_types(manifest: Manifest) -> str:
@@ -111,7 +132,9 @@ def c_header(manifest: Manifest) -> str:
         for position, result in enumerate(manifest.signature.results)
         if result.span is None
     ]
-    parameters = ",\n    ".join(_declaration(manifest, name, s) for s in slots(manifest.signature))
+    names = _parameter_names(manifest.signature)
+    declarations = (_declaration(manifest, name, s, names) for s in slots(manifest.signature))
+    parameters = ",\n    ".join(declarations)
     label = "" if function == manifest.symbol else f" __asm__({json.dumps(manifest.symbol)})"
     resident = "\n * Arrays must be in the TCDM, aligned to 8 B." * (
         manifest.resident_bytes is not None
