@@ -1,9 +1,10 @@
 """Whether results are the expected ones."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -16,6 +17,9 @@ from snitch_backend.operands import Operands
 from snitch_backend.translation import public_errors
 from snitch_lowering.reference import CheckFailed, Evaluator
 from snitch_lowering.target import stage_of
+
+if TYPE_CHECKING:
+    from snitch_backend.importers.onnx_layer.answers import Answers
 
 _DEFAULTS = {
     "float64": (1e-9, 1e-11),
@@ -51,8 +55,10 @@ def outputs(
     return named | {f"mem{position}": array for position, array in memrefs.items()}
 
 
-def difference(got: np.ndarray, want: np.ndarray, tolerance: Tolerance) -> str | None:
-    """How two arrays differ, or None if they agree."""
+def difference(
+    got: np.ndarray, want: np.ndarray, tolerance: Tolerance, step: float = 0
+) -> str | None:
+    """How two arrays differ, or None if they agree. A quantized value may be a `step` off."""
     want = reinterpreted(want, got.dtype)
     if (got.shape, got.dtype) != (want.shape, want.dtype):
         return f"is {describe(got)}, not {describe(want)}"
@@ -60,7 +66,10 @@ def difference(got: np.ndarray, want: np.ndarray, tolerance: Tolerance) -> str |
         with np.errstate(all="ignore"):
             wide, wanted = got.astype(np.float64), want.astype(np.float64)
             rtol, atol = tolerance.around(want)
+            atol += step if tolerance.atol is None else 0
             wrong = ~np.isclose(wide, wanted, rtol, atol, equal_nan=True)
+    elif step:
+        wrong = np.abs(got.astype(np.int64) - want) > step
     else:
         wrong = got != want
     if not wrong.any():
@@ -73,17 +82,29 @@ def difference(got: np.ndarray, want: np.ndarray, tolerance: Tolerance) -> str |
 
 
 def require_equal(
-    got: Mapping[str, np.ndarray], want: Mapping[str, np.ndarray], tolerance: Tolerance
+    got: Mapping[str, np.ndarray],
+    want: Mapping[str, np.ndarray],
+    tolerance: Tolerance,
+    steps: Sequence[float] = (),
 ) -> None:
-    found = ((name, difference(got[name], array, tolerance)) for name, array in want.items())
+    """`steps` are those of the results, if any is quantized."""
+    step = {f"out{position}": each for position, each in enumerate(steps)}
+    found = ((n, difference(got[n], a, tolerance, step.get(n, 0))) for n, a in want.items())
     if faults := [f"{name} {fault}" for name, fault in found if fault is not None]:
         raise MismatchError("; ".join(faults))
 
 
 class Checker:
-    """Checks the calls of one program, in order, each against its answers or the reference."""
+    """Checks the calls of one program, in order, against answers, or else the reference."""
 
-    def __init__(self, core: ModuleOp | None, calls: Sequence[Call], tolerance: Tolerance) -> None:
+    def __init__(
+        self,
+        core: ModuleOp | None,
+        calls: Sequence[Call],
+        tolerance: Tolerance,
+        answers: "Answers | None" = None,
+    ) -> None:
+        self._answers = answers
         self._core = core
         self._is_flat = core is not None and stage_of(core) in ("flatten", "dispatch", "plan")
         self._calls = calls
@@ -95,6 +116,20 @@ class Checker:
         assert self._core is not None
         return Evaluator(self._core)
 
+    def _independent(self, call: Call) -> tuple[dict[str, np.ndarray], str] | None:
+        """An ONNX model's answers, and their source."""
+        if self._answers is None:
+            return None
+        from snitch_backend.importers.onnx_layer.answers import NoAnswers
+
+        try:
+            results, judge = self._answers(call.arguments)
+        except NoAnswers as error:
+            cause = f"nothing else runs this call ({error})"
+            warnings.warn(f"{cause}, so the check cannot see a fault of the import", stacklevel=2)
+            return None
+        return outputs(results, {}), judge
+
     def expected(
         self, number: int, memrefs: Iterable[int], operands: Operands | None = None
     ) -> tuple[dict[str, np.ndarray], str]:
@@ -103,8 +138,12 @@ class Checker:
             return self._expected[number]
         call = self._calls[number]
         want, judge = call.answers, "the data file's answers"
+        if not want:
+            want, judge = self._independent(call) or (want, judge)
         # The reference sees every call before the last that needs it, since globals persist.
-        if not all(later.answers for later in self._calls[number:]):
+        # An ONNX model has none.
+        later = self._calls[number:] if self._answers is None else ()
+        if not want or not all(each.answers for each in later):
             with reference_errors():
                 if operands is not None and self._is_flat:
                     memory = operands.evaluated(self._evaluator)
@@ -118,8 +157,9 @@ class Checker:
     def check(self, number: int, run: Run, operands: Operands | None = None) -> str:
         """Gives what the run was compared with."""
         want, judge = self.expected(number, run.memrefs, operands)
+        steps = () if self._answers is None or self._calls[number].answers else self._answers.steps
         try:
-            require_equal(outputs(run.results, run.memrefs), want, self._tolerance)
+            require_equal(outputs(run.results, run.memrefs), want, self._tolerance, steps)
         except MismatchError as error:
             which = f"call {number}: " * (len(self._calls) > 1)
             raise MismatchError(f"{which}the results differ from {judge}: {error}") from None

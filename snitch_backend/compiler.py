@@ -11,7 +11,7 @@ from snitch_backend.errors import InputError
 from snitch_backend.files import StrPath
 from snitch_backend.options import MachineDescription, Tiles, make_target
 from snitch_backend.program import Program
-from snitch_backend.sources import Model, Source, source_of
+from snitch_backend.sources import Dims, Model, Source, source_of
 from snitch_backend.translation import public_errors
 from snitch_isa.linker import link
 from snitch_lowering.analysis.signature import record_signature, signature_of
@@ -145,6 +145,7 @@ def compile(
     machine: MachineDescription | None = None,
     tiles: Tiles | StrPath | None = None,
     arena_bytes: int | None = None,
+    dims: Dims | None = None,
 ) -> Program:
     """Compile a file, MLIR text or an xDSL module, which is left as it is.
 
@@ -161,6 +162,7 @@ def compile(
         machine: The keys of a machine description, or the path of a TOML file that holds them.
         tiles: Tile sizes by the name of a dispatch, or the path of a TOML file that holds them.
         arena_bytes: DRAM for buffers whose size is known only at run time. By default 64 MiB.
+        dims: Sizes for the named dynamic axes of an ONNX model, such as `{"batch": 1}`.
 
     Raises:
         InputError: A file cannot be read, or an option is out of range or contradicts the IR.
@@ -176,4 +178,4 @@ def compile(
         tiles=tiles,
         arena_bytes=arena_bytes,
     )
-    return build(source_of(model), entry, target)
+    return build(source_of(model, dims), entry, target)

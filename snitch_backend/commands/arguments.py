@@ -32,6 +32,23 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def add_dim_flag(parser: argparse.ArgumentParser) -> None:
+    def named_size(text: str) -> tuple[str, int]:
+        name, _, size = text.rpartition("=")
+        if not name or not size.isdecimal():
+            raise argparse.ArgumentTypeError(f"expected NAME=N, such as batch=1, not {text!r}")
+        return name, int(size)
+
+    parser.add_argument(
+        "--dim",
+        metavar="NAME=N",
+        type=named_size,
+        action="append",
+        default=[],
+        help="fix a named dynamic axis of an ONNX model; repeat for more",
+    )
+
+
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
     """Fail before the long work if a file cannot be written, or would replace another."""
     taken = {os.path.realpath(path): path for path in inputs if path is not None}

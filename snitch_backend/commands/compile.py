@@ -7,7 +7,12 @@ import sys
 
 from xdsl.dialects.builtin import ModuleOp
 
-from snitch_backend.commands.arguments import add_compiler_flags, check_outputs, target_flags
+from snitch_backend.commands.arguments import (
+    add_compiler_flags,
+    add_dim_flag,
+    check_outputs,
+    target_flags,
+)
 from snitch_backend.commands.console import Progress, UsageError, print_json
 from snitch_backend.compiler import blaming_stage_ir, read_source
 from snitch_backend.files import write_file
@@ -44,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="write Snitch's own instructions as .word, for an assembler that lacks them",
     )
+    add_dim_flag(parser)
     add_compiler_flags(parser)
 
 
@@ -76,7 +82,7 @@ def _linked(args: argparse.Namespace, module: ModuleOp, code: list[Item]) -> lis
 
 def _contents(args: argparse.Namespace, progress: Progress) -> list[bytes | str]:
     target = make_target(**target_flags(args))
-    source = source_of_file(args.model)
+    source = source_of_file(args.model, dict(args.dim))
     if args.emit == "imported":
         return [source.text]
     with blaming_stage_ir(source):

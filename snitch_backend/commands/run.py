@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from snitch_backend.arrays import random_arguments
 from snitch_backend.commands.arguments import (
     add_compiler_flags,
+    add_dim_flag,
     check_outputs,
     natural,
     positive,
@@ -62,7 +63,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--report", metavar="FILE.html", help="write a profile of the first call")
     add("--timeline", metavar="FILE.json", help="write the first call's timeline for Perfetto")
     add = parser.add_argument_group("checks").add_argument
-    add("--check", action="store_true", help="compare with the answers, else with the reference")
+    add(
+        "--check",
+        action="store_true",
+        help="compare with the answers, onnxruntime or the reference",
+    )
     add("--rtol", metavar="X", type=tolerance, help="relative tolerance (default: by type)")
     add("--atol", metavar="X", type=tolerance, help="absolute tolerance (default: by type)")
     add("--trace-dispatches", action="store_true", help="show each dispatch's inputs and outputs")
@@ -73,6 +78,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_MAX_CYCLES,
         help=f"stop a call after N cycles (default: {DEFAULT_MAX_CYCLES:,})",
     )
+    add_dim_flag(parser)
     add_compiler_flags(parser)
 
 
@@ -120,7 +126,8 @@ class _Session:
         self.calls: list[Call] = []
         self.program = self._load() if starts_with(args.model, ELF_MAGIC) else self._compile()
         self.tolerance = Tolerance(args.rtol, args.atol)
-        self.checker = Checker(self.program._core, self.calls, self.tolerance)
+        answers = None if self.source is None else self.source.answers
+        self.checker = Checker(self.program._core, self.calls, self.tolerance, answers)
 
     def _say(self, text: str) -> None:
         if not self.args.json:
@@ -148,6 +155,7 @@ class _Session:
         args = self.args
         flags = target_flags(args) | {
             "entry": args.entry,
+            "dim": args.dim,
             "trace_dispatches": args.trace_dispatches,
         }
         if given := [name for name, value in flags.items() if value]:
@@ -177,7 +185,7 @@ class _Session:
                 self.tracer.observe(stage, module)
 
         target = make_target(**target_flags(self.args), trace=self.tracer is not None)
-        source = source_of_file(self.args.model)
+        source = source_of_file(self.args.model, dict(self.args.dim))
         # The lines that a stage's IR cites are those of the model, not its own.
         self.source = None if is_stage_ir(source) else source
         with Progress() as progress:

@@ -63,7 +63,7 @@ def test_operators_that_the_model_or_the_standard_defines(tmp_path):
     ("nodes", "message"),
     [
         ("[mystery] y = mine.Frobnicate(x)", r"`Frobnicate` \(node `mystery`\)"),
-        ("y = CumSum(x, axis)", "`CumSum`"),
+        ("y = Bernoulli(x)", r"`Bernoulli` \(node `Bernoulli\(y\)`\)"),
         ("y = Relu(nothing)", "cannot be imported.*nothing"),
     ],
 )

@@ -1,0 +1,41 @@
+"""Rewrites of the operators that IREE lacks or gets wrong. Importing a module registers its own."""
+
+from snitch_backend.importers.onnx_layer.rules import (
+    arithmetic,
+    attention,
+    convolutions,
+    fallbacks,
+    fourier,
+    fused,
+    indexing,
+    normalizations,
+    pooling,
+    quantized,
+    recurrent,
+    reductions,
+    resampling,
+    selection,
+    sequences,
+    shapes,
+    subgraphs,
+)
+
+__all__ = [
+    "arithmetic",
+    "attention",
+    "convolutions",
+    "fallbacks",
+    "fourier",
+    "fused",
+    "indexing",
+    "normalizations",
+    "pooling",
+    "quantized",
+    "recurrent",
+    "reductions",
+    "resampling",
+    "selection",
+    "sequences",
+    "shapes",
+    "subgraphs",
+]
