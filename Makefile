@@ -8,7 +8,7 @@ TILINGS ?= 300
 SEED ?= 0
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint fuzz memories stages bench docs emulator clean
+.PHONY: demo test lint fuzz memories stages conformance bench docs emulator clean
 
 demo: emulator build/corpus/cases.json
 	$(BIN)/snitchc run build/corpus/full/nsnet2_f64/model.mlir \
@@ -38,6 +38,9 @@ memories: $(VENV)/.dev emulator
 	for group in networks science awkward; do \
 		$(BIN)/python -m tests.corpus.$$group build/memories || exit 1; done
 	$(BIN)/python -m tests.support.corpus build/memories --memories
+
+conformance: $(VENV)/.dev emulator
+	$(BIN)/python -m tests.conformance --seed $(SEED)
 
 bench: $(VENV)/.dev emulator
 	$(BIN)/pytest bench
