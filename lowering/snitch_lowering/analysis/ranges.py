@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from math import gcd
 from typing import NamedTuple
 
@@ -42,13 +43,18 @@ def known(size: Size) -> Size:
 
 def facts(size: Size) -> Facts:
     """Range and divisibility of an index, from the ops that compute it."""
-    return _facts(size, _SEARCH_DEPTH, {})
+    return _of_number(size) if type(size) is int else _facts(size, _SEARCH_DEPTH, {})
+
+
+@lru_cache(4096)
+def _of_number(number: int) -> Facts:
+    return Facts(number, number, abs(number))
 
 
 def _facts(size: Size, depth: int, seen: dict[SSAValue, Facts]) -> Facts:
     size = known(size)
     if isinstance(size, int):
-        return Facts(size, size, abs(size))
+        return _of_number(size)
     if depth == 0 or size.type != INDEX:
         return Facts()
     if size not in seen:

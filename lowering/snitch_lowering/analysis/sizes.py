@@ -70,5 +70,7 @@ def monomial(size: Size) -> tuple[Term, int]:
 
 def nominal(size: Size) -> int:
     """The size, or a guess at it that is at least 1."""
+    if type(size) is int:
+        return max(1, size)
     least, most, _ = facts(size)
     return max(1, least, min(most, NOMINAL_SIZE))

@@ -74,13 +74,11 @@ class Scheme:
     def lanes_along(self, loop: int) -> int:
         return self.lanes if loop == self.packed else 1
 
-    def _turns(self, loop: int) -> int:
-        return self.copies if loop == self.shifted else self.fold if loop == self.folded else 1
-
     def register_tile(self, loop: int) -> int:
         """A hart's share of `loop` is a multiple of this, except at a ragged edge."""
         words = self.interleave if loop == self.interleaved else 1
-        return words * self.lanes_along(loop) * self._turns(loop)
+        turns = self.copies if loop == self.shifted else self.fold if loop == self.folded else 1
+        return words * turns * (self.lanes if loop == self.packed else 1)
 
     def unit(self, loop: int) -> int:
         """The smallest tile that gives every hart a register tile."""
@@ -88,7 +86,8 @@ class Scheme:
 
     def share(self, loop: int, extent: int) -> int:
         """The first hart's part of a tile that is `extent` long."""
-        whole = -(-extent // self.unit(loop)) * self.register_tile(loop)
+        each = self.register_tile(loop)
+        whole = -(-extent // (each * self.harts[loop])) * each
         return whole if loop in self.padded else min(whole, extent)
 
     def even_share(self, loop: int, extent: int) -> int:
@@ -112,7 +111,8 @@ class Scheme:
         lanes = self.lanes_along(loop)
         digits = [Digit(1, lanes)] if lanes > 1 and (self.prepacked_words or self.cyclic) else []
         step = lanes if digits else 1
-        if (turns := self._turns(loop)) > 1:
+        turns = self.copies if loop == self.shifted else self.fold if loop == self.folded else 1
+        if turns > 1:
             digits.insert(0, Digit(step, turns))
             step *= turns
         return [Digit(step * (self.harts[loop] if self.is_cyclic(loop) else 1)), *digits]

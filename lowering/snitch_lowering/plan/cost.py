@@ -1,6 +1,6 @@
 """The cycles of a plan: the scheduler's for each nest, with start-ups, bank conflicts and DMA."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ _QUEUED_ACCESSES, _LATE_LAUNCH_CYCLES = 8, 40
 """If a block of a ring has more stores than the core can queue, the next block is launched late."""
 _RAGGED_CYCLES = 25
 """What a nest loses when its bounds are not whole register tiles."""
+_TAIL_WORDS = 3
+"""An element that is left over after the last whole word takes as long as so many words."""
 _SPLIT_CYCLES = 40
 """Finding a hart's share, and waiting for the slowest hart."""
 _SYNC_CYCLES = 30
@@ -50,14 +52,20 @@ def _collisions(workload: Workload, scheme: Scheme, striped: bool, machine: Mach
     return crowding * 1.3 / scheme.interleave
 
 
-def _unknown_edge(workload: Workload, scheme: Scheme, loop: int) -> float:
-    """What a hart does in vain at the end of a loop of dynamic size.
+def _edge(workload: Workload, scheme: Scheme, loop: int, last_tile: int) -> float:
+    """The iterations that the end of a loop costs the slowest hart, beyond the first one's share.
 
-    That is half a register tile on average, but counts for more: a batch, say, is often small.
+    At a dynamic size that is half a register tile on average, but counts for more: a batch, say,
+    is often small. Elements that do not fill a word are left to scalar code.
     """
-    if isinstance(workload.bounds[loop], int):
+    if not isinstance(workload.bounds[loop], int):
+        return 2 * (scheme.unit(loop) - 1) / scheme.harts[loop]
+    tail = last_tile % scheme.lanes_along(loop)
+    if not tail or loop in scheme.padded:
         return 0
-    return 2 * (scheme.unit(loop) - 1) / scheme.harts[loop]
+    share = scheme.share(loop, last_tile)
+    own = (last_tile - 1) % share + 1
+    return max(0, own - share + tail * (_TAIL_WORDS * scheme.lanes - 1))
 
 
 def _nest_cycles(
@@ -69,32 +77,30 @@ def _nest_cycles(
     return prod(shares[d] for d in member.loops) * cost.iteration + results * (cost.ends + again)
 
 
-def least_cycles(scheme: Scheme, sample: Plan, costs: NestCosts) -> float:
+def least_cycles(scheme: Scheme, sample: Plan, costs: NestCosts, crowded: bool = True) -> float:
     """What the harts need, however the tiles are cut. `sample` is any plan that packs alike."""
     workload = sample.workload
     share = scheme.even_share if scheme.is_ring and not scheme.prepacked_words else scheme.share
-    shares = [
-        share(d, n) + _unknown_edge(workload, scheme, d) for d, n in enumerate(workload.sizes)
-    ]
+    shares = [share(d, n) + _edge(workload, scheme, d, n) for d, n in enumerate(workload.sizes)]
     cycles = sum(
         _nest_cycles(workload, m, costs.of(sample, m), shares, 1) for m in workload.members
     )
     split = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
-    return cycles * (1 + _collisions(workload, scheme, True, sample.machine)) + split
+    return cycles * (1 + crowded * _collisions(workload, scheme, True, sample.machine)) + split
 
 
-def _compute_cycles(plan: Plan, costs: NestCosts) -> float:
+def _compute_cycles(plan: Plan, nests: Mapping[Member, NestCost]) -> float:
     workload, scheme = plan.workload, plan.scheme
     shares: list[float] = []
     ragged = False
     for d, (whole, size) in enumerate(zip(workload.sizes, plan.sizes, strict=True)):
         shares.append(whole // size * scheme.share(d, size) + plan.last_share(d))
-        shares[d] += _unknown_edge(workload, scheme, d)
+        shares[d] += _edge(workload, scheme, d, whole % size or size)
         ragged |= d not in scheme.padded and bool(whole % scheme.unit(d))
     staged = {tile.form.operand for tile in plan.tiles}
     cycles = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
-    for member in workload.members:
-        cost, cuts = costs.of(plan, member), [d for d in member.loops if not workload.parallel[d]]
+    for member, cost in nests.items():
+        cuts = [d for d in member.loops if not workload.parallel[d]]
         passes = 1 if scheme.is_ring else prod(plan.counts[d] for d in cuts)
         slower = member is workload.main and _collisions(
             workload, scheme, cost.striped, plan.machine
@@ -167,6 +173,14 @@ def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
     return load * form.is_loaded, store * form.is_stored, beats
 
 
+def least_dma_cycles(sample: Plan) -> float:
+    """What the DMA needs for operands packed as in the sample, a plan of one tile.
+
+    Other schemes may pad rows otherwise, which is allowed for.
+    """
+    return 0.8 * sum(sum(_transfer(sample, tile)[:2]) for tile in sample.tiles)
+
+
 def _stall_per_beat(plan: Plan, main: NestCost) -> float:
     """Cycles that the harts lose to each beat of the DMA."""
     scheme, hit = plan.scheme, BEAT_WORDS / plan.machine.tcdm_banks
@@ -177,9 +191,13 @@ def _stall_per_beat(plan: Plan, main: NestCost) -> float:
     return hit / 10 if in_step else 1.4 * hit / max(1, main.iteration * main.lanes)
 
 
-def estimate(plan: Plan, costs: NestCosts) -> Estimate:
-    """The first load and the last store are in the open; between them DMA and harts overlap."""
-    compute = _compute_cycles(plan, costs)
+def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate:
+    """The first load and the last store are in the open; between them DMA and harts overlap.
+
+    With `like`, the nests are taken to be scheduled as under that other plan.
+    """
+    nests = {member: costs.of(like or plan, member) for member in plan.workload.members}
+    compute = _compute_cycles(plan, nests)
     if not plan.uses_dma:
         return Estimate(compute, 0)
     workload, steps = plan.workload, plan.steps
@@ -196,7 +214,7 @@ def estimate(plan: Plan, costs: NestCosts) -> Estimate:
         moves *= tile.form.is_loaded + tile.form.is_stored
         beats += tile_beats * max(0, moves - 1)
         data_bytes += tile.layout.size_bytes * moves
-    compute += beats * _stall_per_beat(plan, costs.of(plan, workload.main))
+    compute += beats * _stall_per_beat(plan, nests[workload.main])
     if plan.scheme.is_ring:
         compute = max(compute, steps * _LEAST_STEP_CYCLES)
     step = compute / steps

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from math import prod
 
 from xdsl.ir import Block
 from xdsl.rewriter import InsertPoint
@@ -63,7 +64,7 @@ class NestCosts:
             scheme.is_ring,
             plan.carries_sums,
         )
-        key = member, scheme.packed, own, *(n.bit_length() for n in steps.values())
+        key = member, scheme.packed, own, prod(steps.values()).bit_length()
         if key not in self._known:
             # In a ring, a hart has one block of sums at a time.
             most = 1 if scheme.is_ring and own else _LONGEST_SAMPLE

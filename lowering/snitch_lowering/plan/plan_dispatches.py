@@ -99,7 +99,7 @@ class PlanDispatchesPass(ModulePass):
 
     name = "plan-dispatches"
 
-    trials: int = 400
+    trials: int = 150
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target, budget_bytes = target_of(op), len(tile_area(op))

@@ -59,12 +59,15 @@ def _can_pad(roles: Roles) -> bool:
 
 
 def _paddings(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
-    """With whole register tiles only, and with ragged edges if there are any."""
+    """With whole register tiles only, with whole words, and with whatever edges there are."""
     workload = roles.workload
     shared = range(workload.shared)
     ragged = frozenset(d for d in shared if facts(workload.bounds[d]).multiple % scheme.unit(d))
     if ragged and _can_pad(roles):
         yield replace(scheme, padded=ragged)
+        packed = scheme.packed
+        if packed in ragged and len(ragged) > 1 and not scheme.has_fixed_layout:
+            yield replace(scheme, padded=ragged & {packed})
     if not ragged or not scheme.has_fixed_layout:
         yield scheme
 
@@ -154,22 +157,26 @@ def packings(roles: Roles, machine: Machine, costs: NestCosts) -> list[Plan]:
     return found
 
 
+def divisions(sample: Plan, harts: int) -> list[Scheme]:
+    """The sample's scheme, with each way to divide its loops among the harts."""
+    return [replace(sample.scheme, harts=grid) for grid in _hart_grids(sample.roles, harts)]
+
+
+def refinements(sample: Plan, plain: Scheme) -> Iterator[Scheme]:
+    """One of the `divisions` with each choice of interleaving, layout, padding and pipeline."""
+    roles, workload, main = sample.roles, sample.workload, sample.workload.main
+    yield from _paddings(roles, plain)
+    for position, d in enumerate(main.loops[: workload.shared]):
+        if not (main.nest.is_contraction and main.nest.reuses_input(position) and roles.busy(d)):
+            continue
+        for width in _interleaves(-(-workload.sizes[d] // plain.unit(d)), sample.machine):
+            for laid_out in _layouts(roles, replace(plain, interleaved=d, interleave=width)):
+                for scheme in _paddings(roles, laid_out):
+                    yield scheme
+                    if _suits_ring(roles, scheme):
+                        yield replace(scheme, buffers=_RING_BUFFERS)
+
+
 def schemes(sample: Plan, harts: int) -> Iterator[Scheme]:
-    """Those that pack as `sample` does."""
-    roles, machine = sample.roles, sample.machine
-    workload, main = roles.workload, roles.workload.main
-    reusing = [
-        d
-        for position, d in enumerate(main.loops[: workload.shared])
-        if main.nest.is_contraction and main.nest.reuses_input(position) and roles.busy(d)
-    ]
-    for grid in _hart_grids(roles, harts):
-        plain = replace(sample.scheme, harts=grid)
-        yield from _paddings(roles, plain)
-        for d in reusing:
-            for width in _interleaves(-(-workload.sizes[d] // plain.unit(d)), machine):
-                for laid_out in _layouts(roles, replace(plain, interleaved=d, interleave=width)):
-                    for scheme in _paddings(roles, laid_out):
-                        yield scheme
-                        if _suits_ring(roles, scheme):
-                            yield replace(scheme, buffers=_RING_BUFFERS)
+    """All that pack as `sample` does."""
+    return (scheme for plain in divisions(sample, harts) for scheme in refinements(sample, plain))

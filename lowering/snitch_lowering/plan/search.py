@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from math import inf
+from operator import itemgetter
 
 from snitch_isa.machine import Machine
 from snitch_lowering.dialects.scheme import Scheme
-from snitch_lowering.plan.cost import estimate, least_cycles
+from snitch_lowering.plan.cost import estimate, least_cycles, least_dma_cycles
 from snitch_lowering.plan.nest_costs import NestCosts
-from snitch_lowering.plan.schemes import packings, schemes
+from snitch_lowering.plan.schemes import divisions, packings, refinements, schemes
 from snitch_lowering.target import Target
 from snitch_lowering.tiles.forms import Form, Roles
 from snitch_lowering.tiles.layout import round_up
@@ -19,7 +21,11 @@ from snitch_lowering.tiles.plan import Plan
 Point = tuple[int, ...]
 """For each loop, a position in its list of tile sizes."""
 
-_TRIAL_CYCLES = 40
+_IDLE_FACTOR, _IDLE_CYCLES = 1.3, 300
+"""A way to divide the loops is tried if its share takes no longer than so, against the best."""
+_WORTH_A_LOOK = 0.995
+"""Of the best cycles so far. No plan reaches its lower bound, which leaves out every start-up."""
+_TRIAL_CYCLES = 200
 """Each half of the search tries one more plan for so many cycles of work, up to a limit."""
 
 
@@ -62,21 +68,30 @@ class TileSearch:
             fixed = [scheme.unit(d)] if scheme.is_ring and d < workload.shared else sizes
             self.choices.append([roles.limits[d]] if d in workload.pinned else fixed)
         self.loops = [d for d, sizes in enumerate(self.choices) if len(sizes) > 1]
-        self._seen: dict[Point, tuple[float, Plan]] = {}
+        self._plans: dict[Point, Plan] = {}
+        self._cycles: dict[Point, float] = {}
         self.point = self._first_fit()
 
-    def evaluate(self, point: Point) -> tuple[float, Plan]:
-        if point not in self._seen:
+    def plan_at(self, point: Point) -> Plan:
+        if point not in self._plans:
             roles = self.planner.roles
             chosen = [sizes[position] for sizes, position in zip(self.choices, point, strict=True)]
             sizes = [min(pair) for pair in zip(chosen, roles.limits, strict=True)]
-            plan = Plan(roles, self.scheme, self.forms, sizes, self.planner.machine)
-            valid = plan.is_valid and keeps_order(roles, sizes)
-            self._seen[point] = estimate(plan, self.planner.costs).cycles if valid else inf, plan
-        return self._seen[point]
+            self._plans[point] = Plan(roles, self.scheme, self.forms, sizes, self.planner.machine)
+        return self._plans[point]
+
+    def evaluate(self, point: Point) -> tuple[float, Plan]:
+        """The cycles, were the TCDM large enough."""
+        plan = self.plan_at(point)
+        if point not in self._cycles:
+            valid = plan.is_valid and keeps_order(plan.roles, plan.sizes)
+            # Tiles that are too large only show the way, which is not worth asking the scheduler.
+            like = plan if self.fits(point) else self.planner.samples[self.scheme.packed]
+            self._cycles[point] = estimate(plan, self.planner.costs, like).cycles if valid else inf
+        return self._cycles[point], plan
 
     def fits(self, point: Point) -> bool:
-        return self.evaluate(point)[1].tcdm_bytes <= self.planner.budget_bytes
+        return self.plan_at(point).tcdm_bytes <= self.planner.budget_bytes
 
     def cycles(self, point: Point) -> float:
         return self.evaluate(point)[0] if self.fits(point) else inf
@@ -93,7 +108,7 @@ class TileSearch:
     def _first_fit(self) -> Point:
         point: Point = (0,) * len(self.choices)
         while self.cycles(point) == inf:
-            excess = self.evaluate(point)[1].tcdm_bytes / max(1, self.planner.budget_bytes)
+            excess = self.plan_at(point).tcdm_bytes / max(1, self.planner.budget_bytes)
             factor = 4 if excess > 16 else 2 if excess > 1.5 else 1.2
             smaller = [p for d in self.loops if (p := self._shrunk(point, d, factor)) != point]
             if not smaller:
@@ -124,7 +139,7 @@ class TileSearch:
 
     @property
     def trials(self) -> int:
-        return len(self._seen)
+        return len(self._plans)
 
     @property
     def best_cycles(self) -> float:
@@ -138,21 +153,35 @@ class Planner:
         self.costs = NestCosts(roles.workload)
         self.searches: list[TileSearch] = []
         """Those that `best` made, among which the tuner finds the next best plans."""
-        self._samples = {
+        self.samples = {
             plan.scheme.packed: plan for plan in packings(roles, self.machine, self.costs)
         }
 
     def side_by_side(self, scheme: Scheme) -> int:
-        return self.costs.of(self._samples[scheme.packed], self.roles.workload.main).side_by_side
+        return self.costs.of(self.samples[scheme.packed], self.roles.workload.main).side_by_side
 
     def _candidates(self) -> list[tuple[float, Scheme]]:
-        """With their lower bounds. The packings take turns, since a bound cannot see the DMA."""
-        ranked: list[tuple[int, float, Scheme]] = []
-        for sample in self._samples.values():
-            bounds = [(least_cycles(s, sample, self.costs), s) for s in schemes(sample, self.harts)]
-            bounds.sort(key=lambda pair: pair[0])
-            ranked += ((rank, *pair) for rank, pair in enumerate(bounds))
-        return [entry[1:] for entry in sorted(ranked, key=lambda entry: entry[:2])]
+        """With their lower bounds. Ways to divide the loops that idle much are left out.
+
+        The packings take turns, best first, since a bound sees little of what the DMA costs them.
+        """
+        samples = [(sample, least_dma_cycles(sample)) for sample in self.samples.values()]
+        grids = [
+            (max(dma, least_cycles(scheme, sample, self.costs, crowded=False)), dma, scheme, sample)
+            for sample, dma in samples
+            for scheme in divisions(sample, self.harts)
+        ]
+        most = _IDLE_FACTOR * min(grid[0] for grid in grids) + _IDLE_CYCLES
+        packed: dict[int | None, list[tuple[float, Scheme]]] = {}
+        for _, dma, plain, sample in (grid for grid in grids if grid[0] <= most):
+            for scheme in refinements(sample, plain):
+                compute = least_cycles(scheme, sample, self.costs)
+                # Of those that the DMA limits alike, the one with least work comes first.
+                bound = max(compute, dma + compute / 100)
+                packed.setdefault(scheme.packed, []).append((bound, scheme))
+        ranked = (enumerate(sorted(found, key=itemgetter(0))) for found in packed.values())
+        turns = sorted(chain(*ranked), key=lambda entry: (entry[0], entry[1][0]))
+        return [candidate for _, candidate in turns]
 
     def best(self) -> Plan:
         """A first fit for the likely schemes, then better tiles for the best of those."""
@@ -160,7 +189,7 @@ class Planner:
         static = self.roles.workload.is_static
         work_cycles = min(bound for bound, _ in candidates)
         trials = min(
-            self.most_trials if static else self.most_trials // 4, 20 + work_cycles / _TRIAL_CYCLES
+            self.most_trials if static else self.most_trials // 4, 30 + work_cycles / _TRIAL_CYCLES
         )
         searches = self.searches = []
         best = inf
@@ -168,17 +197,21 @@ class Planner:
         def spent() -> int:
             return sum(search.trials for search in searches)
 
+        bounds: dict[TileSearch, float] = {}
         for bound, scheme in candidates:
             if best < inf and spent() >= trials:
                 break
-            if bound < best and (forms := self.roles.forms(scheme)) is not None:
-                searches.append(TileSearch(self, scheme, forms))
-                best = min(best, searches[-1].best_cycles)
+            if bound < _WORTH_A_LOOK * best and (forms := self.roles.forms(scheme)) is not None:
+                searches.append(search := TileSearch(self, scheme, forms))
+                bounds[search], best = bound, min(best, search.best_cycles)
         if best == inf:
             return self._last_resort()
         searches.sort(key=lambda search: search.best_cycles)
-        for search in searches:
-            search.refine()
+        # With one loop to cut, as in a ring, refining takes few trials and may gain much.
+        for search in (searches[0], *sorted(searches[1:], key=lambda n: len(n.loops) > 1)):
+            if search is searches[0] or bounds[search] < _WORTH_A_LOOK * best:
+                search.refine()
+                best = min(best, search.best_cycles)
             if spent() >= 2 * trials:
                 break
         winner = min(searches, key=lambda search: search.best_cycles)
@@ -197,7 +230,7 @@ class Planner:
     def with_sizes(self, sizes: Sequence[int]) -> Plan | None:
         """The best plan with exactly these tiles, if any fits."""
         plans: list[Plan] = []
-        for scheme in (s for sample in self._samples.values() for s in schemes(sample, self.harts)):
+        for scheme in (s for sample in self.samples.values() for s in schemes(sample, self.harts)):
             cut = [d for d, size in enumerate(sizes) if size < self.roles.limits[d]]
             uneven = {d for d in cut if sizes[d] % scheme.unit(d)}
             if uneven and (scheme.has_fixed_layout or uneven & {scheme.packed, scheme.shifted}):

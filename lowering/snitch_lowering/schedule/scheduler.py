@@ -86,6 +86,8 @@ class Scheduler(ABC):
 
         def bounded(loop: Loop) -> Loop:
             least = max(1, facts(loop.bound).multiple)
+            if isinstance(loop.bound, int):
+                return loop
             return replace(
                 loop, bound=build.assume(loop.bound, least, self._most_trips(space, loop))
             )

@@ -36,7 +36,8 @@ class Loop:
         return self.strides.get(argument, 0)
 
     def only(self, arguments: Collection[int]) -> Loop:
-        return replace(self, strides={a: s for a, s in self.strides.items() if a in arguments})
+        strides = {a: s for a, s in self.strides.items() if a in arguments}
+        return Loop(self.bound, strides, self.parallel, self.origin)
 
     def continues(self, inner: Loop) -> bool:
         """Whether a step of this loop lands where one more step of `inner` would."""

@@ -1,7 +1,7 @@
 """Whether an operand is copied into the TCDM, and along which axes its tiles lie there."""
 
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from xdsl.dialects import func, memref
@@ -38,15 +38,15 @@ class Form:
     constant: bool
     """The tiles can be cut at compile time."""
 
-    @property
+    @cached_property
     def is_local(self) -> bool:
         return is_local(self.operand)
 
-    @property
+    @cached_property
     def is_loaded(self) -> bool:
         return self.operand.loaded and not self.is_local
 
-    @property
+    @cached_property
     def is_stored(self) -> bool:
         return self.operand.written and not self.is_local
 
