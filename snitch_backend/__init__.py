@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from snitch_backend.measurements import Dispatch, Profile, Run
     from snitch_backend.program import Program, load
     from snitch_backend.support_matrix import SupportRow, support
+    from snitch_backend.sweeps import SweepPoint, sweep
 
 __all__ = [
     "CheckFailed",
@@ -35,9 +36,11 @@ __all__ = [
     "RunError",
     "SnitchError",
     "SupportRow",
+    "SweepPoint",
     "compile",
     "load",
     "support",
+    "sweep",
 ]
 
 # These load xDSL, NumPy and the emulator, which `snitchc --help` should not wait for.
@@ -50,6 +53,8 @@ _MODULE_OF = {
     "load": "program",
     "SupportRow": "support_matrix",
     "support": "support_matrix",
+    "SweepPoint": "sweeps",
+    "sweep": "sweeps",
 }
 
 

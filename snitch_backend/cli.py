@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from snitch_backend.commands.console import (
     CheckedOutput,
+    Interrupted,
     OutputError,
     UsageError,
     print_json,
@@ -24,6 +25,7 @@ COMMANDS = {
     "compile": "write an ELF, an object with a C header, assembly, or a stage's IR",
     "sim": "emulate any Snitch ELF or assembly file",
     "support": "compile, run and check every function found, and print the support matrix",
+    "sweep": "run a model on every combination of some settings of the machine",
     "opt": "xDSL's opt tool with this compiler's dialects and passes",
 }
 
@@ -79,6 +81,7 @@ def _show_warning(message: Warning | str, *place: object, **stream: object) -> N
 
 
 def _run_and_report(arguments: Sequence[str]) -> int:
+    report: dict[str, object] = {}
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -87,6 +90,8 @@ def _run_and_report(arguments: Sequence[str]) -> int:
         message, status = str(error), WRONG_CALL
     except SnitchError as error:
         message, status = str(error), FAULT
+    except Interrupted as stop:
+        message, status, report = str(stop), INTERRUPTED, stop.report
     except KeyboardInterrupt:
         message, status = "interrupted", INTERRUPTED
     except MemoryError:
@@ -100,7 +105,7 @@ def _run_and_report(arguments: Sequence[str]) -> int:
         status = FAULT
     _tell(f"error: {message}")
     if "--json" in arguments:
-        print_json({"error": message})
+        print_json({"error": message, **report})
     return status
 
 

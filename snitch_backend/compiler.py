@@ -1,15 +1,16 @@
 """From a model to a program."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
 from snitch_backend.errors import InputError
 from snitch_backend.files import StrPath
-from snitch_backend.options import MachineDescription, Tiles, make_target
+from snitch_backend.options import MachineDescription, Options, Tiles, make_target
 from snitch_backend.program import Program
 from snitch_backend.sources import Dims, Model, Source, source_of
 from snitch_backend.translation import public_errors
@@ -38,6 +39,25 @@ from snitch_lowering.target import (
 
 _EVALUABLE = STAGES[: STAGES.index("cluster")]
 """After these stages the program is spread over harts, which only the emulator can run."""
+
+
+class Request(NamedTuple):
+    """All that a compile needs, with every file read, so that it can be sent to a worker."""
+
+    source: Source
+    entry: str | None
+    target: Target
+
+
+def request_of(model: Model, options: Options, varying: Collection[str] = ()) -> Request:
+    """`varying` are the machine's keys that the caller will set."""
+    if unknown := sorted(options.keys() - Options.__annotations__.keys()):
+        known = ", ".join(Options.__annotations__)
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}; the options are {known}")
+    flags: dict[str, Any] = dict(options)
+    entry, dims = flags.pop("entry", None), flags.pop("dims", None)
+    target = make_target(**flags, varying=varying)
+    return Request(source_of(model, dims), entry, target)
 
 
 def require_evaluable(name: str, stage: str) -> None:

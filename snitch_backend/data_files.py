@@ -6,16 +6,24 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import prod
 from tokenize import TokenError
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from snitch_backend.arrays import DTYPES, conform_all, from_python, in_order, is_float
+from snitch_backend.arrays import (
+    DTYPES,
+    conform_all,
+    from_python,
+    in_order,
+    is_float,
+    random_arguments,
+)
 from snitch_backend.errors import InputError
 from snitch_backend.files import StrPath, read_bytes, write_file
 
@@ -36,9 +44,21 @@ class Call:
     """By `outK` and `memK`."""
 
 
+Inputs = Callable[["Signature", Iterable[Mapping[str, Any]]], Call]
+"""Makes a call, once the model's signature and the compiler's records are known."""
+
+
+def given_or_random(arguments: Sequence[ArrayLike] | None, seed: int = 0) -> Inputs:
+    if arguments is None:
+        return lambda signature, notes: Call(random_arguments(signature, seed, notes))
+    if not isinstance(arguments, list | tuple):
+        raise InputError(f"arguments must be a list of arrays, not {type(arguments).__name__}")
+    return lambda signature, _: Call(conform_all(arguments, signature))
+
+
 @contextmanager
-def _numpy_file(path: StrPath) -> Iterator[io.BytesIO]:
-    data = read_bytes(path, MOST_BYTES)
+def _numpy_file(path: StrPath, content: bytes | None = None) -> Iterator[io.BytesIO]:
+    data = read_bytes(path, MOST_BYTES) if content is None else content
     if not data.startswith((b"PK", b"\x93NUMPY")):
         raise InputError(f"{path}: not a NumPy file; write it with numpy.savez or numpy.save")
     try:
@@ -62,8 +82,8 @@ def _numpy_file(path: StrPath) -> Iterator[io.BytesIO]:
         raise InputError(f"{path}: {cause}") from None
 
 
-def _arrays_of(path: StrPath) -> dict[str, np.ndarray]:
-    with _numpy_file(path) as file:
+def _arrays_of(path: StrPath, content: bytes | None) -> dict[str, np.ndarray]:
+    with _numpy_file(path, content) as file:
         archive = np.load(file, allow_pickle=False)
         if isinstance(archive, np.ndarray):
             raise InputError(f"{path}: holds a single array; give it with --input")
@@ -72,9 +92,12 @@ def _arrays_of(path: StrPath) -> dict[str, np.ndarray]:
         return {name: np.asarray(archive[name]) for name in archive.files}
 
 
-def read_call(path: StrPath, signature: Signature) -> Call:
-    """Arrays go by `inK`, `outK` and `memK`, or by the model's own names."""
-    arrays = _arrays_of(path)
+def read_call(path: StrPath, signature: Signature, content: bytes | None = None) -> Call:
+    """Arrays go by `inK`, `outK` and `memK`, or by the model's own names.
+
+    `content` stands in for the file, which a worker may not see.
+    """
+    arrays = _arrays_of(path, content)
     inputs = {f"in{n}" for n in range(len(signature.arguments))}
     inputs |= {parameter.name for parameter in signature.arguments}
     outputs = {f"out{n}": f"out{n}" for n in range(len(signature.results))}

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -11,8 +12,8 @@ from typing import Literal
 
 from snitch_backend.arrays import random_arguments
 from snitch_backend.comparison import Checker, Tolerance
-from snitch_backend.compiler import build
-from snitch_backend.data_files import Call, read_call
+from snitch_backend.compiler import Request, build
+from snitch_backend.data_files import MOST_BYTES, Call, read_call
 from snitch_backend.errors import (
     CompileError,
     InputError,
@@ -21,11 +22,12 @@ from snitch_backend.errors import (
     internal_error,
 )
 from snitch_backend.execution import Execution, Watch
-from snitch_backend.files import StrPath
+from snitch_backend.files import StrPath, read_bytes
 from snitch_backend.notes import refusals
 from snitch_backend.options import MachineDescription, Tiles, make_target
 from snitch_backend.sources import Source, source_of_file
 from snitch_backend.translation import public_errors
+from snitch_backend.workers import TaskFailed, outcomes
 from snitch_lowering.read import functions, parse
 from snitch_lowering.target import Target
 
@@ -40,7 +42,7 @@ class SupportRow:
     function: str
     status: Literal["right", "wrong", "stopped"] = "stopped"
     stage: str | None = None
-    """The one that stopped it: a stage of the compiler, `run` or `check`."""
+    """The one that stopped it: a stage of the compiler, `run`, `check`, or a lost `worker`."""
     reason: str | None = None
     streams: bool | None = None
     frep: bool | None = None
@@ -90,12 +92,14 @@ def _stopped(row: SupportRow, stage: str, error: Exception) -> SupportRow:
     return replace(row, status=status, stage=stage, reason=reason)
 
 
-def _try_function(row: SupportRow, source: Source, target: Target, data: list[Path]) -> SupportRow:
+def _try_function(
+    row: SupportRow, source: Source, target: Target, data: dict[str, bytes]
+) -> SupportRow:
     stage = "compile"
     try:
         program = build(source, row.function, target)
         stage, signature = "run", program._manifest.signature
-        calls = [read_call(path, signature) for path in data]
+        calls = [read_call(name, signature, content) for name, content in data.items()]
         calls = calls or [Call(random_arguments(signature, 0, program._manifest.records))]
         checker = Checker(program._core, calls, Tolerance())
         for number, call in enumerate(calls):
@@ -112,19 +116,34 @@ def _try_function(row: SupportRow, source: Source, target: Target, data: list[Pa
     return replace(row, status="right")
 
 
-def _try_file(entry: str | None, target: Target, path: Path) -> list[SupportRow]:
+def _unread(file: str, error: Exception) -> list[SupportRow]:
+    return [_stopped(SupportRow(file, ""), "read", error)]
+
+
+def _try_file(file: str, request: Request, data: dict[str, bytes]) -> list[SupportRow]:
+    source, entry, target = request
     try:
         with public_errors():
-            source = source_of_file(path)
             names = functions(parse(source.text, source.name)) if entry is None else [entry]
             if not names:
                 raise InputError("there is no function to compile")
     except Exception as error:
-        return [_stopped(SupportRow(str(path), ""), "read", error)]
+        return _unread(file, error)
     # Data files say neither which model nor which function they belong to.
-    alone = len(names) == 1 and path.stem == "model"
-    data = sorted(path.parent.glob("data*.npz")) if alone else []
-    return [_try_function(SupportRow(str(path), name), source, target, data) for name in names]
+    data = data if len(names) == 1 else {}
+    return [_try_function(SupportRow(file, name), source, target, data) for name in names]
+
+
+def _task(path: Path, entry: str | None, target: Target) -> Callable[[], list[SupportRow]]:
+    """The files are read here, since the worker may not see them."""
+    try:
+        with public_errors():
+            request = Request(source_of_file(path), entry, target)
+            beside = sorted(path.parent.glob("data*.npz")) if path.stem == "model" else []
+            data = {str(file): read_bytes(file, MOST_BYTES) for file in beside}
+    except Exception as error:
+        return partial(list, _unread(str(path), error))
+    return partial(_try_file, str(path), request, data)
 
 
 @public_errors()
@@ -149,7 +168,7 @@ def support(
     gets seeded random inputs, and is compared with the reference evaluator.
 
     Args:
-        executor: Is given one task for each file. Its workers must see the same paths.
+        executor: Is given one task for each file. The task holds the model and its data.
         progress: Is given the number of files that are done, and that of all.
         entry, and the keywords after it: As for `compile`.
 
@@ -167,10 +186,12 @@ def support(
         arena_bytes=arena_bytes,
     )
     files = _model_files([paths] if isinstance(paths, str | PathLike) else paths)
-    task = partial(_try_file, entry, target)
-    rows: list[SupportRow] = []
-    for done, found in enumerate((map if executor is None else executor.map)(task, files), 1):
-        rows += found
-        if progress is not None:
-            progress(done, len(files))
-    return rows
+    rows: dict[int, list[SupportRow]] = {}
+    with closing(outcomes((_task(path, entry, target) for path in files), executor)) as results:
+        for number, found in results:
+            if isinstance(found, TaskFailed):
+                found = [_stopped(SupportRow(str(files[number]), ""), "worker", found)]
+            rows[number] = found
+            if progress is not None:
+                progress(len(rows), len(files))
+    return [row for number in sorted(rows) for row in rows[number]]

@@ -1,4 +1,4 @@
-"""The flags that `run`, `compile` and `support` share."""
+"""The flags that the commands which compile a model share."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ from typing import Any
 
 from snitch_backend.commands.console import UsageError
 from snitch_backend.errors import InputError
+from snitch_backend.options import Options
 
 _TARGET_FLAGS = (
     "harts",
@@ -84,3 +85,19 @@ def add_compiler_flags(parser: argparse.ArgumentParser) -> None:
 def target_flags(args: argparse.Namespace) -> dict[str, Any]:
     """Keywords for `make_target`."""
     return {name: getattr(args, name) for name in _TARGET_FLAGS}
+
+
+def add_model(parser: argparse.ArgumentParser, help: str = "an MLIR or ONNX file") -> None:
+    """One model, and all that says how to compile it."""
+    parser.add_argument("model", metavar="MODEL", help=help)
+    add_dim_flag(parser)
+    add_compiler_flags(parser)
+
+
+def model_options(args: argparse.Namespace) -> Options:
+    return Options(entry=args.entry, dims=dict(args.dim), **target_flags(args))
+
+
+def model_files(args: argparse.Namespace) -> tuple[str | None, ...]:
+    """Those that the flags of `add_model` name."""
+    return args.model, args.machine, args.tiles

@@ -17,6 +17,14 @@ class UsageError(Exception):
     """The command was called wrongly."""
 
 
+class Interrupted(Exception):
+    """Ctrl-C ended a command that has something to show for it, which `--json` prints too."""
+
+    def __init__(self, message: str, report: dict[str, object]) -> None:
+        super().__init__(message)
+        self.report = report
+
+
 class OutputError(Exception):
     """Standard output cannot be written. There is no message if its reader has only left."""
 

@@ -5,16 +5,15 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
 
 from snitch_backend.commands.arguments import (
     add_compiler_flags,
     check_outputs,
-    positive,
     target_flags,
 )
 from snitch_backend.commands.console import Progress, UsageError, printable, table
+from snitch_backend.commands.trials import add_worker_flags, executor_of
 from snitch_backend.files import write_file
 from snitch_backend.support_matrix import SupportRow, support
 
@@ -38,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("paths", metavar="PATH", nargs="+", help="models, or folders to search for them")
     add("--format", choices=("table", "markdown", "html", "json"), default="table")
     add("-o", "--output", metavar="FILE", help="write the matrix there, not to standard output")
-    add("-j", "--jobs", metavar="N", type=positive, default=1, help="files to try at once")
+    add_worker_flags(parser, "files")
     add_compiler_flags(parser)
 
 
@@ -91,19 +90,14 @@ def run(args: argparse.Namespace) -> int:
     if args.json and (args.output is not None or args.format not in ("table", "json")):
         raise UsageError("--json prints the matrix itself; use --format json with -o")
     check_outputs([args.output], (*args.paths, args.machine, args.tiles))
-    executor = ProcessPoolExecutor(min(args.jobs, os.cpu_count() or 1)) if args.jobs > 1 else None
-    try:
-        with Progress() as progress:
-            rows = support(
-                args.paths,
-                executor=executor,
-                progress=lambda done, files: progress.show(f"tried {done:,} of {files:,} files"),
-                entry=args.entry,
-                **target_flags(args),
-            )
-    finally:
-        if executor is not None:
-            executor.shutdown(cancel_futures=True)
+    with executor_of(args) as executor, Progress() as progress:
+        rows = support(
+            args.paths,
+            executor=executor,
+            progress=lambda done, files: progress.show(f"tried {done:,} of {files:,} files"),
+            entry=args.entry,
+            **target_flags(args),
+        )
     text = matrix(rows, "json" if args.json else args.format)
     if args.output is None:
         print(text)

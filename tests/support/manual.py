@@ -17,7 +17,8 @@ from tests.support.command import succeed
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md"]
 PAGES += [
-    ROOT / f"docs/{name}.md" for name in ("tutorial", "cli", "api", "elf-format", "extending")
+    ROOT / f"docs/{name}.md"
+    for name in ("tutorial", "cli", "api", "elf-format", "extending", "exploring")
 ]
 
 _BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
