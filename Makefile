@@ -55,7 +55,7 @@ docs: $(VENV)/.dev emulator build/corpus/cases.json
 
 # An editable install imports the built modules, so they must follow their source.
 emulator: $(VENV)/.emulator
-$(VENV)/.emulator: setup.py $(shell find sim -name '*.py' -o -name '*.pxd') $(VENV)/.installed
+$(VENV)/.emulator: setup.py $(shell find sim -name '*.py' -o -name '*.pxi') $(VENV)/.installed
 	$(BIN)/python setup.py -q build_ext --inplace
 	touch $@
 

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from snitch_backend.execution import DispatchSpan, Watch
+from snitch_backend.execution import Watch
 from snitch_backend.measurements import Run
 from snitch_backend.program import Program
 from snitch_sim.counters import Counters
@@ -37,7 +37,7 @@ def write_case(name: str, case: Case, folder: Path) -> dict[str, Any]:
 class Measurement:
     run: Run
     counters: Counters
-    spans: list[DispatchSpan]
+    totals: dict[int, Counters]
     dispatch_names: dict[int, str]
     compile_seconds: float
     emulation_seconds: float
@@ -50,7 +50,7 @@ def _emulate(program: Program, arguments: tuple[Any, ...], compile_seconds: floa
     run = program._finish(execution)
     seconds = time.process_time() - start
     names = {entry["number"]: entry["name"] for entry in execution.manifest.recorded("dispatch")}
-    return Measurement(run, execution.counters, execution.spans, names, compile_seconds, seconds)
+    return Measurement(run, execution.counters, execution.totals, names, compile_seconds, seconds)
 
 
 def measure(name: str, case: Case, **options: Any) -> Measurement:

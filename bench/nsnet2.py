@@ -47,9 +47,9 @@ def breakdown_section() -> list[str]:
     measurement, harts = measured(NSNET2), Machine().compute_harts
     total = cycles_by_use(measurement.counters)
     by_dispatch: dict[str, Counter[str]] = {}
-    for span in measurement.spans:
-        name = f"`{measurement.dispatch_names[span.number]}`"
-        by_dispatch.setdefault(name, Counter()).update(cycles_by_use(span.counters))
+    for number, counters in measurement.totals.items():
+        name = f"`{measurement.dispatch_names[number]}`"
+        by_dispatch.setdefault(name, Counter()).update(cycles_by_use(counters))
     by_dispatch["Outside dispatches"] = total - sum(by_dispatch.values(), Counter())
     columns = [use for use, _ in total.most_common(6)]
     rows = []

@@ -1,6 +1,7 @@
 """One call of a program in the emulator, and the figures that come from it."""
 
 import warnings
+from array import array
 from collections import Counter
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -21,7 +22,7 @@ from snitch_lowering.flatten.memref_ops import global_symbol
 from snitch_lowering.link import startup
 from snitch_lowering.link.manifest import Manifest
 from snitch_lowering.read.check_bounds import FAULT_GLOBAL, OUT_OF_BOUNDS
-from snitch_sim.counters import CAUSE_NAMES, Counters, Span
+from snitch_sim.counters import Counters, Mark, Span
 from snitch_sim.emulator import DEFAULT_MAX_CYCLES, Emulator
 
 
@@ -42,7 +43,6 @@ class DispatchSpan(NamedTuple):
     number: int
     start_cycle: int
     end_cycle: int
-    counters: Counters
 
 
 def _fp_instructions(counters: Counters) -> int:
@@ -60,11 +60,16 @@ class Execution:
         self.operands = Operands(manifest, image.end, arguments)
         self.image = self.operands.loaded_into(image)
         self.elf = write_executable(self.image)
-        self.spans: list[DispatchSpan] = []
+        self.totals: dict[int, Counters] = {}
+        """Over all runs of each dispatch that has run, by its number."""
+        self._runs = Counter[int]()
+        self._spans = array("q")  # Flat, since a loop can run millions of dispatches.
+        self._at_call: Counters | None = None
+        self._at_return: Counters | None = None
         self.floor, self.floors = Floor(), dict[str, Floor]()
         """Of the call and of each dispatch, once it has run."""
         self._events = self._dispatch_events()
-        self._open: dict[int, tuple[int, Counters]] = {}
+        self._open: dict[int, Counters] = {}
         self._call, self._return = (
             image.symbols[s].address for s in (startup.CALL, startup.RETURN)
         )
@@ -73,7 +78,6 @@ class Execution:
             manifest.machine,
             max_cycles=watch.max_cycles,
             marks=[self._call, self._return, *self._events],
-            pauses=list(self._events) if watch.at_mark else [],
             progress=watch.progress,
             timeline=watch.timeline,
             tolerate_luck=not manifest.any_timing,
@@ -88,29 +92,27 @@ class Execution:
                     events.setdefault(symbol.address, []).append((number, prefix == BEGIN_MARK))
         return events
 
-    def _follow_marks(self, first: int) -> None:
+    def _follow_mark(self, mark: Mark) -> None:
         """A label may also be the head of a loop, so only changes of state count."""
-        for mark in self.emulator.marks[first:]:
-            for number, begins in self._events.get(mark.pc, ()) if mark.hart == 0 else ():
-                if begins == (number in self._open):
-                    continue
-                if begins:
-                    self._open[number] = mark.cycle, mark.counters
-                else:
-                    start, before = self._open.pop(number)
-                    self.spans.append(
-                        DispatchSpan(number, start, mark.cycle, mark.counters - before)
-                    )
-                if self._watch.at_mark is not None:
-                    self._watch.at_mark(self, number, begins)
+        if mark.pc == self._call and self._at_call is None:
+            self._at_call = self.emulator.counters()
+        elif mark.pc == self._return:
+            self._at_return = self.emulator.counters()
+        for number, begins in self._events.get(mark.pc, ()) if mark.hart == 0 else ():
+            if begins == (number in self._open):
+                continue
+            if begins:
+                self._open[number] = self.emulator.counters()
+            else:
+                run = self.emulator.counters() - self._open.pop(number)
+                self.totals[number] = self.totals[number] + run if number in self.totals else run
+                self._runs[number] += 1
+                self._spans.extend((number, mark.cycle - run.cycles, mark.cycle))
+            if self._watch.at_mark is not None:
+                self._watch.at_mark(self, number, begins)
 
     def run(self) -> Run:
-        status = None
-        while status is None:
-            seen = len(self.emulator.marks)
-            status = self.emulator.run()
-            self._follow_marks(seen)
-        self._require_success(status)
+        self._require_success(self.emulator.run(self._follow_mark))
         if (luck := self.emulator.luck) is not None:
             warnings.warn(
                 "this ELF of an earlier release is right on its own machine, but may fail on other"
@@ -125,8 +127,8 @@ class Execution:
             results=results,
             memrefs=self.operands.memrefs(self.emulator.read),
             cycles=cycles,
-            fpu_utilization=self._utilization([counters], cycles),
-            roofline_cycles=self._roofline_cycles([counters]),
+            fpu_utilization=self._utilization(counters, cycles),
+            roofline_cycles=self._roofline_cycles(counters),
             dispatches=self._dispatches(),
             profile=Profile(
                 tuple(dict(hart.cycles_by_cause) for hart in counters.harts),
@@ -139,8 +141,7 @@ class Execution:
         )
 
     def _find_floors(self, results: Sequence[np.ndarray]) -> None:
-        counts = Counter(span.number for span in self.spans)
-        runs = {name: counts[number] for number, name in self.manifest.dispatch_names.items()}
+        runs = {name: self._runs[number] for number, name in self.manifest.dispatch_names.items()}
         pairs = zip(results, self.manifest.signature.results, strict=True)
         result_bytes = sum(array.size * result.element_bytes for array, result in pairs)
         self.floor, self.floors = floors(self.manifest, self.operands.given, runs, result_bytes)
@@ -160,15 +161,18 @@ class Execution:
     @property
     def start_cycle(self) -> int:
         """The emulator's cycle at the call."""
-        return next(mark.cycle for mark in self.emulator.marks if mark.pc == self._call)
+        assert self._at_call is not None
+        return self._at_call.cycles - 1
 
     @property
     def counters(self) -> Counters:
         """From the call to the last hart's return."""
-        marks = self.emulator.marks
-        start = next(mark for mark in marks if mark.pc == self._call)
-        end = next(mark for mark in reversed(marks) if mark.pc == self._return)
-        return end.counters - start.counters
+        assert self._at_call is not None and self._at_return is not None
+        return self._at_return - self._at_call
+
+    @property
+    def spans(self) -> list[DispatchSpan]:
+        return list(map(DispatchSpan, self._spans[::3], self._spans[1::3], self._spans[2::3]))
 
     @property
     def timeline(self) -> list[Span]:
@@ -186,41 +190,33 @@ class Execution:
             if labels[span.number]
         ]
 
-    def _utilization(self, parts: Sequence[Counters], cycles: int) -> float:
-        return sum(map(_fp_instructions, parts)) / (max(cycles, 1) * self.manifest.harts)
+    def _utilization(self, counters: Counters, cycles: int) -> float:
+        return _fp_instructions(counters) / (max(cycles, 1) * self.manifest.harts)
 
-    def _roofline_cycles(self, parts: Sequence[Counters]) -> int:
-        fpu = sum(map(_fp_instructions, parts)) / self.manifest.harts
-        dma = sum(part.dma_bytes for part in parts) / self.manifest.machine.dram_bytes_per_cycle
+    def _roofline_cycles(self, counters: Counters) -> int:
+        fpu = _fp_instructions(counters) / self.manifest.harts
+        dma = counters.dma_bytes / self.manifest.machine.dram_bytes_per_cycle
         return int(np.ceil(max(fpu, dma)))
 
     def _dispatches(self) -> tuple[Dispatch, ...]:
-        parts: dict[int, list[Counters]] = {}
-        for span in self.spans:
-            parts.setdefault(span.number, []).append(span.counters)
         dispatches: list[Dispatch] = []
         nodes, notes = self.manifest.dispatch_nodes, notes_by_dispatch(self.manifest)
-        harts = range(len(self.counters.harts))
+        nothing = self.counters - self.counters
         for entry in self.manifest.recorded("dispatch"):
-            runs = parts.get(entry["number"], [])
-            cycles = sum(run.cycles for run in runs)
-            figures = self._utilization(runs, cycles), self._roofline_cycles(runs)
+            total = self.totals.get(entry["number"], nothing)
+            figures = self._utilization(total, total.cycles), self._roofline_cycles(total)
             floor, plan = self.floors[entry["name"]], entry.get("plan")
-            causes = (
-                {c: sum(run.harts[hart].cycles_by_cause[c] for run in runs) for c in CAUSE_NAMES}
-                for hart in harts
-            )
             dispatches.append(
                 Dispatch(
                     entry["name"],
                     entry.get("line"),
-                    len(runs),
-                    cycles,
+                    self._runs[entry["number"]],
+                    total.cycles,
                     *figures,
                     nodes[entry["number"]],
                     floor.multiply_adds,
                     floor.cycles,
-                    tuple(causes),
+                    tuple(dict(hart.cycles_by_cause) for hart in total.harts),
                     deepcopy(plan),
                     None if plan is None else notes[entry["number"]],
                 )

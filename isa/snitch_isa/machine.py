@@ -54,10 +54,26 @@ class Latencies:
     fcmp: int = _setting(2, 2, 16)
     fconv: int = _setting(3, 2, 16)
     fdot: int = _setting(4, 2, 16)
-    fdiv: int = _setting(18, 2, 64)
+    fdiv_f64: int = _setting(21, 2, 64)
+    """The divider takes the next instruction two cycles sooner, in any format."""
+    fdiv_f32: int = _setting(14, 2, 64)
+    fdiv_f16: int = _setting(11, 2, 64)
 
     def __post_init__(self) -> None:
         _check_settings(self, "latency_cycles.")
+
+    @property
+    def fdiv(self) -> int:
+        return self.fdiv_f64
+
+    @classmethod
+    def from_table(cls, description: Mapping[str, Any]) -> "Latencies":
+        """`fdiv` stands for each format that has no key of its own."""
+        table = dict(description)
+        if "fdiv" in table:
+            table = dict.fromkeys(("fdiv_f64", "fdiv_f32", "fdiv_f16"), table.pop("fdiv")) | table
+        _check_keys(table, cls, "latency_cycles.")
+        return cls(**table)
 
 
 # What the cluster's structure gives without conflicts (docs/hardware.md#timing); a serial division
@@ -78,16 +94,26 @@ class Machine:
     """Equal Snitch clusters and their DRAM. The fields can be set; the class constants cannot."""
 
     compute_harts: int = _setting(8, 1, 16)
-    tcdm_bytes: int = _setting(128 * KIB, 32 * KIB, 1024 * KIB, power_of_two=True)
-    tcdm_banks: int = _setting(32, 8, 64, power_of_two=True)
+    tcdm_bytes: int = _setting(128 * KIB, 32 * KIB, 1024 * KIB)
+    tcdm_banks: int = _setting(32, 8, 64)
+    tcdm_hyperbanks: int = _setting(1, 1, 2)
+    """With 2, each half of the TCDM's addresses has half of the banks."""
     frep_depth: int = _setting(32, 8, 128, power_of_two=True)
     """Entries of the sequencer's buffer, which is the longest FREP body."""
+    frep_loops: int = _setting(2, 1, 4)
+    """How many `frep` a nest can have."""
     has_divider: bool = False
     """The FPUs have `fdiv` and `fsqrt`."""
+    has_copift: bool = True
+    icache_bytes: int = _setting(16 * KIB, KIB, 256 * KIB, power_of_two=True)
+    icache_ways: int = _setting(2, 1, 8, power_of_two=True)
+    icache_line_bytes: int = _setting(64, 16, 64, power_of_two=True)
+    dma_beat_bytes: int = _setting(64, 64, 128, power_of_two=True)
+    """The width of the wide bus."""
     dram_bytes: int = _setting(1 << 31, 1 << 20, 1 << 31)
     dram_latency_cycles: int = _setting(4, 4, 1000)
     """From a read's address to its first beat, and from a write's last beat to its answer."""
-    dram_bytes_per_cycle: int = _setting(64, 1, 64)
+    dram_bytes_per_cycle: int = _setting(64, 1, 128)
     """Bandwidth of the wide port, which the DMA and instruction fetch use."""
     latency_cycles: Latencies = Latencies()
     first_hart_id: int = _setting(0, 0, 1023)
@@ -104,27 +130,45 @@ class Machine:
     dram_base: ClassVar[int] = 0x8000_0000
     zero_memory_bytes: ClassVar[int] = 64 * KIB
     word_bytes: ClassVar[int] = 8
-    dma_beat_bytes: ClassVar[int] = 64
     stack_bytes: ClassVar[int] = 1024
     stack_stride_bytes: ClassVar[int] = 1032
     streams: ClassVar[int] = 3
     stream_dimensions: ClassVar[int] = 4
     stream_max_repeat: ClassVar[int] = 16
-    stream_max_trips: ClassVar[int] = 1 << 17
     frep_max_trips: ClassVar[int] = 1 << 16
-    icache_line_bytes: ClassVar[int] = 64
 
     def __post_init__(self) -> None:
         _check_settings(self, "")
-        if self.tcdm_base % self.tcdm_bytes:
+        self._check_banks()
+        self._check_addresses()
+        if self.dram_bytes_per_cycle > self.dma_beat_bytes:
             raise MachineError(
-                f"`tcdm_base` must be a multiple of `tcdm_bytes`, {self.tcdm_bytes:#x},"
-                f" not {self.tcdm_base:#x}"
+                f"`dram_bytes_per_cycle` is {self.dram_bytes_per_cycle}, but the bus moves"
+                f" {self.dma_beat_bytes}; raise `dma_beat_bytes`, or give several clusters more"
+                " `dram_ports`"
+            )
+
+    def _check_banks(self) -> None:
+        group = self.dma_beat_bytes // self.word_bytes * self.tcdm_hyperbanks
+        if self.tcdm_banks % group:
+            raise MachineError(
+                f"`tcdm_banks` must be a multiple of {group}, for whole beats of the DMA in each"
+                f" hyperbank, not {self.tcdm_banks}"
+            )
+        if self.tcdm_bytes % KIB:
+            raise MachineError(f"`tcdm_bytes` must be a multiple of {KIB}, not {self.tcdm_bytes}")
+
+    def _check_addresses(self) -> None:
+        window = self.tcdm_window_bytes
+        if self.tcdm_base % window:
+            raise MachineError(
+                "`tcdm_base` must be a multiple of `tcdm_bytes` rounded up to a power of two,"
+                f" {window:#x}, not {self.tcdm_base:#x}"
             )
         size, stride = self.cluster_bytes, self.cluster_stride_bytes
-        if self.clusters > 1 and (stride < size or stride % self.tcdm_bytes):
+        if self.clusters > 1 and (stride < size or stride % window):
             raise MachineError(
-                f"`cluster_stride_bytes` must be a multiple of {self.tcdm_bytes:#x} and at least a"
+                f"`cluster_stride_bytes` must be a multiple of {window:#x} and at least a"
                 f" cluster's {size:#x} B, not {stride:#x}"
             )
         end = self.tcdm_base_of(self.clusters - 1) + size
@@ -154,7 +198,17 @@ class Machine:
     @property
     def bank_period_bytes(self) -> int:
         """Addresses this far apart are in the same bank."""
-        return self.tcdm_banks * self.word_bytes
+        return self.tcdm_banks // self.tcdm_hyperbanks * self.word_bytes
+
+    @property
+    def tcdm_window_bytes(self) -> int:
+        """The TCDM's share of the address space, which is a power of two."""
+        return 1 << (self.tcdm_bytes - 1).bit_length()
+
+    @property
+    def stream_max_trips(self) -> int:
+        """A bound has as many bits as an address in the TCDM."""
+        return self.tcdm_window_bytes
 
     @property
     def scratch_bytes(self) -> int:
@@ -164,7 +218,7 @@ class Machine:
 
     @property
     def boot_rom_base(self) -> int:
-        return self.tcdm_base + self.tcdm_bytes
+        return self.tcdm_base + self.tcdm_window_bytes
 
     @property
     def peripheral_base(self) -> int:
@@ -214,8 +268,7 @@ class Machine:
         latencies = table.pop("latency_cycles", {})
         if not isinstance(latencies, Mapping):
             raise MachineError("`latency_cycles` must be a table with one entry for each unit")
-        _check_keys(latencies, Latencies, "latency_cycles.")
-        return cls(**table, latency_cycles=Latencies(**latencies))
+        return cls(**table, latency_cycles=Latencies.from_table(latencies))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Machine":

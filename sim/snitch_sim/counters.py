@@ -1,8 +1,10 @@
 """Where the time went: the records that the emulator hands out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from typing import NamedTuple
+from operator import add, sub
+from typing import Any, NamedTuple
 
 
 class Cause(IntEnum):
@@ -39,14 +41,23 @@ class HartCounters:
     stream_jobs: int
     frep_loops: int
 
-    def __sub__(self, earlier: "HartCounters") -> "HartCounters":
-        return HartCounters(
-            {name: n - earlier.cycles_by_cause[name] for name, n in self.cycles_by_cause.items()},
-            self.instructions - earlier.instructions,
-            self.fp_arithmetic - earlier.fp_arithmetic,
-            self.stream_jobs - earlier.stream_jobs,
-            self.frep_loops - earlier.frep_loops,
-        )
+
+@dataclass(frozen=True)
+class ClusterCounters:
+    dma_bytes: int
+    dma_busy_cycles: int
+
+
+def _combined(operation: Callable[[int, int], int], a: Any, b: Any) -> Any:
+    """Two records of one shape, count by count."""
+    kind: Any = type(a)
+    if kind is int:
+        return operation(a, b)
+    if kind is dict:
+        return dict(zip(a, map(operation, a.values(), b.values()), strict=True))
+    if kind is tuple:
+        return tuple(_combined(operation, x, y) for x, y in zip(a, b, strict=True))
+    return kind(*_combined(operation, tuple(vars(a).values()), tuple(vars(b).values())))
 
 
 @dataclass(frozen=True)
@@ -54,26 +65,37 @@ class Counters:
     """Totals since reset; subtract two to get those of an interval."""
 
     cycles: int
-    dma_bytes: int
-    dma_busy_cycles: int
     harts: tuple[HartCounters, ...]
+    """Of all clusters, in the order of `mhartid`."""
+    clusters: tuple[ClusterCounters, ...]
+    dram_port_bytes: tuple[int, ...]
+    """What each wide port has moved, in whole beats, instruction fetch included."""
+
+    @property
+    def dma_bytes(self) -> int:
+        return sum(cluster.dma_bytes for cluster in self.clusters)
+
+    @property
+    def dma_busy_cycles(self) -> int:
+        return sum(cluster.dma_busy_cycles for cluster in self.clusters)
+
+    def harts_of(self, cluster: int) -> tuple[HartCounters, ...]:
+        count = len(self.harts) // len(self.clusters)
+        return self.harts[cluster * count : (cluster + 1) * count]
+
+    def __add__(self, other: "Counters") -> "Counters":
+        return _combined(add, self, other)
 
     def __sub__(self, earlier: "Counters") -> "Counters":
-        return Counters(
-            self.cycles - earlier.cycles,
-            self.dma_bytes - earlier.dma_bytes,
-            self.dma_busy_cycles - earlier.dma_busy_cycles,
-            tuple(a - b for a, b in zip(self.harts, earlier.harts, strict=True)),
-        )
+        return _combined(sub, self, earlier)
 
 
 class Mark(NamedTuple):
-    """A hart issued a marked instruction in `cycle`; `counters` include that cycle."""
+    """A hart, numbered as in `Counters.harts`, issued a marked instruction in `cycle`."""
 
     hart: int
     cycle: int
     pc: int
-    counters: Counters
 
 
 class PcProfile(NamedTuple):
@@ -91,3 +113,7 @@ class Span(NamedTuple):
     name: str
     start_cycle: int
     end_cycle: int
+
+
+def track_name(clusters: int, cluster: int, part: str) -> str:
+    return part if clusters == 1 else f"cluster {cluster} {part}"

@@ -2,15 +2,17 @@
 
 from snitch_isa.encoding import decode
 from snitch_isa.instructions import Instruction
-from snitch_sim.fp.operation import operation_of
-from snitch_sim.hart.engine import Engine
-from snitch_sim.op import (
+from snitch_sim.fp.operation import is_wide_multiply_add, operation_of
+from snitch_sim.models import (
     COMPUTE_HART,
     DMA_HART,
     FORMATS,
+    NEVER_MET,
     UNITS,
+    WITH_COPIFT,
     WITH_DIVIDER,
     Action,
+    Engine,
     Kind,
     Op,
     Unit,
@@ -79,6 +81,7 @@ class Decoder:
         if word not in self._ops:
             op = Op()
             op.word = word
+            op.needs = NEVER_MET
             op.rd = word >> 7 & 31
             op.waits_for = 1 << op.rd  # the core checks these bits of any instruction
             if (decoded := decode(word)) is not None:
@@ -86,12 +89,22 @@ class Decoder:
             self._ops[word] = op
         return self._ops[word]
 
+    def op_without_copift(self, word: int) -> Op:
+        """Only Xcopift's decoder takes `scfgri` for one of its own."""
+        op = self.op(word)
+        if op.kind == Kind.SCFGRI:
+            op = Op()
+            op.word, op.rd, op.immediate = word, word >> 7 & 31, word >> 20
+            op.kind, op.needs = Kind.STREAM_READ, COMPUTE_HART
+            op.waits_for, op.writes_later = 1 << op.rd, True
+        return op
+
     def _describe(self, op: Op, row: Instruction, operands: dict[str, int]) -> None:
         kind = _KINDS_BY_MNEMONIC.get(row.mnemonic, _KINDS_BY_UNIT.get(row.unit, Kind.FP_COMPUTE))
         if row.extension == "Xfvecint":
             kind = Kind.UNSUPPORTED
         op.kind = kind = _KINDS_BY_CSR.get((row.mnemonic, operands.get("csr", 0)), kind)
-        op.legal_on = 0 if kind == Kind.ILLEGAL else _legal_on(row)
+        op.needs = NEVER_MET if kind == Kind.ILLEGAL else _needs(row)
         op.rs1 = operands.get("rs1", operands.get("base", 0))
         op.rs2 = operands.get("rs2", 0)
         op.waits_for |= 1 << op.rs1 | 1 << op.rs2
@@ -113,11 +126,11 @@ class Decoder:
             _describe_fp(op, row, operands)
 
 
-def _legal_on(row: Instruction) -> int:
+def _needs(row: Instruction) -> int:
     if row.extension == "Xdma":
         return DMA_HART
-    harts = COMPUTE_HART | DMA_HART if row.extension in _ON_EVERY_HART else COMPUTE_HART
-    return harts * WITH_DIVIDER if row.unit == "fdiv" else harts
+    needs = 0 if row.extension in _ON_EVERY_HART else COMPUTE_HART
+    return needs | WITH_DIVIDER * (row.unit == "fdiv") | WITH_COPIFT * (row.extension == "Xcopift")
 
 
 def _pipeline(row: Instruction) -> int:
@@ -139,3 +152,4 @@ def _describe_fp(op: Op, row: Instruction, operands: dict[str, int]) -> None:
         op.pipeline = _pipeline(row)
         op.rounding = operands.get("rm", operands.get("rm_exact", _DYNAMIC_ROUNDING))
         op.operation = operation_of(row.mnemonic)
+        op.multiply_add = is_wide_multiply_add(op.operation)

@@ -2,13 +2,9 @@
 
 from collections.abc import Callable
 
-from snitch_sim.cluster import Cluster
 from snitch_sim.counters import Cause
 from snitch_sim.errors import Deadlock, Misuse, Runaway
-from snitch_sim.hart.hart import Hart
-from snitch_sim.hart.mover import Mover
-from snitch_sim.hart.pipelines import REGISTER_MASK, TO_STREAM
-from snitch_sim.op import Kind
+from snitch_sim.models import REGISTER_MASK, TO_STREAM, Cluster, Hart, Kind, Mover, System
 
 Describe = Callable[[int], str]
 
@@ -53,7 +49,7 @@ def _stuck_unit(hart: Hart) -> tuple[str, int] | None:
     return None
 
 
-def _states(cluster: Cluster, describe: Describe, stuck: bool) -> str:
+def _states_in(cluster: Cluster, describe: Describe, stuck: bool) -> str:
     """A line for each group of harts that are doing the same."""
     harts_by_state: dict[str, list[str]] = {}
     for hart in cluster.harts:
@@ -63,26 +59,53 @@ def _states(cluster: Cluster, describe: Describe, stuck: bool) -> str:
         state += f" at {describe(_pc(hart))}"
         if stuck and (unit := _stuck_unit(hart)) is not None:
             state += f"\n    {unit[0]}: {describe(unit[1])}"
-        harts_by_state.setdefault(state, []).append(str(hart.number))
+        harts_by_state.setdefault(state, []).append(str(hart.index))
     return "".join(
         f"\n  hart {', '.join(harts)}: {state}" for state, harts in harts_by_state.items()
     )
 
 
-def _culprit(cluster: Cluster) -> Hart:
+def _states(system: System, describe: Describe, stuck: bool) -> str:
+    """Clusters that are doing the same share their lines."""
+    clusters_by_state: dict[str, list[str]] = {}
+    for number, cluster in enumerate(system.clusters):
+        clusters_by_state.setdefault(_states_in(cluster, describe, stuck), []).append(str(number))
+    if len(system.clusters) == 1:
+        return next(iter(clusters_by_state))
+    return "".join(
+        f"\n  cluster {', '.join(clusters)}:" + states.replace("\n", "\n  ")
+        for states, clusters in clusters_by_state.items()
+    )
+
+
+def _culprit(harts: list[Hart]) -> Hart:
     """A hart that runs on, or else one that has not come to the barrier."""
-    return min(cluster.harts, key=lambda hart: (_is_parked(hart), hart.core.at_barrier))
+    return min(harts, key=lambda hart: (_is_parked(hart), hart.core.at_barrier))
 
 
-def deadlock(cluster: Cluster, describe: Describe) -> Deadlock:
-    hart = _culprit(cluster)
+def _awaited_at_barrier(system: System) -> list[Hart]:
+    """The harts that a cluster's barrier lacks, preferably where they have gone to sleep."""
+    absent = [
+        [hart for hart in cluster.harts if not hart.core.at_barrier]
+        for cluster in system.clusters
+        if any(hart.core.at_barrier for hart in cluster.harts)
+    ]
+    return min(absent, key=lambda harts: not all(map(_is_parked, harts)), default=[])
+
+
+def deadlock(system: System, describe: Describe) -> Deadlock:
+    hart = _culprit(system.harts)
     pc = _pc(hart)
-    stuck = [(each, unit) for each in cluster.harts if (unit := _stuck_unit(each)) is not None]
-    absent = [str(each.number) for each in cluster.harts if not each.core.at_barrier]
-    starved = [each for each in cluster.harts if each.core.cause == Cause.FETCH]
+    stuck = [(each, unit) for each in system.harts if (unit := _stuck_unit(each)) is not None]
+    starved = [each for each in system.harts if each.core.cause == Cause.FETCH]
+    transferring = [cluster for cluster in system.clusters if cluster.dma.busy()]
     # A stuck read burst also blocks the fetches behind it, so the DMA is the first suspect.
-    if cluster.dma.busy():
+    if transferring:
+        hart = transferring[0].harts[-1]
+        pc = _pc(hart)
         reason = "the DMA is stuck: a read burst from DRAM that it cannot take blocks its writes"
+        if any(cluster.wide_bus.visitors for cluster in system.clusters):
+            reason = "the DMA is stuck: reads that wait at a cluster's entry block the writes to it"
     elif starved:
         hart, pc = starved[0], starved[0].core.pc
         reason = (
@@ -91,20 +114,22 @@ def deadlock(cluster: Cluster, describe: Describe) -> Deadlock:
         )
     elif stuck:
         hart, (reason, pc) = stuck[0]
-    elif len(absent) < len(cluster.harts):
-        reason = f"the barrier needs every hart, and hart {', '.join(absent)} never reaches it"
+    elif absent := _awaited_at_barrier(system):
+        hart = _culprit(absent)
+        pc, indices = _pc(hart), ", ".join(str(each.index) for each in absent)
+        reason = f"the barrier needs every hart, and hart {indices} never reaches it"
     else:
         reason = "no hart can go on, and none has written an exit code to `tohost`"
     error = Deadlock(reason, hart.number, pc)
-    error.details = _states(cluster, describe, stuck=True)
+    error.details = _states(system, describe, stuck=True)
     return error
 
 
-def runaway(cluster: Cluster, describe: Describe) -> Runaway:
-    hart = _culprit(cluster)
+def runaway(system: System, describe: Describe) -> Runaway:
+    hart = _culprit(system.harts)
     reason = "the program has not ended by the cycle limit; if it needs longer, raise the limit"
     error = Runaway(reason, hart.number, _pc(hart))
-    error.details = _states(cluster, describe, stuck=False)
+    error.details = _states(system, describe, stuck=False)
     return error
 
 
@@ -116,10 +141,10 @@ def _leftover(mover: Mover) -> str | None:
     return "results that no job stores" if mover.count else None
 
 
-def check_streams_finished(cluster: Cluster) -> None:
+def check_streams_finished(system: System) -> None:
     """At the exit. A hart that is still at work may have jobs open."""
-    exiting = cluster.host_caller()
-    for hart in cluster.harts:
+    exiting = system.dram.host_caller
+    for hart in system.harts:
         fpu_busy = hart.fpss.sequencer.count or hart.fpss.pipelines.occupied
         if fpu_busy or not (_is_parked(hart) or hart.number == exiting):
             continue

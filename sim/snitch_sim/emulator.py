@@ -10,12 +10,18 @@ from snitch_isa.errors import ElfError
 from snitch_isa.image import Image, Symbol
 from snitch_isa.machine import Machine
 from snitch_sim import diagnosis
-from snitch_sim.cluster import Cluster
-from snitch_sim.counters import Counters, HartCounters, Mark, PcProfile, Span, by_cause
+from snitch_sim.counters import (
+    ClusterCounters,
+    Counters,
+    HartCounters,
+    Mark,
+    PcProfile,
+    Span,
+    by_cause,
+)
 from snitch_sim.decoder import Decoder
-from snitch_sim.errors import BadProgram, EmulationError, Unsupported
-from snitch_sim.observer import Observer
-from snitch_sim.shared.memory import PAGE_BYTES, Memory, Region
+from snitch_sim.errors import BadProgram, EmulationError, Unsupported, place_of
+from snitch_sim.models import PAGE_BYTES, Observer, Region, System
 
 DEFAULT_MAX_CYCLES = 100_000_000
 # Between slices Python sees Ctrl-C and the watchdog looks around, so one outlasts any latency.
@@ -26,7 +32,7 @@ _MAX_WRITE_BYTES = 1 << 24
 
 
 class Emulator:
-    """One run of one program on one cluster."""
+    """One run of one program on the machine's clusters."""
 
     def __init__(
         self,
@@ -36,13 +42,12 @@ class Emulator:
         lenient: bool = False,
         max_cycles: int = DEFAULT_MAX_CYCLES,
         marks: Iterable[int] = (),
-        pauses: Iterable[int] = (),
         progress: Callable[[int], object] | None = None,
         trace: TextIO | None = None,
         timeline: bool = False,
         tolerate_luck: bool = False,
     ) -> None:
-        """`program` is an ELF file's contents. `marks` and `pauses` are PCs; see `run`.
+        """`program` is an ELF file's contents.
 
         With `tolerate_luck`, a race that this run's timing makes harmless is left in `luck`.
         """
@@ -54,34 +59,34 @@ class Emulator:
         self.symbols = self.image.symbols
         self.exit_code: int | None = None
         self.output = b""
-        self.marks: list[Mark] = []
         self.spans: list[Span] = []
         self._max_cycles = max_cycles
-        self._pauses = set(pauses)
         self._progress = progress
         self._trace = trace
         self._trace_texts: dict[tuple[int, int], str] = {}
-        self._memory = Memory(self.machine, not lenient)
-        self._memory.races.conflicts.tolerates_luck = tolerate_luck
-        self._load()
         decoder = Decoder.shared()
         spans = self.spans if timeline else None
-        self._cluster = Cluster(
+        self._system = system = System(
             self.machine,
-            self._memory,
+            not lenient,
             decoder.engine,
-            decoder.op,
+            decoder.op if self.machine.has_copift else decoder.op_without_copift,
             self.image.entry,
-            self.symbols["tohost"].address,
-            self._pauses.union(marks),
+            self.symbols.get("tohost", Symbol(0)).address,
+            set(marks),
             spans,
         )
+        self._memory = system.memory
+        self._memory.races.conflicts.tolerates_luck = tolerate_luck
+        self._load()
         if timeline or trace is not None:
-            self._cluster.observer = Observer(self._cluster.harts, trace is not None, spans)
+            system.observer = Observer(
+                self.machine.clusters, system.harts, system.network.ports, trace is not None, spans
+            )
 
     @property
     def cycles(self) -> int:
-        return self._cluster.now
+        return self._system.now
 
     @property
     def luck(self) -> str | None:
@@ -89,14 +94,16 @@ class Emulator:
         error = self._memory.races.conflicts.first_luck
         return error.reason if isinstance(error, EmulationError) else None
 
-    def run(self) -> int | None:
-        """Returns the exit code, or None after a cycle in which one of `pauses` issued."""
+    def run(self, at_mark: Callable[[Mark], object] | None = None) -> int:
+        """Returns the exit code.
+
+        `at_mark` is called after each cycle in which a hart issues one of the PCs in `marks`.
+        """
         try:
             while self.exit_code is None:
-                if self._run_slice():
-                    return None
+                self._run_slice(at_mark)
         except EmulationError as error:
-            error.locate(self.cycles, self.describe)
+            error.locate(self.cycles, self.describe, self.machine)
             raise
         finally:
             self._write_trace()
@@ -115,6 +122,7 @@ class Emulator:
             piece[:], rest = rest[: len(piece)], rest[len(piece) :]
 
     def counters(self) -> Counters:
+        self._system.count_rests()
         harts = tuple(
             HartCounters(
                 by_cause(hart.cycles),
@@ -123,16 +131,22 @@ class Emulator:
                 sum(mover.jobs for mover in hart.movers),
                 hart.fpss.sequencer.freps,
             )
-            for hart in self._cluster.harts
+            for hart in self._system.harts
         )
-        dma = self._cluster.dma
-        return Counters(self.cycles, dma.backend.bytes_moved, dma.busy_cycles, harts)
+        clusters = tuple(
+            ClusterCounters(cluster.dma.backend.bytes_moved, cluster.dma.busy_cycles)
+            for cluster in self._system.clusters
+        )
+        beat_bytes = self.machine.dma_beat_bytes
+        ports = tuple(port.beats * beat_bytes for port in self._system.network.ports)
+        return Counters(self.cycles, harts, clusters, ports)
 
     def profile(self) -> dict[int, PcProfile]:
         """For each instruction that a hart has reached, by address."""
+        self._system.count_rests()
         return {
             pc: PcProfile(site.op.word, site.issues, by_cause(site.cycles))
-            for pc, site in sorted(self._cluster.code.sites.items())
+            for pc, site in sorted(self._system.code.sites.items())
         }
 
     def disassemble(self, pc: int, word: int) -> str:
@@ -184,33 +198,35 @@ class Emulator:
                 " code; define it, and do not strip the symbols"
             )
 
-    def _run_slice(self) -> bool:
-        """Whether to pause."""
-        cluster = self._cluster
-        if cluster.now >= self._max_cycles:
-            raise diagnosis.runaway(cluster, self.describe)
-        cluster.run(min((cluster.now // _SLICE_CYCLES + 1) * _SLICE_CYCLES, self._max_cycles))
+    def _run_slice(self, at_mark: Callable[[Mark], object] | None) -> None:
+        system = self._system
+        if system.now >= self._max_cycles:
+            raise diagnosis.runaway(system, self.describe)
+        system.run(min((system.now // _SLICE_CYCLES + 1) * _SLICE_CYCLES, self._max_cycles))
         self._write_trace()
-        self._serve_host_call()
-        if cluster.now % _SLICE_CYCLES == 0 and self.exit_code is None:
-            if cluster.watchdog.is_stuck():
-                raise diagnosis.deadlock(cluster, self.describe)
-            if self._progress is not None and cluster.now % _PROGRESS_CYCLES == 0:
-                self._progress(cluster.now)
-        if not cluster.marked:
-            return False
-        marked, cluster.marked = cluster.marked, []
-        counters = self.counters()
-        marked.sort(key=lambda mark: (mark[1] in self._pauses, mark))
-        self.marks += [Mark(hart, cluster.now - 1, pc, counters) for hart, pc in marked]
-        return marked[-1][1] in self._pauses
+        if system.dram.host_called or system.now % _SLICE_CYCLES == 0:
+            self._serve_host_call()
+        if system.now % _SLICE_CYCLES == 0 and self.exit_code is None:
+            if system.watchdog.is_stuck():
+                raise diagnosis.deadlock(system, self.describe)
+            if self._progress is not None and system.now % _PROGRESS_CYCLES == 0:
+                self._progress(system.now)
+        if at_mark is not None:
+            for number, pc in system.marked:
+                at_mark(Mark(self._position(number), system.now - 1, pc))
+        system.marked.clear()
+
+    def _position(self, number: int) -> int:
+        """Of a hart among those of all clusters."""
+        cluster, index = place_of(number, self.machine)
+        return cluster * self.machine.harts + index
 
     def _serve_host_call(self) -> None:
         request = int.from_bytes(self.read("tohost", 4), "little")
         if request & 1:
             if self._memory.strict:
-                diagnosis.check_streams_finished(self._cluster)
-                self._cluster.finish_transfers()
+                diagnosis.check_streams_finished(self._system)
+                self._system.finish_transfers()
             self.exit_code = request >> 1
         elif request:
             call, _, address, size_bytes = struct.unpack("<4Q", self.read(request, 32))
@@ -225,7 +241,7 @@ class Emulator:
             self.write("fromhost", struct.pack("<Q", 1))
 
     def _write_trace(self) -> None:
-        observer = self._cluster.observer
+        observer = self._system.observer
         if self._trace is None or observer is None:
             return
         texts = self._trace_texts
@@ -233,5 +249,5 @@ class Emulator:
             if (pc, word) not in texts:
                 place = self.image.describe(pc)
                 texts[pc, word] = f"{pc:08x} {place:<28} {self.disassemble(pc, word)}"
-            self._trace.write(f"{cycle:>9} {hart:>2} {unit} {texts[pc, word]}\n")
+            self._trace.write(f"{cycle:>9} {self._position(hart):>2} {unit} {texts[pc, word]}\n")
         observer.issues.clear()

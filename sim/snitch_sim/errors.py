@@ -2,6 +2,18 @@
 
 from collections.abc import Callable
 
+from snitch_isa.machine import Machine
+
+
+def place_of(number: int, machine: Machine) -> tuple[int, int]:
+    """A hart's cluster and its index there, from its number (see `snitch_sim.shared.clocks`)."""
+    return divmod(number, machine.harts + 1)
+
+
+def _hart_name(number: int, machine: Machine) -> str:
+    cluster, index = place_of(number, machine)
+    return f"hart {index}" + f" of cluster {cluster}" * (machine.clusters > 1)
+
 
 class EmulationError(Exception):
     """`str()` gives the whole message, with the place once the emulator has filled it in."""
@@ -21,17 +33,23 @@ class EmulationError(Exception):
         self.hart = hart
         self.pc = pc
         self.other = other
+        self.cluster = 0
         self.cycle: int | None = None
         self.details = ""
 
-    def locate(self, cycle: int, describe: Callable[[int], str]) -> None:
-        """Add the cycle and the instructions, which `describe` words from their PCs."""
+    def locate(self, cycle: int, describe: Callable[[int], str], machine: Machine) -> None:
+        """Add the cycle and the instructions, which `describe` words from their PCs.
+
+        The models give a hart's number. From here on, `hart` is its index in `cluster`.
+        """
         self.cycle = cycle
         lines = [f"{self.kind} in cycle {cycle}: {self.reason}"]
-        if self.pc is not None:
-            lines.append(f"  hart {self.hart} at {describe(self.pc)}")
+        if self.hart is not None and self.pc is not None:
+            lines.append(f"  {_hart_name(self.hart, machine)} at {describe(self.pc)}")
+            self.cluster, self.hart = place_of(self.hart, machine)
         if self.other is not None:
-            lines.append(f"  the other: hart {self.other[0]} at {describe(self.other[1])}")
+            hart, pc = self.other
+            lines.append(f"  the other: {_hart_name(hart, machine)} at {describe(pc)}")
         self.args = ("\n".join(lines) + self.details,)
 
 

@@ -71,10 +71,12 @@ UNITS = Unit.FDOT + 1
 FORMATS = "sdhb"
 PIPELINES = UNITS + 4
 
-# The kinds of hart that have an instruction.
+# What a hart needs for an instruction.
 COMPUTE_HART = 1
 DMA_HART = 2
 WITH_DIVIDER = 4
+WITH_COPIFT = 8
+NEVER_MET = 16
 
 
 class Op:
@@ -82,7 +84,7 @@ class Op:
 
     word: u32
     kind: Kind
-    legal_on: u32
+    needs: u32
     rd: u32
     """Bits 11:7, whether or not they are a destination."""
     rs1: u32
@@ -109,6 +111,8 @@ class Op:
     rounding: u32
     arithmetic: bool
     operation: u32
+    multiply_add: bool
+    """It adds or multiplies, in f64 or f32 alone."""
 
 
 class Site:

@@ -10,8 +10,19 @@ _ISSUING = ("fp_issue", "integer_issue")
 
 
 def stall_table(counters: Counters) -> str:
-    """A column for each hart and a row for each cause, then the DMA's share."""
-    harts = counters.harts
+    """For each cluster, a column for each hart and a row for each cause, then the DMA's share."""
+    if len(counters.clusters) == 1:
+        return _stalls_of(counters, 0)
+    parts = [f"cluster {n}\n{_stalls_of(counters, n)}" for n in range(len(counters.clusters))]
+    ports = (
+        f"DRAM port {n}: {moved:,} B, or {moved / max(counters.cycles, 1):.1f} B a cycle"
+        for n, moved in enumerate(counters.dram_port_bytes)
+    )
+    return "\n\n".join([*parts, "\n".join(ports)])
+
+
+def _stalls_of(counters: Counters, cluster: int) -> str:
+    harts, dma = counters.harts_of(cluster), counters.clusters[cluster]
     width = max(len(f"{counters.cycles:,}"), len(f"hart {len(harts)}")) + 2
 
     def row(title: str, cells: Iterable[str]) -> str:
@@ -21,7 +32,7 @@ def stall_table(counters: Counters) -> str:
     for cause in CAUSE_NAMES:
         lines.append(row(cause, (f"{hart.cycles_by_cause[cause]:,}" for hart in harts)))
     lines.append(row("total", (f"{sum(hart.cycles_by_cause.values()):,}" for hart in harts)))
-    lines.append(f"DMA: {counters.dma_bytes:,} B in {counters.dma_busy_cycles:,} busy cycles")
+    lines.append(f"DMA: {dma.dma_bytes:,} B in {dma.dma_busy_cycles:,} busy cycles")
     return "\n".join(lines)
 
 

@@ -177,7 +177,9 @@ def run(args: argparse.Namespace) -> int:
     failure = {"error": f"the program exited with code {exit_code}"} if exit_code else {}
     if args.json:
         timing = {} if call is None else {"call_cycles": call.cycles(emulator)}
-        report = {"exit_code": exit_code, "output": output, **asdict(emulator.counters())}
+        counters = emulator.counters()
+        report = {"exit_code": exit_code, "output": output, **asdict(counters)}
+        report |= {"dma_bytes": counters.dma_bytes, "dma_busy_cycles": counters.dma_busy_cycles}
         print_json(report | timing | failure)
     else:
         _print_text(args, emulator, call)

@@ -10,7 +10,7 @@ from snitch_isa.elf_writer import write_executable
 from snitch_isa.machine import Machine
 from snitch_sim.emulator import Emulator
 from snitch_sim.errors import BadProgram, Deadlock, EmulationError, Runaway, Unsupported
-from snitch_sim.shared.memory import PAGE_BYTES
+from snitch_sim.models import PAGE_BYTES
 from tests.support.assembly import (
     DMA_WAIT,
     TCDM,
@@ -29,11 +29,13 @@ COUNT_FOR_EVER = {5: "spin: addi t0, t0, 1; j spin"}
 def test_a_pause_lets_the_host_read_and_write():
     image = program({0: "la a0, x; here: nop; nop; lw t0, 0(a0); sw t0, 4(a0)"}, "x: .word 0, 0")
     here = image.symbols["here"].address
-    emulator = Emulator(write_executable(image), pauses=[here])
-    assert emulator.run() is None
-    assert emulator.marks[-1][:3] == (0, emulator.cycles - 1, here)
-    emulator.write("x", b"\x2a")
-    assert emulator.run() == 0
+    emulator = Emulator(write_executable(image), marks=[here])
+
+    def pause(mark):
+        assert mark == (0, emulator.cycles - 1, here)
+        emulator.write("x", b"\x2a")
+
+    assert emulator.run(pause) == 0
     assert read(emulator, "x", "<u4", 2).tolist() == [42, 42]
 
 
@@ -47,9 +49,11 @@ def test_counters_between_marks():
         "x: .zero 640",
     )
     emulator = Emulator(image, marks=[image.symbols[name].address for name in ("first", "last")])
-    assert emulator.run() == 0
-    first, last = emulator.marks
-    interval = last.counters - first.counters
+    seen = []
+    assert emulator.run(lambda mark: seen.append((mark, emulator.counters()))) == 0
+    (first, before), (last, after) = seen
+    interval = after - before
+    assert before + interval == after
     hart = interval.harts[0]
     assert interval.cycles == last.cycle - first.cycle == sum(hart.cycles_by_cause.values())
     assert (hart.fp_arithmetic, hart.stream_jobs, hart.frep_loops) == (25, 1, 1)

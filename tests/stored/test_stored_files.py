@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import snitch_backend
-from snitch_isa.machine import Machine
+from snitch_isa.machine import Latencies, Machine
 from tests.support.command import fail, succeed
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -42,7 +42,7 @@ def test_an_executable_with_dynamic_shapes_state_and_a_check():
         program(x, filled, -1.0)
 
 
-@pytest.mark.parametrize(("name", "total"), [("static", 1978), ("resident", 2345), ("small", 2817)])
+@pytest.mark.parametrize(("name", "total"), [("static", 1978), ("resident", 2345), ("small", 2781)])
 def test_a_kept_image(name, total):
     assert simulate(name, "in0", "in1", "out0") == total
     a, b, c = map(np.fromfile, ("in0", "in1", "out0"))
@@ -65,7 +65,8 @@ def test_a_fault_of_that_release_is_a_warning_where_it_does_no_harm():
 
 
 def test_machine_descriptions():
-    assert Machine.load(HERE / "default.toml") == Machine()
+    divisions = Latencies(fdiv_f64=18, fdiv_f32=18, fdiv_f16=18)
+    assert Machine.load(HERE / "default.toml") == Machine(latency_cycles=divisions)
     assert Machine.load(HERE / "small.toml") == Machine(compute_harts=4, tcdm_bytes=65536)
     slow = Machine(dram_latency_cycles=100, dram_bytes_per_cycle=32)
     assert Machine.load(HERE / "slow-dram.toml") == slow

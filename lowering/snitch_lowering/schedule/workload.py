@@ -246,7 +246,8 @@ class Workload:
     def open_rows(self) -> list[int]:
         """If a pinned loop has no limit, all loops without one, other than the shared ones."""
         own = range(self.shared, len(self.bounds))
-        unlimited = [d for d in own if facts(self.bounds[d]).most > Machine.stream_max_trips]
+        limit = self.main.nest.target.machine.stream_max_trips
+        unlimited = [d for d in own if facts(self.bounds[d]).most > limit]
         dynamic = [d for d in unlimited if not isinstance(self.bounds[d], int)]
         return [] if self.pinned.isdisjoint(dynamic) else dynamic
 

@@ -6,6 +6,16 @@ bit belongs to one term alone. Everything else is `UNDECIDED`, and left to `soft
 """
 
 from snitch_sim.fp.formats import INEXACT, UNDERFLOW
+from snitch_sim.fp.operation import (
+    KIND_MASK,
+    NEGATE,
+    NEGATE_ADDEND,
+    PACKED,
+    REPLICATE,
+    SOURCE_SHIFT,
+    Kind,
+    Width,
+)
 from snitch_sim.native import (
     f32_from_bits,
     f32_to_bits,
@@ -14,6 +24,7 @@ from snitch_sim.native import (
     fma,
     fmaf,
     i32,
+    inline,
     trailing_zeros,
     u32,
     u64,
@@ -21,6 +32,12 @@ from snitch_sim.native import (
 
 UNDECIDED = 1 << 8
 NO_BIT = 1 << 20
+F64_ONE = 0x3FF << 52
+F64_SIGNS = 1 << 63
+EACH_F32 = 1 << 32 | 1
+F32_ONES = (0x7F << 23) * EACH_F32
+F32_SIGNS = (1 << 31) * EACH_F32
+LOW_WORD = 0xFFFF_FFFF
 
 
 def _lowest_bit(x: u64, fraction_bits: i32, top_field: i32) -> i32:
@@ -55,3 +72,47 @@ def host_multiply_add_f64(a: u64, b: u64, c: u64) -> tuple[u64, u32]:
 def host_multiply_add_f32(a: u32, b: u32, c: u32) -> tuple[u64, u32]:
     result: u64 = f32_to_bits(fmaf(f32_from_bits(a), f32_from_bits(b), f32_from_bits(c)))
     return result, _flags(a, b, c, result, 23, 0xFF)
+
+
+@inline
+def _is_ordinary(field: u32, top_field: u32, zero_product: bool) -> bool:
+    """Whether a result with this exponent field can have raised no flag but inexact."""
+    return field != top_field and (field > 1 or zero_product)
+
+
+@inline
+def _ordinary_f32(a: u32, b: u32, c: u32) -> tuple[u64, bool]:
+    result: u32 = f32_to_bits(fmaf(f32_from_bits(a), f32_from_bits(b), f32_from_bits(c)))
+    return result, _is_ordinary(result >> 23 & 0xFF, 0xFF, min(u32(a << 1), u32(b << 1)) == 0)
+
+
+@inline
+def ordinary_multiply_add(operation: u32, a: u64, b: u64, c: u64) -> tuple[u64, bool]:
+    """A short cut for `execute` of an `Op.multiply_add`, for when inexact has been raised before.
+
+    Most of the cost is in the flags. Returns the register, and whether no other flag can be due.
+    """
+    double: bool = operation >> SOURCE_SHIFT & 3 == Width.DOUBLE
+    signs: u64 = F64_SIGNS if double else F32_SIGNS
+    if operation & REPLICATE:
+        b = (b & LOW_WORD) * EACH_F32
+    boxing: u64 = a & b
+    if operation & KIND_MASK == Kind.FUSED:
+        boxing &= c
+    elif operation & KIND_MASK == Kind.ADD:
+        c = b
+        b = F64_ONE if double else F32_ONES
+    else:
+        c = signs
+    if operation & NEGATE:
+        a ^= signs
+    if operation & NEGATE_ADDEND:
+        c ^= signs
+    if double:
+        result: u64 = f64_to_bits(fma(f64_from_bits(a), f64_from_bits(b), f64_from_bits(c)))
+        return result, _is_ordinary(result >> 52 & 0x7FF, 0x7FF, min(a << 1, b << 1) == 0)
+    low, ordinary = _ordinary_f32(u32(a), u32(b), u32(c))
+    if not operation & PACKED:
+        return low | LOW_WORD << 32, ordinary and boxing >> 32 == LOW_WORD
+    high, also = _ordinary_f32(u32(a >> 32), u32(b >> 32), u32(c >> 32))
+    return low | high << 32, ordinary and also

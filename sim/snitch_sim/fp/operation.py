@@ -102,3 +102,9 @@ def operation_of(mnemonic: str) -> int:
     operation |= PACKED if mnemonic.startswith("v") else 0
     operation |= REPLICATE if "r" in suffixes else 0
     return operation | (UNSIGNED if "wu" in suffixes else 0)
+
+
+def is_wide_multiply_add(operation: int) -> bool:
+    source, result = operation >> SOURCE_SHIFT & 3, operation >> RESULT_SHIFT & 3
+    widest = Width.SINGLE if operation & PACKED else Width.DOUBLE
+    return operation & KIND_MASK <= Kind.FUSED and widest <= source == result <= Width.SINGLE

@@ -18,7 +18,18 @@ from snitch_sim.hart.data_port import REGISTER, DataPort
 from snitch_sim.hart.engine import Engine
 from snitch_sim.hart.l0_cache import L0Cache
 from snitch_sim.native import i8, i16, inline, u32, u64
-from snitch_sim.op import COMPUTE_HART, DMA_HART, WITH_DIVIDER, Action, Kind, Offload, Op, Site
+from snitch_sim.op import (
+    COMPUTE_HART,
+    DMA_HART,
+    NEVER_MET,
+    WITH_COPIFT,
+    WITH_DIVIDER,
+    Action,
+    Kind,
+    Offload,
+    Op,
+    Site,
+)
 from snitch_sim.shared.code import Code, Line
 from snitch_sim.shared.conflicts import Agent, order_at, origin_of
 from snitch_sim.shared.dma_waits import DmaWaits
@@ -39,29 +50,30 @@ class Core:
     def __init__(
         self,
         machine: Machine,
-        hart: u32,
+        index: u32,
         memory: Memory,
         code: Code,
         engine: Engine,
         waits: DmaWaits,
         entry: u32,
     ) -> None:
-        self._hart: u32 = hart
+        self._hart: u32 = memory.first_hart + index
         self._memory: Memory = memory
         self._code: Code = code
         self._engine: Engine = engine
         self._entry: u32 = entry
         self._waits: DmaWaits = waits
-        self._follows_waits: bool = memory.strict and hart == machine.dma_hart
+        self._follows_waits: bool = memory.strict and index == machine.dma_hart
         self._dram_base: u32 = machine.dram_base
-        self._features: u32 = DMA_HART if hart == machine.dma_hart else COMPUTE_HART
-        if machine.has_divider:
-            self._features |= self._features * WITH_DIVIDER
+        self._lacks: u32 = NEVER_MET | (COMPUTE_HART if index == machine.dma_hart else DMA_HART)
+        self._lacks |= 0 if machine.has_divider else WITH_DIVIDER
+        self._lacks |= 0 if machine.has_copift else WITH_COPIFT
         self._rom_handler: u32 = machine.boot_rom_base - machine.tcdm_base + machine.alias_base
         self._rom_handler += ROM_HANDLER
-        self.csrs: Csrs = Csrs(machine.first_hart_id + hart, self._rom_handler)
+        hart_id: u32 = machine.first_hart_id + memory.cluster * machine.harts + index
+        self.csrs: Csrs = Csrs(hart_id, self._rom_handler)
         self.port: DataPort = DataPort()
-        self.l0: L0Cache = L0Cache()
+        self.l0: L0Cache = L0Cache(machine.icache_line_bytes)
         self.offloads: Queue = Queue(REGISTER)
         self.answers: Queue = Queue(REGISTER)
         self.pc: u32 = entry
@@ -102,6 +114,20 @@ class Core:
         """Stalled for the next cycle too, with no load, answer or line on its way in."""
         return self._still_stalled(now + 1) and not (
             self.answers.count or self.port.in_use() or self.l0.prefetch_pending
+        )
+
+    @inline
+    def is_parked(self) -> bool:
+        """Only the barrier's release or an interrupt can change anything."""
+        if self.cause == Cause.BARRIER:
+            parked: bool = self.at_barrier
+        else:
+            parked = self.cause == Cause.ASLEEP and self.asleep and not self._interrupted()
+        return (
+            parked
+            and self.l0.settled()
+            and not (self._pending or self.offloads.count or self.answers.count)
+            and not (self.port.in_use() or self.l0.prefetch_pending)
         )
 
     def _advance(self, now: u64) -> None:
@@ -148,7 +174,7 @@ class Core:
                 b = self.csrs.from_fpss.at(0) if op.rs2 == QUEUE_REGISTER else b
         if self.csrs.status & STATUS_ENABLED and self._interrupted():
             self._trap(INTERRUPT | CLUSTER_INTERRUPT, "the cluster interrupt")
-        elif not op.legal_on & self._features:
+        elif op.needs & self._lacks:
             self._trap(ILLEGAL_INSTRUCTION, self._why_illegal(op))
         elif not self._issue(site, op, a, b, now):
             return
@@ -225,11 +251,14 @@ class Core:
         return self._jump(self.csrs.handler if handled else self._entry)
 
     def _why_illegal(self, op: Op) -> str:
-        if op.legal_on >= WITH_DIVIDER and op.legal_on & (self._features & 3) * WITH_DIVIDER:
-            return "illegal instruction: this FPU has no divider (see `has_divider`)"
-        if op.legal_on:
-            owner = "the DMA hart has" if op.legal_on == DMA_HART else "compute harts have"
+        missing: u32 = op.needs & self._lacks
+        if missing & (COMPUTE_HART | DMA_HART):
+            owner = "the DMA hart has" if missing & DMA_HART else "compute harts have"
             return f"illegal instruction: only {owner} it"
+        if missing & WITH_DIVIDER:
+            return "illegal instruction: this FPU has no divider (see `has_divider`)"
+        if missing & WITH_COPIFT:
+            return "illegal instruction: this hart has no Xcopift (see `has_copift`)"
         return "illegal instruction"
 
     def _trap_misaligned(self, op: Op, address: u32) -> bool:

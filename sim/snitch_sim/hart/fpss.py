@@ -7,21 +7,20 @@ from snitch_sim.counters import Cause
 from snitch_sim.errors import Misuse, Unsupported
 from snitch_sim.fp.execute import execute
 from snitch_sim.fp.formats import INEXACT
+from snitch_sim.fp.host import ordinary_multiply_add
 from snitch_sim.hart.csrs import Csrs
 from snitch_sim.hart.data_port import CONFLICT_CYCLES, DataPort
 from snitch_sim.hart.mover import Mover
 from snitch_sim.hart.pipelines import REGISTER_MASK, TO_INTEGER, TO_STREAM, Pipelines
 from snitch_sim.hart.sequencer import Sequencer
-from snitch_sim.native import f64_from_bits, f64_to_bits, fma, inline, u32, u64
-from snitch_sim.op import UNITS, Kind, Offload, Op
+from snitch_sim.native import inline, u32, u64
+from snitch_sim.op import UNITS, Kind, Offload, Op, Unit
 from snitch_sim.shared.code import Code
 from snitch_sim.shared.conflicts import REPEAT_MASK, REPEAT_STEP, Agent, origin_of
 from snitch_sim.shared.memory import Access, Memory
 
 STREAMS = 3
 STREAM_REGISTERS = 0b111
-FMADD_D = 0x0200_0043
-FMADD_D_MASK = 0x0600_007F
 LAST_ROUNDING = 4
 DYNAMIC_ROUNDING = 7
 CLEARS_BITS = 1 << 12  # tells `csrrc` from `csrrs`
@@ -47,8 +46,8 @@ class Fpss:
         self._mover1: Mover = movers[1]
         self._mover2: Mover = movers[2]
         self._movers: list[Mover] = movers
-        self._has_sequencer: bool = hart != machine.dma_hart
-        self.sequencer: Sequencer = Sequencer(machine.frep_depth, memory.strict)
+        self._has_sequencer: bool = hart - memory.first_hart != machine.dma_hart
+        self.sequencer: Sequencer = Sequencer(machine.frep_depth, machine.frep_loops, memory.strict)
         self.pipelines: Pipelines = Pipelines(machine)
         # Sets of registers, one bit each.
         self._pending: u32 = 0
@@ -130,7 +129,7 @@ class Fpss:
         c: u64 = self._operand(op.third_source)
         if self.pipelines.has_result:
             self._write_back(op.fp_sources, now)
-        if op.kind == Kind.FP_COMPUTE and not self.pipelines.has_room(op.pipeline):
+        if op.kind == Kind.FP_COMPUTE and not self.pipelines.has_room(op.pipeline, now):
             self._wait_for_pipeline(now)
             return False
         self._take_operands(offload, op.fp_sources)
@@ -211,10 +210,12 @@ class Fpss:
         rounding: u32 = self._csrs.frm if op.rounding == DYNAMIC_ROUNDING else op.rounding
         value: u64 = 0
         flags: u32 = 0
-        if op.word & FMADD_D_MASK == FMADD_D and not rounding and self._csrs.fflags & INEXACT:
-            # Most of the cost is in the flags, and a normal result has no new ones to raise.
-            value = f64_to_bits(fma(f64_from_bits(a), f64_from_bits(b), f64_from_bits(c)))
-        if not 1 < value >> 52 & 0x7FF < 0x7FF:
+        ordinary: bool = False
+        if op.multiply_add and not rounding and self._csrs.fflags & INEXACT:
+            value, ordinary = ordinary_multiply_add(op.operation, a, b, c)
+        if not ordinary:
+            if op.pipeline == Unit.FDIV:
+                self.pipelines.start_division(op.operation, now)
             if rounding > LAST_ROUNDING and op.pipeline < UNITS:
                 self._refuse_rounding(rounding, pc)
             value, flags = execute(op.operation, a, b, c, rounding, self._csrs.fmode)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from snitch_isa.machine import Machine
 from snitch_sim.counters import CAUSES, Cause
-from snitch_sim.handshake import Arbiter
+from snitch_sim.handshake import NEVER, Arbiter
 from snitch_sim.hart.core import Core
 from snitch_sim.hart.data_port import DataPort
 from snitch_sim.hart.engine import Engine
@@ -32,13 +32,14 @@ WANTS_NARROW_BUS = 2
 WANTS_MULTIPLIER = 4
 WANTS_LINE = 8
 WANTS_ATTENTION = 16
+WANTS_REST = 32
 
 
 class Hart:
     def __init__(
         self,
         machine: Machine,
-        number: u32,
+        index: u32,
         memory: Memory,
         banks: Banks,
         code: Code,
@@ -47,15 +48,17 @@ class Hart:
         dma: Dma,
         entry: u32,
     ) -> None:
+        number: u32 = memory.first_hart + index
         self.number: u32 = number
-        self._is_dma_hart: bool = number == machine.dma_hart
+        self.index: u32 = index  # in the cluster
+        self._is_dma_hart: bool = index == machine.dma_hart
         self._memory: Memory = memory
         self._banks: Banks = banks
         self._multiplier: Multiplier = multiplier
         self._dma: Dma = dma
-        self.core: Core = Core(machine, number, memory, code, engine, dma.waits, entry)
+        self.core: Core = Core(machine, index, memory, code, engine, dma.waits, entry)
         self._port: DataPort = self.core.port
-        self.movers: list[Mover] = [Mover(memory, number, index) for index in range(STREAMS)]
+        self.movers: list[Mover] = [Mover(memory, number, n) for n in range(STREAMS)]
         self._mover0: Mover = self.movers[0]
         self._mover1: Mover = self.movers[1]
         self._mover2: Mover = self.movers[2]
@@ -65,13 +68,14 @@ class Hart:
         self._answer_arbiter: Arbiter = Arbiter()
         self._mover_answer: Offload | None = None
         self._port_arbiter: Arbiter = Arbiter()  # mover 0 against loads and stores
-        self._first_port: u32 = number * STREAMS
+        self._first_port: u32 = index * STREAMS
         self._asking: u32 = 0  # movers, one bit each
         self._access_asks: bool = False
         self._access_has_port: bool = False
         self._fpu_alone: bool = False
         self.access: Access | None = None
         self._unplaced_fetch_cycles: u64 = 0
+        self._resting_since: u64 = NEVER
         self.cycles: Annotated[list[u64], CAUSES]
 
     def step(self, now: u64) -> u32:
@@ -96,11 +100,34 @@ class Hart:
         if self.core.l0.requesting(now):
             wants |= WANTS_LINE
         self._fpu_alone = self._waits_for_fpu(now)
+        if self.core.cause >= Cause.BARRIER and self._can_rest():
+            self._resting_since = now + 1
+            wants |= WANTS_REST
         return wants | self._account()
 
-    def wake(self) -> None:
+    def wake(self, next_cycle: u64) -> None:
         """Something outside the hart has changed for its core."""
+        self.count_rest(next_cycle)
+        self._resting_since = NEVER
         self._fpu_alone = False
+
+    def count_rest(self, next_cycle: u64) -> None:
+        """A hart that has asked for rest is not stepped, and its cycles are charged afterwards."""
+        if self._resting_since < next_cycle:
+            self.cycles[self.core.cause] += next_cycle - self._resting_since
+            if self.core.site is not None:
+                self.core.site.cycles[self.core.cause] += next_cycle - self._resting_since
+            self._resting_since = next_cycle
+
+    def _can_rest(self) -> bool:
+        fpss: Fpss = self.fpss
+        if fpss.current is not None or fpss.sequencer.count or fpss.pipelines.occupied:
+            return False
+        if self._mover0.awake or self._mover1.awake or self._mover2.awake:
+            return False
+        if self._mover_answer is not None or (self._is_dma_hart and self._dma.answers.count):
+            return False
+        return self.core.is_parked()
 
     @inline
     def _waits_for_fpu(self, now: u64) -> bool:

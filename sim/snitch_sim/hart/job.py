@@ -6,7 +6,6 @@ from snitch_sim.native import i32, i64, inline, load, u32, u64
 from snitch_sim.shared.memory import Memory
 
 DIMENSIONS = 4
-BOUND_MASK = (1 << 17) - 1
 REPEAT_MASK = 15
 INDEX_WORDS = 3  # that an indirect job fetches ahead
 
@@ -25,6 +24,7 @@ class Job:
     indirect: bool
     order: u64
     pc: u32
+    bound_mask: u32
     _counters: Annotated[list[u32], DIMENSIONS]
     exhausted: bool
     """The last address has been generated."""
@@ -39,6 +39,7 @@ class Job:
         """A copy that is ready to run."""
         job: Job = Job.__new__(Job)
         job.repeat = self.repeat
+        job.bound_mask = self.bound_mask
         dimension: u32
         for dimension in range(DIMENSIONS):
             job.bounds[dimension] = self.bounds[dimension]
@@ -51,7 +52,7 @@ class Job:
         job.indirect = self.indirect
         job._index_byte = self.pointer % 8
         if self.indirect:
-            last_byte: u32 = (self.bounds[0] & BOUND_MASK) << (self.index_format & 3)
+            last_byte: u32 = (self.bounds[0] & self.bound_mask) << (self.index_format & 3)
             job._index_words_left = (job._index_byte + last_byte) // 8 + 1
         return job
 
@@ -60,7 +61,7 @@ class Job:
         address: u32 = self.pointer
         dimension: u32
         for dimension in range(self.dimensions):
-            if self._counters[dimension] != self.bounds[dimension] & BOUND_MASK:
+            if self._counters[dimension] != self.bounds[dimension] & self.bound_mask:
                 self._counters[dimension] += 1
                 self.pointer += self.strides[dimension] & ~7
                 return address
@@ -92,7 +93,7 @@ class Job:
             self._index_words[0] = self._index_words[1]
             self._index_words[1] = self._index_words[2]
             self._index_count -= 1
-        self.exhausted = self._counters[0] == self.bounds[0] & BOUND_MASK
+        self.exhausted = self._counters[0] == self.bounds[0] & self.bound_mask
         self._counters[0] += 1
         return self.index_base + u32(index << (3 + (self.index_format >> 8 & 7)))
 
@@ -106,9 +107,9 @@ class Job:
         dimension: u32
         for dimension in range(self.dimensions):
             bound: i64 = self.bounds[dimension]
-            if bound > BOUND_MASK:
+            if bound > self.bound_mask:
                 trips = f"{i32(bound) + 1} trips in dimension {dimension}"
-                return f"a bound of {trips} is truncated; it must be 1 to {BOUND_MASK + 1}"
+                return f"a bound of {trips} is truncated; it must be 1 to {self.bound_mask + 1}"
             stride: i64 = i32(self.strides[dimension])
             if self.indirect:
                 stride = 1 << (self.index_format & 3)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from snitch_sim.handshake import NEVER
 from snitch_sim.native import inline, trailing_zeros, u32, u64
-from snitch_sim.shared.code import LINE_BYTES, LINE_WORDS, Line
+from snitch_sim.shared.code import Line
 
 LINES = 8
 # A first comparison looks only at the address within a page. Lines that it cannot tell from the
@@ -14,7 +14,8 @@ NO_LINE = 1
 
 
 class L0Cache:
-    def __init__(self) -> None:
+    def __init__(self, line_bytes: u32) -> None:
+        self._line_bytes: u32 = line_bytes
         self._valid: u32 = 0
         self._next_victim: u32 = 0
         self._missed_at: u64 = NEVER
@@ -38,10 +39,10 @@ class L0Cache:
         line: Line | None = self._current
         if (
             line is not None
-            and pc - line.address < LINE_BYTES
+            and pc - line.address < self._line_bytes
             and (
                 self.prefetch_pending
-                or line.prefetches[pc // 4 % LINE_WORDS] == self._known_present
+                or line.prefetches[(pc - line.address) // 4] == self._known_present
             )
         ):
             return line
@@ -57,7 +58,7 @@ class L0Cache:
         return self._refill_wanted_at == now or self._prefetch_from <= now
 
     def search(self, pc: u32, wanted: bool, now: u64) -> Line | None:
-        address: u32 = pc - pc % LINE_BYTES
+        address: u32 = pc - (pc & (self._line_bytes - 1))
         hits: u32 = self._matches(address, 0xFFFF_FFFF)
         early_hits: u32 = self._matches(address, PAGE_BYTES - 1)
         self._current = None
@@ -71,7 +72,7 @@ class L0Cache:
             self._known_present = NO_LINE
             return line
         self._current = line
-        target: u32 = line.prefetches[pc // 4 % LINE_WORDS]
+        target: u32 = line.prefetches[(pc - line.address) // 4]
         if self._matches(target, 0xFFFF_FFFF):
             self._known_present = target
         elif self.prefetching and not self.prefetch_pending:

@@ -4,10 +4,11 @@ from typing import Annotated
 
 from snitch_sim.errors import Misuse, Unsupported
 from snitch_sim.handshake import NEVER, Arbiter
-from snitch_sim.hart.job import BOUND_MASK, REPEAT_MASK, Job
+from snitch_sim.hart.job import REPEAT_MASK, Job
 from snitch_sim.native import inline, load, pointer, prefetch, u32, u64
 from snitch_sim.shared.conflicts import Agent, origin_of
 from snitch_sim.shared.memory import Memory
+from snitch_sim.shared.races import RECORD_BYTES, Races
 
 FIFO_DEPTH = 4
 ADDRESS_BUFFER = 2
@@ -35,11 +36,15 @@ class Mover:
     def __init__(self, memory: Memory, hart: u32, number: u32) -> None:
         self._memory: Memory = memory
         self._tcdm_base: u32 = memory.tcdm_base
-        self._word_bits: u32 = memory.tcdm_bytes - 8
+        self._word_bits: u32 = memory.window_bytes - 8
         self._tcdm: pointer = memory.host(memory.tcdm_base)
+        self._strict: bool = memory.strict
+        self._races: Races = memory.races
+        self._records: pointer = memory.races.record(memory.tcdm_base)
         self._hart: u32 = hart
         self._number: u32 = number
         self._shadow: Job = Job()
+        self._shadow.bound_mask = memory.window_bytes - 1
         self.waiting: Job | None = None
         self.job: Job = Job()
         self.running: bool = False
@@ -136,7 +141,7 @@ class Mover:
     def consume(self, order: u64, pc: u32) -> u64:
         """An instruction reads the register. Returns its order, which is at least the job's."""
         order = max(order, self._orders[self._first])
-        if self._memory.strict:
+        if self._strict:
             if self.writing or not self._reads_held or self._repeats[self._first] != self._repeat:
                 self._refuse_read(pc)
             if self.deliveries == 0:
@@ -150,21 +155,21 @@ class Mover:
     def produce(self, value: u64, order: u64, pc: u32) -> None:
         if self.writing:
             self._append(value, order, pc, 0)
-        elif self._memory.strict:
+        elif self._strict:
             raise self._misuse("is written, but it is a read stream", pc)
         else:
             self._deliver()
 
     def read_register(self, register: u32) -> u32:
         job: Job = self.job if self.running else self._shadow
-        pointer_mask: u32 = self._memory.tcdm_bytes - 1
+        pointer_mask: u32 = self._memory.window_bytes - 1
         if register == STATUS:
             mode: u32 = job.writes << 3 | (max(job.dimensions, 1) - 1) << 1 | job.indirect
             return (0 if self.running else DONE) | mode << 27 | job.pointer & pointer_mask
         if register == REPEAT:
             return self._repeat
         if register < STRIDES:
-            return job.bounds[register - BOUNDS] & BOUND_MASK
+            return job.bounds[register - BOUNDS] & self._shadow.bound_mask
         if register < INDEX_FORMAT:
             return job.strides[register - STRIDES] & pointer_mask & ~7
         if register == INDEX_FORMAT:
@@ -179,7 +184,7 @@ class Mover:
         elif register == STATUS:
             if not value & DONE:
                 direct: u32 = 0 if value >> 27 & 1 else LAUNCH_DIRECT
-                offset: u32 = value & (self._memory.tcdm_bytes - 1)
+                offset: u32 = value & (self._memory.window_bytes - 1)
                 self._launch(direct | value >> 28 & 7, self._memory.tcdm_base + offset, order, pc)
         elif register == REPEAT:
             self._shadow.repeat = value
@@ -203,7 +208,7 @@ class Mover:
         job: Job = self._shadow.launched()
         job.order = order
         job.pc = pc
-        if self._memory.strict and (fault := job.fault(self._memory)) is not None:
+        if self._strict and (fault := job.fault(self._memory)) is not None:
             raise self._misuse(f"is launched, but {fault}", pc)
         self.waiting = job
         self.jobs += 1
@@ -229,7 +234,7 @@ class Mover:
             and self.job.has_index(now)
         ):
             address: u32 = self.job.next_indirect_address()
-            if self._memory.strict and not self._memory.in_tcdm(self._memory.unalias(address)):
+            if self._strict and not self._memory.in_tcdm(self._memory.unalias(address)):
                 reason = f"has an index that takes its pointer outside the TCDM, to {address:#x}"
                 raise self._misuse(reason, self.job.pc)
             self._buffer_address(address)
@@ -245,10 +250,14 @@ class Mover:
         return self._tcdm_base | address & self._word_bits
 
     @inline
+    def _record(self, address: u32) -> pointer:
+        return self._records + u64(address & self._word_bits) * (RECORD_BYTES // 8)
+
+    @inline
     def _buffer_address(self, address: u32) -> None:
         address = self._wrap(address)
         prefetch(self._tcdm + (address & self._word_bits))
-        self._memory.races.expect(address)
+        prefetch(self._record(address))
         self._addresses[self._address_count] = address
         self._address_count += 1
 
@@ -290,7 +299,8 @@ class Mover:
     def _check_races(self, order: u64, pc: u32) -> None:
         first: u32 = self._first
         origin: u64 = origin_of(pc, Agent.STREAM)
-        self._memory.races.read(self._sources[first], 8, order, origin, self._fetched_at[first])
+        address: u32 = self._sources[first]
+        self._races.read(self._record(address), address, 8, order, origin, self._fetched_at[first])
 
     def _misuse(self, reason: str, pc: u32) -> Misuse:
         return Misuse(f"stream ft{self._number} {reason}", self._hart, pc)

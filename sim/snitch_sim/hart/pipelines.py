@@ -3,11 +3,13 @@
 from typing import Annotated
 
 from snitch_isa.machine import Machine
+from snitch_sim.fp.operation import SOURCE_SHIFT, Width
 from snitch_sim.handshake import next_priority, tree_winner
 from snitch_sim.native import bit_length, inline, trailing_zeros, u8, u32, u64
 from snitch_sim.op import PIPELINES, UNITS, Unit
 
 MAX_PLACES = 16
+WIDTHS = 4
 
 # A result takes four words, side by side so that they share a line of the host's cache.
 DUE = 0
@@ -44,10 +46,17 @@ class Pipelines:
         self._places: Annotated[list[u8], PIPELINES]
         self._stages: Annotated[list[u8], PIPELINES]
         self._results: Annotated[list[u64], PIPELINES * MAX_PLACES * RESULT_WORDS]
+        self._division_stages: Annotated[list[u8], WIDTHS]
+        self._divider_free_at: u64 = 0
+        latencies = machine.latency_cycles
+        self._division_stages[Width.DOUBLE] = latencies.fdiv - 1
+        self._division_stages[Width.SINGLE] = latencies.fdiv_f32 - 1
+        self._division_stages[Width.HALF] = latencies.fdiv_f16 - 1
+        self._division_stages[Width.BYTE] = latencies.fdiv_f16 - 1
         for index in range(PIPELINES):
             unit = Unit(index) if index < UNITS else Unit(Unit.FCMP)
             self._stages[index] = machine.latency(unit.name.lower()) - 1
-            self._places[index] = 1 if index == Unit.FDIV else self._stages[index]
+            self._places[index] = 2 if index == Unit.FDIV else self._stages[index]
             self._wraps[index] = (1 << bit_length(self._places[index] - 1)) - 1
 
     @inline
@@ -115,8 +124,15 @@ class Pipelines:
             self.occupied &= ~(1 << pipeline)
 
     @inline
-    def has_room(self, pipeline: u32) -> bool:
+    def has_room(self, pipeline: u32, now: u64) -> bool:
+        if pipeline == Unit.FDIV and now < self._divider_free_at:
+            return False
         return self._counts[pipeline] < self._places[pipeline]
+
+    def start_division(self, operation: u32, now: u64) -> None:
+        """Before `insert`. The divider starts on the next while a result is in its last stage."""
+        self._stages[Unit.FDIV] = self._division_stages[operation >> SOURCE_SHIFT & 3]
+        self._divider_free_at = now + self._stages[Unit.FDIV] - 1
 
     @inline
     def insert(

@@ -7,7 +7,7 @@ from snitch_sim.native import i32, inline, u32, u64
 from snitch_sim.op import Offload
 from snitch_sim.shared.conflicts import HART_MASK
 
-NEST_DEPTH = 2
+MAX_LOOPS = 4
 MAX_TRIPS = 1 << 16
 STREAM_CONTROL = 1 << 31
 # Bits of the stagger mask.
@@ -24,7 +24,8 @@ def _add_to_field(word: u32, low: u32, amount: u32) -> u32:
 class Sequencer:
     """A ring of instructions. A loop keeps its entries until the whole nest has ended."""
 
-    def __init__(self, depth: u32, strict: bool) -> None:
+    def __init__(self, depth: u32, most_loops: u32, strict: bool) -> None:
+        self._most_loops: u32 = most_loops
         self._strict: bool = strict
         self._ring: list[Any] = [None] * depth
         self._wrap: u32 = depth - 1
@@ -37,12 +38,12 @@ class Sequencer:
         self._level: u32 = 0
         self._body_complete: bool = False
         self.stagger: u32 = 0
-        self._starts: Annotated[list[u32], NEST_DEPTH]
-        self._last_positions: Annotated[list[u32], NEST_DEPTH]
-        self._last_trips: Annotated[list[u32], NEST_DEPTH]
-        self._words: Annotated[list[u32], NEST_DEPTH]
-        self._positions: Annotated[list[u32], NEST_DEPTH]
-        self._trips: Annotated[list[u32], NEST_DEPTH]
+        self._starts: Annotated[list[u32], MAX_LOOPS]
+        self._last_positions: Annotated[list[u32], MAX_LOOPS]
+        self._last_trips: Annotated[list[u32], MAX_LOOPS]
+        self._words: Annotated[list[u32], MAX_LOOPS]
+        self._positions: Annotated[list[u32], MAX_LOOPS]
+        self._trips: Annotated[list[u32], MAX_LOOPS]
         self.freps: u64 = 0
 
     @inline
@@ -107,8 +108,9 @@ class Sequencer:
             self._retire(1)
         if self.loops and self._next == self._starts[0]:
             self.active = True
-        if was_active and not ended and self.loops > 1 and self._next == self._starts[1]:
-            self._level = 1
+        if was_active and not ended:
+            while self._level + 1 < self.loops and self._next == self._starts[self._level + 1]:
+                self._level += 1
         return taken
 
     def _is_nested(self, end: u32) -> bool:
@@ -132,8 +134,8 @@ class Sequencer:
         hart: u32 = frep.order & HART_MASK
         if word & STREAM_CONTROL:
             raise Unsupported("an frep that the stream intersector controls", hart, frep.site.pc)
-        if self.loops == NEST_DEPTH:
-            reason = "a third frep in one nest; there is room for an outer and one inner loop"
+        if self.loops == self._most_loops:
+            reason = f"one frep too many in a nest, which has room for {self.loops} (`frep_loops`)"
         elif not self._strict:
             return
         elif word >> 20 > self._wrap:

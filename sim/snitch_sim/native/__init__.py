@@ -2,8 +2,8 @@
 
 A module that imports from this package is translated to Cython when the project is built (see
 `translate.py`). The names are declared in `__init__.pyi` for type checkers and defined in
-`__init__.pxd` for Cython. They do not exist in Python, so a model can never run uncompiled, with
-Python's unbounded integers in place of C's.
+`declarations.pxi` for Cython. They do not exist in Python, so a model can never run uncompiled,
+with Python's unbounded integers in place of C's.
 """
 
 

@@ -1,4 +1,7 @@
-"""Derive Cython's `.pyx` and `.pxd` files from annotated Python modules.
+"""Derive one Cython file from the annotated Python modules that `snitch_sim.models` imports.
+
+In one file, the C compiler can inline across modules. So their functions, classes and variables
+share a namespace, and Python reaches them through `snitch_sim.models`.
 
 The models stay plain Python that Ruff and Pyright check, and each declaration is written once:
 
@@ -7,19 +10,19 @@ The models stay plain Python that Ruff and Pyright check, and each declaration i
   function must not raise. `u32(x)` casts.
 - A class without base or decorator becomes a final extension type, with the attributes annotated
   in its body or its `__init__`. The garbage collector ignores it, so it must be in no cycle.
+  One without an `__init__` is taken for a short-lived record, whose memory is kept for reuse.
 - Functions and methods become C functions. Python can call those without a leading underscore,
-  unless they are `@inline`, which puts their bodies into their callers in every module.
+  unless they are `@inline`, which puts their bodies into their callers.
 - Integer constants in capitals and `IntEnum` members are replaced by their values.
 
 This file runs before the project is installed, so it imports only the standard library.
 """
 
 import ast
-import re
 import textwrap
-from collections.abc import Iterator
 from pathlib import Path
 
+MODELS = "snitch_sim.models"
 NATIVE = "snitch_sim.native"
 SCALARS = {"u8", "u16", "u32", "u64", "u128", "i8", "i16", "i32", "i64", "f32", "f64", "pointer"}
 DIRECTIVES = (
@@ -28,6 +31,7 @@ DIRECTIVES = (
 )
 ARITHMETIC = {"min", "max", "range", "trailing_zeros", "load", "store"}
 BUILTINS = {"list", "dict", "set", "str", "bytes", "bytearray"}
+SPARE_RECORDS = 1024
 
 
 def evaluate(node: ast.expr, constants: dict[str, int]) -> int | None:
@@ -72,7 +76,6 @@ class Module:
     """One source file, and what its top-level names mean to C."""
 
     def __init__(self, name: str, root: Path, loaded: dict[str, "Module"]) -> None:
-        loaded[name] = self
         self.name = name
         self.tree = ast.parse(source_path(root, name).read_text(encoding="utf-8"))
         self.compiled = any(
@@ -80,18 +83,17 @@ class Module:
         )
         self.constants: dict[str, int] = {}
         self.types = {scalar: scalar for scalar in SCALARS} | {"bool": "bint"}
-        self.c_names: dict[str, str] = {}  # local name to the statement that cimports it
+        self.classes: set[str] = set()
         for node in self.tree.body:
             if isinstance(node, ast.ImportFrom):
                 self._import(node, root, loaded)
             else:
                 self._define(node)
+        loaded[name] = self  # after those that it imports
 
     def _import(self, node: ast.ImportFrom, root: Path, loaded: dict[str, "Module"]) -> None:
         name = node.module or ""
-        if name == NATIVE:
-            self.c_names |= {a.name: f"from {NATIVE} cimport {a.name}" for a in node.names}
-        elif name.startswith("snitch_sim."):
+        if name.startswith("snitch_sim.") and name != NATIVE:
             other = loaded.get(name) or Module(name, root, loaded)
             for wanted in (alias.name for alias in node.names):
                 for key, value in other.constants.items():
@@ -99,8 +101,8 @@ class Module:
                         self.constants[key] = value
                 if wanted in other.types:
                     self.types[wanted] = other.types[wanted]
-                if wanted in other.c_names:
-                    self.c_names[wanted] = other.c_names[wanted]
+                if wanted in other.classes:
+                    self.classes.add(wanted)
 
     def _define(self, node: ast.stmt) -> None:
         match node:
@@ -113,14 +115,7 @@ class Module:
                 self._define_enum(node)
             case ast.ClassDef(name=name) if self.compiled and is_extension_type(node):
                 self.types[name] = name
-                self._export(name)
-            case ast.FunctionDef(name=name) if self.compiled and is_c_function(node):
-                self._export(name)
-            case ast.AnnAssign(target=ast.Name(id=name)) if self.compiled:
-                self._export(name)
-
-    def _export(self, name: str) -> None:
-        self.c_names[name] = f"from {self.name} cimport {name}"
+                self.classes.add(name)
 
     def _define_enum(self, node: ast.ClassDef) -> None:
         self.types[node.name] = "int"
@@ -138,7 +133,7 @@ class Module:
             case ast.Name(id=name):
                 return self.types.get(name, name if name in BUILTINS else "object")
             case ast.BinOp(left=ast.Name(id=name), right=ast.Constant(value=None)):
-                return name if name in self.c_names and name not in SCALARS else "object"
+                return name if name in self.classes else "object"
             case ast.Subscript(
                 value=ast.Name(id="Annotated"),
                 slice=ast.Tuple(elts=[ast.Subscript(slice=element), length]),
@@ -205,67 +200,73 @@ def indent(lines: list[str]) -> list[str]:
     return [textwrap.indent(line, "    ") for line in lines or ["pass"]]
 
 
+def defined_name(node: ast.stmt) -> str | None:
+    match node:
+        case (
+            ast.ClassDef(name=name)
+            | ast.FunctionDef(name=name)
+            | ast.Assign(targets=[ast.Name(id=name)])
+            | ast.AnnAssign(target=ast.Name(id=name))
+        ):
+            return name
+    return None
+
+
 class Translation:
-    """The lines of one module's `.pxd` and `.pyx` files."""
+    """One module's lines of Cython."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, loaded: dict[str, Module]) -> None:
         self.module = module
-        own = f"from {module.name} "
-        self.pxd = [
-            DIRECTIVES,
-            "cimport cython",
-            f"from {NATIVE} cimport {', '.join(sorted(SCALARS))}",
-        ]
-        self.pxd += [
-            line
-            for name, line in module.c_names.items()
-            if name not in {*SCALARS, "inline"} and not line.startswith(own)
-        ]
-        self.pyx = [DIRECTIVES, "cimport cython"]
+        self.loaded = loaded
+        self.lines = [f"# {module.name}"]
+        self.names: list[str] = []
         for node in module.tree.body:
-            self._statement(node)
+            name = defined_name(node)
+            if name not in module.constants:
+                self.names += [name] if name else []
+                self.lines += self._statement(node)
 
-    def _statement(self, node: ast.stmt) -> None:
-        c_names = self.module.c_names
+    def _statement(self, node: ast.stmt) -> list[str]:
         match node:
-            case ast.ImportFrom():
-                node.names = [alias for alias in node.names if alias.name not in c_names]
-                self.pyx += [ast.unparse(node)] if node.names else []
+            case ast.ImportFrom(module=str() as source):
+                if source == NATIVE or (source in self.loaded and self.loaded[source].compiled):
+                    return []
+                replaced = self.module.constants.keys() | self.module.types.keys()
+                node.names = [alias for alias in node.names if alias.name not in replaced]
+                return [ast.unparse(node)] if node.names else []
             case ast.ClassDef() if is_extension_type(node):
-                self._extension_type(node)
+                return self._extension_type(node)
             case ast.FunctionDef():
-                declaration, definition, _ = self._function(node)
-                self.pxd += declaration
-                self.pyx += definition
-            case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value):
-                if name in c_names:
-                    self.pxd.append(f"cdef {self.module.c_type(node.annotation)} {name}")
-                self.pyx.append(f"{name} = {ast.unparse(value)}")
+                return self._function(node)[0]
+            case ast.AnnAssign(target=target, annotation=annotation, value=ast.expr() as value):
+                name = ast.unparse(target)
+                return [f"cdef {self.module.c_type(annotation)} {name} = {ast.unparse(value)}"]
+            case ast.Expr(value=ast.Constant()):
+                return []
             case _:
-                self.pyx.append(ast.unparse(node))
+                return [ast.unparse(node)]
 
-    def _extension_type(self, node: ast.ClassDef) -> None:
+    def _extension_type(self, node: ast.ClassDef) -> list[str]:
         attributes: dict[str, str] = {}
-        declarations: list[str] = []
-        definitions: list[str] = []
+        methods: list[str] = []
         for member in node.body:
             if isinstance(member, ast.AnnAssign):
                 attributes[ast.unparse(member.target)] = self.module.c_type(member.annotation)
             elif isinstance(member, ast.FunctionDef):
-                declaration, definition, annotated = self._function(member)
-                declarations += declaration
-                definitions += definition
+                definition, annotated = self._function(member)
+                methods += definition
                 attributes |= annotated
         fields = [
             f"cdef {'' if name.startswith('_') else 'public '}{c_type} {name}"
             for name, c_type in attributes.items()
         ]
-        header = ["@cython.final", f"cdef class {node.name}:"]
-        self.pxd += header + indent(fields + declarations)
-        self.pyx += ["@cython.no_gc", *header, *indent(definitions)]
+        header = ["@cython.final", "@cython.no_gc"]
+        if "__init__" not in map(defined_name, node.body):
+            header.append(f"@cython.freelist({SPARE_RECORDS})")
+        return [*header, f"cdef class {node.name}:", *indent(fields + methods)]
 
-    def _function(self, node: ast.FunctionDef) -> tuple[list[str], list[str], dict[str, str]]:
-        """A function's declaration, its definition, and the attributes that it annotates."""
+    def _function(self, node: ast.FunctionDef) -> tuple[list[str], dict[str, str]]:
+        """A function's definition, and the attributes that it annotates."""
         # A procedure returns a status, which callers test faster than the interpreter's state.
         procedure = is_c_function(node) and ast.unparse(node.returns or ast.Name("None")) == "None"
         may_raise = not (is_inline(node) and is_leaf(node))
@@ -283,15 +284,11 @@ class Translation:
         signature = f"{node.name}({', '.join(names[:required] + optional)})"
         if not is_c_function(node):
             header = [f"@{ast.unparse(d)}" for d in node.decorator_list] + [f"def {signature}:"]
-            return [], header + indent(local + statements), attributes
+            return header + indent(local + statements), attributes
         kind = "cdef inline" if is_inline(node) else "cdef" if node.name[0] == "_" else "cpdef"
         result = "int" if procedure else self.module.c_type(node.returns)
         clause = failure_clause(result, may_raise)
-        line = f"{kind} {result} {signature}{clause}"
-        definition = [f"{line}:", *indent(local + statements)]
-        if is_inline(node):
-            return definition, [], attributes
-        return [re.sub(r"=[^,]+(?=[,)])", "=*", line)], definition, attributes
+        return [f"{kind} {result} {signature}{clause}:", *indent(local + statements)], attributes
 
 
 def source_path(root: Path, name: str) -> Path:
@@ -300,28 +297,27 @@ def source_path(root: Path, name: str) -> Path:
 
 
 def write_if_changed(path: Path, text: str) -> None:
-    """Keep the time stamp of an unchanged file, so that only what changed is compiled again."""
+    """Keep the time stamp of an unchanged file, so that it is not compiled again."""
     if not path.exists() or path.read_text(encoding="utf-8") != text:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
 
 
-def translate(root: Path, output: Path) -> Iterator[tuple[str, Path]]:
-    """Write the Cython files under `output`; yield each compiled module's name and `.pyx`."""
+def translate(root: Path, output: Path) -> Path:
+    """Write the Cython file of `MODELS` under `output`, and return its path."""
     loaded: dict[str, Module] = {}
-    for path in sorted(root.glob("snitch_sim/**/*.py")):
-        relative = path.relative_to(root)
-        name = ".".join(relative.with_suffix("").parts)
-        if path.name == "__init__.py":
-            write_if_changed(output / relative, "")
-        elif name not in loaded:
-            Module(name, root, loaded)
-    declarations = Path("snitch_sim/native/__init__.pxd")
-    write_if_changed(output / declarations, (root / declarations).read_text(encoding="utf-8"))
+    models = Module(MODELS, root, loaded)
+    declarations = root / "snitch_sim/native/declarations.pxi"
+    lines = [DIRECTIVES, "cimport cython", declarations.read_text(encoding="utf-8")]
+    owners: dict[str, str] = {}
     for module in loaded.values():
         if module.compiled:
-            stem = output.joinpath(*module.name.split("."))
-            translation = Translation(module)
-            write_if_changed(stem.with_suffix(".pxd"), "\n".join(translation.pxd) + "\n")
-            write_if_changed(stem.with_suffix(".pyx"), "\n".join(translation.pyx) + "\n")
-            yield module.name, stem.with_suffix(".pyx")
+            translation = Translation(module, loaded)
+            lines += translation.lines
+            for name in translation.names:
+                if owners.setdefault(name, module.name) != module.name:
+                    raise NameError(f"{owners[name]} and {module.name} both define `{name}`")
+    lines += [f"{name} = {value}" for name, value in models.constants.items() if "." not in name]
+    source = output / "models.pyx"
+    write_if_changed(source, "\n".join(lines) + "\n")
+    return source

@@ -9,18 +9,22 @@ reached memory first makes no difference to that, so any one run shows the fault
 from enum import IntEnum, auto
 
 from snitch_sim.errors import Misuse
-from snitch_sim.native import inline, u32, u64
-from snitch_sim.shared.clocks import Clocks, lane_of
+from snitch_sim.native import inline, pointer, u32, u64
+from snitch_sim.shared.clocks import MAX_LANES, Clocks, lane_of
 
-HART_MASK = 63
-REPEAT_STEP = 64
-REPEAT_MASK = (1 << 24) - REPEAT_STEP
-CYCLE_SHIFT = 24
+HART_MASK = MAX_LANES - 1
+REPEAT_STEP = MAX_LANES
+CYCLE_SHIFT = 28
+REPEAT_MASK = (1 << CYCLE_SHIFT) - REPEAT_STEP
 
-# A *note* holds an access's PC and agent, which are its *origin*, then its bytes and a tag.
+# A *note* holds an access's PC, its agent and `OUTWARD`, which are its *origin*, then its bytes and
+# a tag.
 AGENT_SHIFT = 32
 BYTES_SHIFT = 36
 TAG_SHIFT = 44
+# Marks a store or atomic that leaves its cluster, or a transfer of one word that does. As a flag,
+# such a write lands after all that its hart or its DMA wrote before.
+OUTWARD = 1 << 35
 
 
 class Agent(IntEnum):
@@ -72,14 +76,25 @@ def stamp_of(order: u64, note: u64, cycle: u64) -> u64:
 class Touch:
     """An access to a word, and the cycle in which memory served it."""
 
-    def __init__(self, order: u64, note: u64, cycle: u64, writes: bool) -> None:
-        self.order: u64 = order
-        self.note: u64 = note
-        self.cycle: u64 = cycle
-        self.writes: bool = writes
-        self.hart: u32 = order & HART_MASK
-        self.issued_at: u64 = order >> CYCLE_SHIFT
-        self.agent: u32 = agent_of(note)
+    order: u64
+    note: u64
+    cycle: u64
+    writes: bool
+    hart: u32
+    issued_at: u64
+    agent: u32
+
+
+def touch(order: u64, note: u64, cycle: u64, writes: bool) -> Touch:
+    made: Touch = Touch.__new__(Touch)
+    made.order = order
+    made.note = note
+    made.cycle = cycle
+    made.writes = writes
+    made.hart = order & HART_MASK
+    made.issued_at = order >> CYCLE_SHIFT
+    made.agent = agent_of(note)
+    return made
 
 
 def _race(address: u32, first: Touch, second: Touch, ordered: bool, lost: bool) -> Misuse:
@@ -116,20 +131,35 @@ class Conflicts:
         if (recorded.note ^ arriving.note) >> TAG_SHIFT:
             return
         integers: bool = max(recorded.agent, arriving.agent) <= Agent.ATOMIC
-        if (recorded.note & arriving.note) >> BYTES_SHIFT & 0xFF:
+        by_transfer: bool = self._is_flag(recorded, arriving)
+        overlap: bool = (recorded.note & arriving.note) >> BYTES_SHIFT & 0xFF != 0
+        if overlap and not (by_transfer or self._is_flag(arriving, recorded)):
             if recorded.order <= arriving.order:
                 self._check(address, recorded, arriving, integers)
             else:
                 self._check(address, arriving, recorded, integers)
-        if integers and recorded.writes:
-            # Whatever their bytes: flags that share a word share its one record.
-            self._clocks.signal(
-                recorded.hart, recorded.issued_at, recorded.cycle, arriving.hart, arriving.cycle
-            )
+        # Whatever their bytes: flags that share a word share its one record.
+        if by_transfer or (integers and recorded.writes):
+            self._signal(recorded, arriving)
+
+    def _is_flag(self, write: Touch, other: Touch) -> bool:
+        """Whether a transfer of one word meets an integer access or another such transfer."""
+        if not (write.writes and write.agent == Agent.DMA and write.note & OUTWARD):
+            return False
+        lanes: u32 = self._clocks.cluster_lanes
+        polls: bool = other.agent <= Agent.ATOMIC or (other.writes and other.note & OUTWARD != 0)
+        return polls and write.hart // lanes != other.hart // lanes
+
+    def _signal(self, flag: Touch, finder: Touch) -> None:
+        """A flag passes on what its hart learned as it landed, from the word's earlier flags."""
+        by_dma: bool = flag.agent == Agent.DMA
+        cycle: u64 = flag.cycle if flag.note & OUTWARD and not by_dma else flag.issued_at
+        sent: pointer = self._clocks.at(flag.hart, flag.cycle + 1)
+        self._clocks.signal(flag.hart + by_dma, cycle, sent, finder.hart, finder.cycle)
 
     def _check(self, address: u32, first: Touch, second: Touch, integers: bool) -> None:
         by_dma: bool = first.agent == Agent.DMA
-        if by_dma and second.agent == Agent.DMA and second.writes:
+        if by_dma and second.agent == Agent.DMA and second.writes and first.hart == second.hart:
             return  # The engine writes in order, and only after it has read all before.
         if integers and max(first.agent, second.agent) == Agent.ATOMIC:
             return

@@ -3,12 +3,14 @@
 from collections import deque
 from enum import IntEnum, auto
 
-from snitch_sim.counters import Span
+from snitch_isa.machine import Machine
+from snitch_sim.chip.traffic import Traffic
+from snitch_sim.counters import Span, track_name
 from snitch_sim.errors import Misuse, Unsupported
 from snitch_sim.handshake import Queue
 from snitch_sim.native import inline, u32, u64
 from snitch_sim.op import Offload
-from snitch_sim.shared.conflicts import CYCLE_SHIFT, HART_MASK, Agent, origin_of
+from snitch_sim.shared.conflicts import CYCLE_SHIFT, HART_MASK, OUTWARD, Agent, origin_of
 from snitch_sim.shared.dma_backend import DmaBackend
 from snitch_sim.shared.dma_waits import DmaWaits
 from snitch_sim.shared.memory import Memory, Region
@@ -18,11 +20,11 @@ QUEUED_TRANSFERS = 8
 TWO_DIMENSIONS = 2
 # The bus can hold about this much of a read burst that the DMA cannot take yet.
 SAFE_DRAM_ROW_BYTES = 1088
-# A row this short can still wait on the bus when the DMA is no longer busy, if slow DRAM has yet
+# A row of one beat can still wait on the bus when the DMA is no longer busy, if slow DRAM has yet
 # to answer the two before it. A read that passes it then blocks it, unless that fits on the bus.
-LINGERING_ROW_BYTES = 64
 LINGERING_ROWS = 3
 HARMLESS_READ_BYTES = 384
+FLAG_BYTES = 8
 
 
 class Command(IntEnum):
@@ -53,10 +55,21 @@ class Transfer:
     rows: u32
     order: u64
     pc: u32
+    origin: u64
 
 
 class Dma:
-    def __init__(self, memory: Memory, bus: Channels, spans: list[Span] | None) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        memory: Memory,
+        bus: Channels,
+        traffic: Traffic,
+        spans: list[Span] | None,
+    ) -> None:
+        self._lone: bool = machine.clusters == 1
+        self._traffic: Traffic = traffic
+        self._track: str = track_name(machine.clusters, memory.cluster, "DMA")
         self._memory: Memory = memory
         self.backend: DmaBackend = DmaBackend(memory, bus)
         self.answers: Queue = Queue(SPILL)
@@ -68,7 +81,8 @@ class Dma:
         self._rows: u32 = 0
         self._next_id: u32 = 2
         self._completed_id: u32 = 1
-        self.waits: DmaWaits = DmaWaits(memory.races.clocks)
+        hart: u32 = memory.first_hart + machine.dma_hart
+        self.waits: DmaWaits = DmaWaits(memory.races.clocks, hart, self._lone)
         self._last_to_dram: u64 = 0
         self._last_to_dram_pc: u32 = 0
         self._lingers: bool = False
@@ -139,7 +153,7 @@ class Dma:
                 transfer.row_bytes,
                 transfer.rows == 1,
                 transfer.order,
-                origin_of(transfer.pc, Agent.DMA),
+                transfer.origin,
             )
         else:
             self._completed_id += 1  # at once, and for every empty row
@@ -161,6 +175,7 @@ class Dma:
         transfer.rows = rows
         transfer.order = offload.order
         transfer.pc = offload.site.pc
+        transfer.origin = origin_of(transfer.pc, Agent.DMA)
         self._queue.push(transfer, now)
         if not (rows and transfer.row_bytes):
             self.waits.launch_empty(rows)
@@ -171,27 +186,62 @@ class Dma:
         )
         if self._memory.strict and source == Region.DRAM:
             self._check_read_of_dram(transfer, destination)
+        sources: u64 = self._owners(transfer, self._source, self._source_stride)
+        destinations: u64 = self._owners(transfer, self._destination, self._destination_stride)
+        outward: bool = destinations != 1 << self._memory.cluster
+        if self._memory.strict and not self._lone:
+            cluster: u32 = self._memory.cluster
+            self._traffic.launch(cluster, sources, destinations, transfer.order, transfer.pc)
+            if outward and rows == 1 and transfer.row_bytes <= FLAG_BYTES:
+                transfer.origin |= OUTWARD
         issued_at: u64 = offload.order >> CYCLE_SHIFT
-        self.waits.launch(source == Region.DRAM, destination == Region.DRAM, issued_at)
+        self.waits.launch(source == Region.DRAM, destination == Region.DRAM, outward, issued_at)
         if destination == Region.DRAM:
             self._last_to_dram = self.waits.launched
             self._last_to_dram_pc = transfer.pc
-            self._lingers = rows >= LINGERING_ROWS and transfer.row_bytes <= LINGERING_ROW_BYTES
+            self._lingers = rows >= LINGERING_ROWS and transfer.row_bytes <= self._memory.beat_bytes
         if self._spans is not None:
             name = f"{rows} x {transfer.row_bytes} B, {self._source:#x} to {self._destination:#x}"
-            self._unfinished.append(Span("DMA", name, now, now))
+            self._unfinished.append(Span(self._track, name, now, now))
 
     def _region(self, transfer: Transfer, role: str, first: u64, stride: u64) -> Region:
         """The memory that holds one side of a transfer."""
         last: u64 = first + (transfer.rows - 1) * stride + transfer.row_bytes - 1
         region: Region = self._memory.region(first)
         mapped: bool = region <= Region.ZERO and region == self._memory.region(last)
+        if (
+            mapped
+            and region != Region.DRAM
+            and self._memory.owner(first) != self._memory.owner(last)
+        ):
+            mapped = self._rows_are_mapped(transfer, first, stride)
         if not mapped and (self._memory.strict or last >> 32):
             reason = f"the DMA's {role}, {first:#x} to {last:#x}, reaches unmapped addresses"
             if transfer.rows > 1 and stride >> 31:
                 reason += "; strides cannot be negative"
             raise Misuse(reason, transfer.order & HART_MASK, transfer.pc)
         return region
+
+    def _owners(self, transfer: Transfer, first: u64, stride: u64) -> u64:
+        """A bit for each cluster that one side of a transfer lies in, or for `NO_CLUSTER`."""
+        owners: u64 = 1 << self._memory.owner(first)
+        if self._memory.owner(first + (transfer.rows - 1) * stride) != self._memory.owner(first):
+            row: u32
+            for row in range(transfer.rows):
+                owners |= 1 << self._memory.owner(first + row * stride)
+        return owners
+
+    def _rows_are_mapped(self, transfer: Transfer, first: u64, stride: u64) -> bool:
+        """The rows of one transfer can lie in different clusters."""
+        row: u32
+        for row in range(transfer.rows):
+            start: u64 = first + row * stride
+            end: u64 = start + transfer.row_bytes - 1
+            if self._memory.owner(start) != self._memory.owner(end):
+                return False
+            if max(self._memory.region(start), self._memory.region(end)) > Region.ZERO:
+                return False
+        return True
 
     def _check_read_of_dram(self, transfer: Transfer, destination: Region) -> None:
         """A read burst that the DMA cannot take blocks the writes that would make room for it."""

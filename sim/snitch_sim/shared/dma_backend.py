@@ -1,25 +1,13 @@
 """The DMA's data path: cuts rows into bursts, and realigns their bytes from read to write."""
 
 from snitch_sim.handshake import Queue
-from snitch_sim.native import address_of, inline, u32, u64
+from snitch_sim.native import address_of, inline, u32, u64, u128
 from snitch_sim.shared.memory import Memory
-from snitch_sim.shared.wide_memory import BEAT_BYTES, Burst, Channels, beats
+from snitch_sim.shared.wide_memory import Burst, Channels
 
 BURSTS_IN_FLIGHT = 24
 UNACKNOWLEDGED_BURSTS = 43
 PAGE_BYTES = 4096
-ALL_LANES = (1 << 64) - 1
-
-
-def _lanes(address: u32, size_bytes: u32, beat: u32, beat_count: u32) -> u64:
-    """The bytes of a burst's beat that belong to the burst."""
-    lanes: u64 = ALL_LANES
-    if beat == 0:
-        lanes <<= address % BEAT_BYTES
-    tail: u32 = (address + size_bytes) % BEAT_BYTES
-    if beat == beat_count - 1 and tail:
-        lanes &= (1 << tail) - 1
-    return lanes
 
 
 class DmaBackend:
@@ -28,6 +16,8 @@ class DmaBackend:
     def __init__(self, memory: Memory, bus: Channels) -> None:
         self._memory: Memory = memory
         self._bus: Channels = bus
+        self._beat_bytes: u32 = memory.beat_bytes
+        self._all_lanes: u128 = ~u128(0) >> (128 - self._beat_bytes)
         self._source: u32 = 0
         self._destination: u32 = 0
         self._bytes_left: u32 = 0
@@ -44,9 +34,9 @@ class DmaBackend:
         self._beats_read: u32 = 0
         self._beats_written: u32 = 0
         # The lanes that hold at least one, two and three bytes.
-        self._one: u64 = 0
-        self._two: u64 = 0
-        self._three: u64 = 0
+        self._one: u128 = 0
+        self._two: u128 = 0
+        self._three: u128 = 0
         self.takes_row: bool = False
         self.transfers_written: u64 = 0
         self.bytes_moved: u64 = 0
@@ -112,8 +102,11 @@ class DmaBackend:
         burst.size_bytes = size_bytes
         burst.source_region = self._memory.region(self._source)
         burst.destination_region = self._memory.region(self._destination)
-        burst.read_beats = beats(self._source, size_bytes)
-        burst.write_beats = beats(self._destination, size_bytes)
+        burst.source_owner = self._memory.owner(self._source)
+        burst.destination_owner = self._memory.owner(self._destination)
+        burst.cluster = self._memory.cluster
+        burst.read_beats = self._beats(self._source, size_bytes)
+        burst.write_beats = self._beats(self._destination, size_bytes)
         burst.data = bytearray(size_bytes)
         burst.data_address = address_of(burst.data)
         burst.order = self._order
@@ -124,11 +117,25 @@ class DmaBackend:
         burst.ends_transfer = self._ends_transfer and not self._bytes_left
         return burst
 
+    def _beats(self, address: u32, size_bytes: u32) -> u32:
+        return ((address & (self._beat_bytes - 1)) + size_bytes - 1) // self._beat_bytes + 1
+
+    @inline
+    def _lanes(self, address: u32, size_bytes: u32, beat: u32, beat_count: u32) -> u128:
+        """The bytes of a burst's beat that belong to the burst."""
+        lanes: u128 = self._all_lanes
+        if beat == 0:
+            lanes &= lanes << (address & (self._beat_bytes - 1))
+        tail: u32 = (address + size_bytes) & (self._beat_bytes - 1)
+        if beat == beat_count - 1 and tail:
+            lanes &= self._all_lanes >> (self._beat_bytes - tail)
+        return lanes
+
     def _write_beat(self, now: u64) -> None:
         if not (self._writes.valid(now) and self._bus.write_data.ready(now)):
             return
         burst: Burst = self._writes.at(0)
-        lanes: u64 = _lanes(
+        lanes: u128 = self._lanes(
             burst.destination, burst.size_bytes, self._beats_written, burst.write_beats
         )
         if lanes & ~self._one:
@@ -148,10 +155,12 @@ class DmaBackend:
         if not self._bus.read_data.valid(now):
             return
         burst: Burst = self._bus.read_data.at(0)
-        lanes: u64 = _lanes(burst.source, burst.size_bytes, self._beats_read, burst.read_beats)
-        shift: u32 = (burst.source - burst.destination) % BEAT_BYTES
+        lanes: u128 = self._lanes(
+            burst.source, burst.size_bytes, self._beats_read, burst.read_beats
+        )
+        shift: u32 = (burst.source - burst.destination) & (self._beat_bytes - 1)
         if shift:
-            lanes = lanes >> shift | lanes << (BEAT_BYTES - shift)
+            lanes = (lanes >> shift | lanes << (self._beat_bytes - shift)) & self._all_lanes
         if lanes & self._three:
             return
         self._three |= self._two & lanes

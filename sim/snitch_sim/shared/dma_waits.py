@@ -48,13 +48,16 @@ def _branches(word: u32, a: u32, b: u32) -> bool:
 class DmaWaits:
     """Transfers that move something are counted from 1, in the order of their launch."""
 
-    def __init__(self, clocks: Clocks) -> None:
+    def __init__(self, clocks: Clocks, hart: u32, lone: bool) -> None:
+        self._hart: u32 = hart
+        self._lone: bool = lone
         self._clocks: Clocks = clocks
         self.launched: u64 = 0
         self.awaited: u64 = 0
         self._launch_cycles: deque[int] = deque()  # of those not yet awaited
         self.counted: u64 = 0  # sure to be in the completed id
         self._before_stores: u64 = NO_STORE  # those before the latest run of writes to DRAM
+        self._outward: deque[int] = deque()  # those not yet awaited that write outside the cluster
         self._uncounted: u32 = ID_AFTER_RESET
         # With an id of `value - n`, a register would hold `offset - slope * n` more than it does.
         self._followed: u32 = 0
@@ -62,7 +65,7 @@ class DmaWaits:
         self._slopes: Annotated[list[u32], 32]
         self._offsets: Annotated[list[u32], 32]
 
-    def launch(self, from_dram: bool, to_dram: bool, issued_at: u64) -> None:
+    def launch(self, from_dram: bool, to_dram: bool, outward: bool, issued_at: u64) -> None:
         """A read of DRAM takes as long as the answers to the writes before it."""
         if from_dram:
             self._before_stores = NO_STORE
@@ -70,14 +73,20 @@ class DmaWaits:
             self._before_stores = min(self._before_stores, self.launched)
         self.launched += 1
         self._launch_cycles.append(issued_at)
+        if outward and not self._lone:
+            self._outward.append(self.launched)
 
     def launch_empty(self, rows: u32) -> None:
         self._uncounted += max(rows, 1)
 
     def see_idle(self, now: u64) -> None:
-        """In a lone cluster the data is then safe, but the id still waits for DRAM's answers."""
-        self.counted = max(self.counted, min(self.launched, self._before_stores))
-        self._await(self.launched, now)
+        """The data is then safe, but the id still waits for DRAM's answers.
+
+        Beside other clusters, what has left this one can wait behind their bursts.
+        """
+        safe: u64 = self._outward[0] - 1 if self._outward else self.launched
+        self.counted = max(self.counted, min(safe, self._before_stores))
+        self._await(safe, now)
 
     def read_id(self, register: u32, value: u32, now: u64) -> None:
         reading: Reading = Reading.__new__(Reading)
@@ -152,5 +161,7 @@ class DmaWaits:
         while self.awaited < transfers:
             self.awaited += 1
             launched_at = self._launch_cycles.popleft()
+        while self._outward and self._outward[0] <= transfers:
+            self._outward.popleft()
         if launched_at:
-            self._clocks.complete_transfers(launched_at, now)
+            self._clocks.complete_transfers(self._hart, launched_at, now)

@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
+from snitch_isa.machine import Machine
 from snitch_sim.handshake import Arbiter
 from snitch_sim.hart.l0_cache import L0Cache
 from snitch_sim.native import inline, trailing_zeros, u32, u64
-from snitch_sim.shared.code import LINE_BYTES, Code, Line
+from snitch_sim.shared.code import Code, Line
+from snitch_sim.shared.memory import NO_CLUSTER
 from snitch_sim.shared.wide_memory import Burst, Channels
 
-WAYS = 2
-SETS = 128
 REFILLS_IN_FLIGHT = 2
 
 
@@ -19,12 +19,18 @@ class L1Cache:
     Whoever waits for a line is a bit in a mask: two for each hart, the upper for its prefetcher.
     """
 
-    def __init__(self, code: Code, l0_caches: list[L0Cache], bus: Channels) -> None:
+    def __init__(
+        self, machine: Machine, cluster: u32, code: Code, l0_caches: list[L0Cache], bus: Channels
+    ) -> None:
+        self._cluster: u32 = cluster
+        self._line_bytes: u32 = machine.icache_line_bytes
+        self._ways: u32 = machine.icache_ways
+        self._sets: u32 = machine.icache_bytes // self._line_bytes // self._ways
         self._code: Code = code
         self._l0_caches: list[L0Cache] = l0_caches
         self._bus: Channels = bus
         self._arbiter: Arbiter = Arbiter()
-        self._lines: list[Line | None] = [None] * (SETS * WAYS)
+        self._lines: list[Line | None] = [None] * (self._sets * self._ways)
         self._victim_way: u32 = 0
         self._cleared_at: u64 = 0
         self._looked_up_for: u64 = 0
@@ -41,12 +47,12 @@ class L1Cache:
     def flush(self, now: u64) -> None:
         """Clearing takes a cycle for each set, and cannot be started again meanwhile."""
         if now >= self._cleared_at:
-            self._cleared_at = now + 1 + SETS
-            self._lines = [None] * (SETS * WAYS)
+            self._cleared_at = now + 1 + self._sets
+            self._lines = [None] * (self._sets * self._ways)
 
     def step(self, requests: u64, now: u64) -> None:
         """`requests` has a bit for each L0 cache that asks for a line."""
-        clearing: bool = self._cleared_at - SETS <= now < self._cleared_at
+        clearing: bool = self._cleared_at - self._sets <= now < self._cleared_at
         answered_hit: bool = self._looked_up_for != 0 and self._found is not None
         if self._looked_up_for:
             self._handle_lookup(now)
@@ -59,6 +65,9 @@ class L1Cache:
                 self._arbiter.grant()
                 self._look_up(hart, now)
 
+    def _set_start(self, address: u32) -> u32:
+        return (address // self._line_bytes & (self._sets - 1)) * self._ways
+
     def _look_up(self, hart: u32, now: u64) -> None:
         l0: L0Cache = self._l0_caches[hart]
         address, is_prefetch = l0.take_request(now)
@@ -66,8 +75,8 @@ class L1Cache:
         self._looked_up_address = address
         self._found = None
         way: u32
-        for way in range(WAYS):
-            line: Line | None = self._lines[address // LINE_BYTES % SETS * WAYS + way]
+        for way in range(self._ways):
+            line: Line | None = self._lines[self._set_start(address) + way]
             if line is not None and line.address == address:
                 self._found = line
 
@@ -84,6 +93,8 @@ class L1Cache:
                 return
             burst: Burst = Burst.__new__(Burst)
             burst.is_fetch = True
+            burst.cluster = self._cluster
+            burst.source_owner = NO_CLUSTER
             burst.read_beats = 1
             self._bus.read_addresses.push(burst, now)
             self._refill_addresses[index] = self._looked_up_address
@@ -99,8 +110,8 @@ class L1Cache:
         if clearing:
             return
         self._bus.read_data.pop(now)
-        self._lines[line.address // LINE_BYTES % SETS * WAYS + self._victim_way] = line
-        self._victim_way = (self._victim_way + 1) % WAYS  # one bit for all sets
+        self._lines[self._set_start(line.address) + self._victim_way] = line
+        self._victim_way = (self._victim_way + 1) % self._ways  # one counter for all sets
         self.refills -= 1
         self._refill_addresses[0] = self._refill_addresses[1]
         self._refill_waiters[0] = self._refill_waiters[1]

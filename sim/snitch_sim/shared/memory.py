@@ -14,6 +14,8 @@ PAGES = (1 << 32) // PAGE_BYTES
 ZERO_MEMORY_BYTES = 1 << 16
 READ_AHEAD_BYTES = 256  # a hint for the host's cache
 CLINT_BASE = 0xFFFF_0000
+MAX_CLUSTERS = 32
+NO_CLUSTER = MAX_CLUSTERS
 
 
 class Region(IntEnum):
@@ -40,7 +42,13 @@ class Access:
     hart: u32
     order: u64
     origin: u64
-    performed_at: u64
+    region: Region
+    owner: u32
+    """The cluster that has the address; `cluster` is the hart's."""
+    cluster: u32
+    due: u64
+    """When it gets to its next stage outside the hart's TCDM."""
+    sent: bool
     earliest_answer: u64
     answered_at: u64
     taken: bool
@@ -68,26 +76,44 @@ def _combine(action: Action, old: u32, operand: u32) -> u32:
 
 
 class Memory:
-    """Pages are mapped when first used, and the host backs only the parts that are touched."""
+    """The address space as one cluster sees it. All clusters share `pages` and `races`.
 
-    def __init__(self, machine: Machine, strict: bool) -> None:
+    Pages are mapped when first used, and the host backs only the parts that are touched.
+    """
+
+    def __init__(
+        self,
+        machine: Machine,
+        cluster: u32,
+        strict: bool,
+        pages: dict[int, mmap.mmap],
+        races: Races,
+    ) -> None:
         self.strict: bool = strict
-        self.tcdm_base: u32 = machine.tcdm_base
+        self.cluster: u32 = cluster
+        self.first_hart: u32 = cluster * races.clocks.cluster_lanes
+        self.tcdm_base: u32 = machine.tcdm_base_of(cluster)
         self.tcdm_bytes: u32 = machine.tcdm_bytes
-        self.peripheral_base: u32 = machine.peripheral_base
+        self.window_bytes: u32 = machine.tcdm_window_bytes
+        self.beat_bytes: u32 = machine.dma_beat_bytes
+        self.cluster_bytes: u32 = machine.cluster_bytes
+        self._peripheral_offset: u32 = machine.peripheral_base - machine.tcdm_base
+        self.peripheral_base: u32 = self.tcdm_base + self._peripheral_offset
+        self._first_base: u32 = machine.tcdm_base
+        self._stride_bytes: u32 = machine.cluster_stride_bytes
+        self._span_bytes: u32 = (machine.clusters - 1) * self._stride_bytes + self.cluster_bytes
         self._alias_base: u32 = machine.alias_base
-        self._zero_base: u32 = machine.zero_memory_base
         self._dram_base: u32 = machine.dram_base
         self._dram_bytes: u64 = machine.dram_bytes
-        self.races: Races = Races(self.tcdm_base, self.tcdm_bytes, machine.harts)
+        self.races: Races = races
         self.changes: u64 = 0
-        self._pages: dict[int, mmap.mmap] = {}
+        self._pages: dict[int, mmap.mmap] = pages
         self._page_table: Annotated[list[pointer], PAGES]
 
     @inline
     def unalias(self, address: u32) -> u32:
         offset: u32 = address - self._alias_base
-        if offset < self._zero_base + ZERO_MEMORY_BYTES - self.tcdm_base:
+        if offset < self.cluster_bytes:
             return self.tcdm_base + offset
         return address
 
@@ -95,17 +121,28 @@ class Memory:
     def in_tcdm(self, address: u32) -> bool:
         return address - self.tcdm_base < self.tcdm_bytes
 
+    def owner(self, address: u64) -> u32:
+        """The cluster that has an address that is no alias, or `NO_CLUSTER`."""
+        if address - self.tcdm_base < self.cluster_bytes:
+            return self.cluster
+        offset: u64 = address - self._first_base
+        if offset < self._span_bytes and offset % self._stride_bytes < self.cluster_bytes:
+            return offset // self._stride_bytes
+        return NO_CLUSTER
+
     def region(self, address: u64) -> Region:
-        """Of an address that is no alias."""
+        """Of an address that is no alias, in whichever cluster."""
         if address - self._dram_base < self._dram_bytes:
             return Region.DRAM
-        if address - self.tcdm_base < self.tcdm_bytes:
+        owner: u32 = self.owner(address)
+        if owner == NO_CLUSTER:
+            return Region.UNMAPPED
+        offset: u32 = address - self._first_base - owner * self._stride_bytes
+        if offset < self.tcdm_bytes:
             return Region.TCDM
-        if address - self._zero_base < ZERO_MEMORY_BYTES:
+        if offset >= self.cluster_bytes - ZERO_MEMORY_BYTES:
             return Region.ZERO
-        if self.peripheral_base <= address < self._zero_base:
-            return Region.PERIPHERALS
-        return Region.UNMAPPED
+        return Region.PERIPHERALS if offset >= self._peripheral_offset else Region.UNMAPPED
 
     @inline
     def host(self, address: u32) -> pointer:
@@ -118,13 +155,13 @@ class Memory:
         index: u32 = address // PAGE_BYTES
         if index not in self._pages:
             self._pages[index] = mmap.mmap(-1, PAGE_BYTES, access=mmap.ACCESS_COPY)
-            self._page_table[index] = address_of(self._pages[index])
+        self._page_table[index] = address_of(self._pages[index])
         return self._pages[index]
 
     def read(self, address: u32, size_bytes: u32, order: u64, origin: u64, now: u64) -> u64:
         """Bytes within one word."""
         if self.strict:
-            self.races.read(address, size_bytes, order, origin, now)
+            self.races.read(self.races.record(address), address, size_bytes, order, origin, now)
         return load(self.host(address), size_bytes)
 
     def write(

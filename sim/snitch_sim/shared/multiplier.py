@@ -34,13 +34,17 @@ class Multiplier:
         self._offered: Offload | None = None
         self.offered_to: i32 = -1
 
-    def offer(self, now: u64) -> None:
-        """Pick the result that a hart may take in this cycle."""
+    def busy(self) -> bool:
+        return self._product is not None or self._quotient is not None
+
+    def offer(self, now: u64) -> bool:
+        """Pick the result that a hart may take in this cycle, and say whether there is one."""
         ready: u32 = PRODUCT * (self._product is not None) + QUOTIENT * (self._quotient_at <= now)
         if ready:
             self._offered = self._quotient if self._results.choose(ready) else self._product
             assert self._offered is not None
             self.offered_to = self._offered.order & HART_MASK
+        return ready != 0
 
     def take(self, now: u64) -> Offload | None:
         self._results.grant()

@@ -5,7 +5,18 @@ Nearly every access finds a record that its hart has long known to be done, and 
 
 import mmap
 
-from snitch_sim.native import address_of, inline, load, pointer, prefetch, store, u32, u64
+from snitch_isa.machine import Machine
+from snitch_sim.native import (
+    address_of,
+    bit_length,
+    inline,
+    load,
+    pointer,
+    prefetch,
+    store,
+    u32,
+    u64,
+)
 from snitch_sim.shared.clocks import Clocks, lane_of
 from snitch_sim.shared.conflicts import (
     BYTES_SHIFT,
@@ -18,6 +29,7 @@ from snitch_sim.shared.conflicts import (
     agent_of,
     order_at,
     stamp_of,
+    touch,
 )
 
 # A word's record fills a line of the host's cache.
@@ -31,7 +43,7 @@ READ_STAMP = 40
 OTHER_NOTE = 48
 OTHER_STAMP = 56
 RECORD_BYTES = 64
-# Words of DRAM share this many records, which holds what a TCDM can have on its way.
+# Words of DRAM share this many records for each cluster: what a TCDM can have on its way.
 DRAM_RECORDS = 1 << 14
 BEAT_WORDS = 8
 RECORDS_AHEAD = 16  # a hint for the host's cache
@@ -77,24 +89,24 @@ def _record_read(record: pointer, order: u64, note: u64, stamp: u64) -> None:
 
 
 class Races:
-    def __init__(self, tcdm_base: u32, tcdm_bytes: u32, harts: u32) -> None:
-        self._tcdm_base: u32 = tcdm_base
-        self._tcdm_bytes: u32 = tcdm_bytes
-        size_bytes: u64 = (tcdm_bytes // 8 + DRAM_RECORDS) * RECORD_BYTES
+    def __init__(self, machine: Machine) -> None:
+        self._tcdm_base: u32 = machine.tcdm_base
+        self._window_bytes: u32 = machine.tcdm_window_bytes
+        self._stride_bytes: u32 = machine.cluster_stride_bytes
+        self._span_bytes: u32 = (machine.clusters - 1) * self._stride_bytes + self._window_bytes
+        self._dram_records: u32 = DRAM_RECORDS << bit_length(machine.clusters - 1)
+        tcdm_records: u64 = machine.clusters * self._window_bytes // 8
+        size_bytes: u64 = (self._dram_records + tcdm_records) * RECORD_BYTES
         self._storage: mmap.mmap = mmap.mmap(-1, size_bytes, access=mmap.ACCESS_COPY)
         self._records: pointer = address_of(self._storage)
-        self.clocks: Clocks = Clocks(harts)
+        self.clocks: Clocks = Clocks(machine.clusters, machine.harts)
         self.conflicts: Conflicts = Conflicts(self.clocks)
 
     @inline
-    def expect(self, address: u32) -> None:
-        """A hint for the host's cache, which the records do not fit in."""
-        prefetch(self._record(address))
-
-    @inline
-    def read(self, address: u32, size_bytes: u32, order: u64, origin: u64, read_at: u64) -> None:
+    def read(
+        self, record: pointer, address: u32, size_bytes: u32, order: u64, origin: u64, read_at: u64
+    ) -> None:
         """`read_at` is past for a stream, whose order is known only once an element is used."""
-        record: pointer = self._record(address)
         note: u64 = _note_of(origin, address, size_bytes)
         stamp: u64 = stamp_of(order, note, read_at)
         written: u64 = _write_stamp(record)
@@ -107,7 +119,7 @@ class Races:
         _record_read(record, order, note, stamp)
 
     def write(self, address: u32, size_bytes: u32, order: u64, origin: u64, now: u64) -> None:
-        record: pointer = self._record(address)
+        record: pointer = self.record(address)
         note: u64 = _note_of(origin, address, size_bytes)
         clock: pointer = self.clocks.at(order & HART_MASK, order >> CYCLE_SHIFT)
         self._check_write(record, address, order, note, now, clock)
@@ -115,7 +127,7 @@ class Races:
 
     def read_beat(self, address: u32, order: u64, origin: u64, now: u64) -> None:
         """`read` for each word of an aligned beat."""
-        record: pointer = self._record(address)
+        record: pointer = self.record(address)
         note: u64 = _note_of(origin, address, 8)
         stamp: u64 = stamp_of(order, note, now)
         clock: pointer = self.clocks.at(order & HART_MASK, order >> CYCLE_SHIFT)
@@ -129,7 +141,7 @@ class Races:
 
     def write_beat(self, address: u32, words: u32, order: u64, origin: u64, now: u64) -> None:
         """`write` for those words of an aligned beat that have their bit in `words`."""
-        record: pointer = self._record(address)
+        record: pointer = self.record(address)
         note: u64 = _note_of(origin, address, 8)
         clock: pointer = self.clocks.at(order & HART_MASK, order >> CYCLE_SHIFT)
         word: u32
@@ -146,8 +158,8 @@ class Races:
         recorded: u64 = load(record + WRITE_NOTE, 8)
         if (recorded ^ note) >> TAG_SHIFT == 0:
             write_order: u64 = load(record + WRITE_ORDER, 8)
-            write: Touch = Touch(write_order, recorded, load(record + WRITE_CYCLE, 8), True)
-            self.conflicts.judge(address, write, Touch(order, note, cycle, writes))
+            write: Touch = touch(write_order, recorded, load(record + WRITE_CYCLE, 8), True)
+            self.conflicts.judge(address, write, touch(order, note, cycle, writes))
 
     @inline
     def _check_write(
@@ -185,12 +197,17 @@ class Races:
         if not read_order:
             hart: u32 = (read_stamp & HART_MASK) - (agent_of(read_note) == Agent.DMA)
             read_order = order_at(min(cycle, (order >> CYCLE_SHIFT) - 1), hart)
-        read: Touch = Touch(read_order, read_note, cycle, False)
-        self.conflicts.judge(address, read, Touch(order, note, now, True))
+        read: Touch = touch(read_order, read_note, cycle, False)
+        self.conflicts.judge(address, read, touch(order, note, now, True))
 
     @inline
-    def _record(self, address: u32) -> pointer:
+    def record(self, address: u32) -> pointer:
+        """Those of a TCDM lie in a row."""
         offset: u32 = address - self._tcdm_base
-        if offset < self._tcdm_bytes:
-            return self._records + (DRAM_RECORDS + offset // 8) * RECORD_BYTES
-        return self._records + address // 8 % DRAM_RECORDS * RECORD_BYTES
+        index: u32 = address // 8 & (self._dram_records - 1)
+        if offset < self._window_bytes:
+            index = self._dram_records + offset // 8
+        elif offset < self._span_bytes and offset % self._stride_bytes < self._window_bytes:
+            offset = offset // self._stride_bytes * self._window_bytes + offset % self._stride_bytes
+            index = self._dram_records + offset // 8
+        return self._records + u64(index) * RECORD_BYTES

@@ -1,10 +1,11 @@
-"""A memory on the wide bus, which turns bursts into one access of 64 B in each cycle."""
+"""A memory on the wide bus, which turns bursts into one beat in each cycle."""
 
 from snitch_sim.handshake import Queue
 from snitch_sim.native import inline, load, pointer, store, u32, u64
 from snitch_sim.shared.memory import Memory, Region
+from snitch_sim.shared.races import BEAT_WORDS
 
-BEAT_BYTES = 64
+BLOCK_BYTES = 8 * BEAT_WORDS  # that memory moves at once; a wider bus has two in a beat
 SPILL = 2
 MAX_BURSTS = 64
 
@@ -20,6 +21,11 @@ class Burst:
     size_bytes: u32
     source_region: Region
     destination_region: Region
+    source_owner: u32
+    """The cluster that has the source; `destination_owner` likewise."""
+    destination_owner: u32
+    cluster: u32
+    """Whose DMA or cache asks."""
     read_beats: u32
     write_beats: u32
     data: bytearray
@@ -33,14 +39,9 @@ class Burst:
 
 
 @inline
-def beats(address: u32, size_bytes: u32) -> u32:
-    return (address % BEAT_BYTES + size_bytes + BEAT_BYTES - 1) // BEAT_BYTES
-
-
-@inline
-def beat_start(address: u32, beat: u32) -> u32:
+def beat_start(address: u32, beat: u32, beat_bytes: u32) -> u32:
     """Where a beat's bytes start within a burst that starts at `address`."""
-    return beat * BEAT_BYTES - address % BEAT_BYTES if beat else 0
+    return beat * beat_bytes - (address & (beat_bytes - 1)) if beat else 0
 
 
 class Channels:
@@ -53,6 +54,10 @@ class Channels:
         self.write_data: Queue = Queue(SPILL)
         self.acknowledgements: Queue = Queue(MAX_BURSTS)  # the DMA never holds these up
 
+    @inline
+    def has_address(self) -> bool:
+        return self.read_addresses.count + self.write_addresses.count > 0
+
 
 class WideMemory:
     """Serves the reads, the writes or both of `channels`, with `depth` answers outstanding."""
@@ -60,6 +65,7 @@ class WideMemory:
     def __init__(
         self, memory: Memory, channels: Channels, depth: u32, reads: bool, writes: bool
     ) -> None:
+        self._beat_bytes: u32 = memory.beat_bytes
         self._memory: Memory = memory
         self._channels: Channels = channels
         self._depth: u32 = depth
@@ -136,14 +142,14 @@ class WideMemory:
                 self._writing = self._channels.write_addresses.pop(now)
                 self._writes_left = self._writing.write_beats
             done: u32 = self._writing.write_beats - self._writes_left
-            self.address = self._writing.destination + done * BEAT_BYTES
+            self.address = self._writing.destination + done * self._beat_bytes
             self._writes_left -= 1
         else:
             if not self._reads_left:
                 self._reading = self._channels.read_addresses.pop(now)
                 self._reads_left = self._reading.read_beats
             done = self._reading.read_beats - self._reads_left
-            self.address = self._reading.source + done * BEAT_BYTES
+            self.address = self._reading.source + done * self._beat_bytes
             self._reads_left -= 1
 
     def _answer(self, now: u64) -> None:
@@ -156,15 +162,15 @@ class WideMemory:
         self._write_answers >>= 1
 
     def _copy_beat(self, burst: Burst, start: u32, beat: u32, now: u64) -> None:
-        """Between memory and the burst: a whole beat at once, or else word by word."""
-        offset: u32 = beat_start(start, beat)
-        end: u32 = min(beat_start(start, beat + 1), burst.size_bytes)
+        """Between memory and the burst: a whole block at once, or else word by word."""
+        offset: u32 = beat_start(start, beat, self._beat_bytes)
+        end: u32 = min(beat_start(start, beat + 1, self._beat_bytes), burst.size_bytes)
         while offset < end:
             address: u32 = start + offset
             data: pointer = burst.data_address + offset
             size_bytes: u32 = min(8 - address % 8, end - offset)
-            if end - offset == BEAT_BYTES:
-                size_bytes = BEAT_BYTES
+            if end - offset >= BLOCK_BYTES and address % BLOCK_BYTES == 0:
+                size_bytes = BLOCK_BYTES
                 if self._chose_write:
                     self._memory.write_beat(address, data, burst.order, burst.origin, now)
                 else:

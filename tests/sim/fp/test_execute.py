@@ -10,8 +10,8 @@ import unicorn
 from unicorn import riscv_const
 
 from snitch_isa.instructions import BY_MNEMONIC, INSTRUCTIONS
-from snitch_sim.fp.execute import execute
 from snitch_sim.fp.operation import operation_of
+from snitch_sim.models import execute
 from tests.support.assembly import encode
 
 ONES = (1 << 64) - 1

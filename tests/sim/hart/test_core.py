@@ -95,7 +95,7 @@ def test_rewritten_code_runs_after_a_fence():
 
 
 def test_fp_latencies_and_the_divider_follow_the_machine():
-    machine = Machine(has_divider=True, latency_cycles=Latencies(fma=7, fdiv=30))
+    machine = Machine(has_divider=True, latency_cycles=Latencies(fma=7, fdiv_f64=30))
     fence = timed(FPU_FENCE, machine=machine)
     assert timed("fadd.d fa0, fa0, fa0\n" * 3 + FPU_FENCE, machine=machine) == fence + 3 * 7
     assert timed("fdiv.d fa0, fa0, fa0\n" * 2 + FPU_FENCE, machine=machine) == fence + 2 * 30

@@ -42,7 +42,7 @@ def test_the_depth_follows_the_machine():
         (frep(65537, COUNT), "count of 65537 is truncated"),
         (frep(2, "fcvt.s.w fa1, t0", COUNT), "bypasses the sequencer"),
         (frep(2, "fmv.x.w t1, fa0"), "repeats an instruction with an integer result"),
-        (f"frep.o zero, 3, 0, 0; {COUNT}\n" * 3, "a third frep"),
+        (f"frep.o zero, 3, 0, 0; {COUNT}\n" * 3, "one frep too many"),
     ],
 )
 def test_misuse(code, message):

@@ -1,3 +1,4 @@
+import os
 import runpy
 from pathlib import Path
 
@@ -14,6 +15,7 @@ class Kind(IntEnum):
     FIRST = 0
     SECOND = auto()
 """,
+    "models.py": "from snitch_sim.model import Model",
     "model.py": """
 from typing import Annotated
 from snitch_sim.kinds import MASK, Kind
@@ -37,27 +39,31 @@ class Model:
 @pytest.fixture
 def root(tmp_path):
     (tmp_path / "snitch_sim" / "native").mkdir(parents=True)
-    (tmp_path / "snitch_sim" / "native" / "__init__.pxd").write_text("")
+    (tmp_path / "snitch_sim" / "native" / "declarations.pxi").write_text("")
     for name, text in SOURCES.items():
         (tmp_path / "snitch_sim" / name).write_text(text)
     return tmp_path
 
 
 def test_annotations_become_declarations(root):
-    [(name, source)] = translate(root, root / "out")
-    declarations, body = source.with_suffix(".pxd").read_text(), source.read_text()
-    assert name == "snitch_sim.model"
-    assert "cdef public u64[8] table" in declarations and "cdef bint _hidden" in declarations
-    assert "cpdef int step(self, int kind, u32 shift) except" in declarations
-    assert "cdef inline u64 peek(self)" in declarations and "peek" not in body
+    body = translate(root, root / "out").read_text()
+    assert "cdef public u64[8] table" in body and "cdef bint _hidden" in body
+    assert "cpdef int step(self, int kind, u32 shift) except" in body
+    assert "cdef inline u64 peek(self) noexcept" in body
     assert "cdef u64 bit" in body and "if kind == 1:" in body
     assert "1ULL << shift" in body and "<u32>(bit & 1099511627775ULL)" in body
 
 
-def test_only_changed_files_are_written_again(root):
-    [(_, source)] = translate(root, root / "out")
-    declared_at = source.with_suffix(".pxd").stat().st_mtime_ns
+def test_only_a_change_writes_the_file_again(root):
+    source = translate(root, root / "out")
+    os.utime(source, (0, 0))
+    assert translate(root, root / "out").stat().st_mtime == 0
     (root / "snitch_sim" / "kinds.py").write_text(SOURCES["kinds.py"].replace("40", "41"))
-    list(translate(root, root / "out"))
-    assert "2199023255551ULL" in source.read_text()
-    assert source.with_suffix(".pxd").stat().st_mtime_ns == declared_at
+    assert "2199023255551ULL" in translate(root, root / "out").read_text()
+
+
+def test_two_modules_cannot_define_one_name(root):
+    twin = SOURCES["model.py"] + "from snitch_sim.model import Model"
+    (root / "snitch_sim" / "models.py").write_text(twin)
+    with pytest.raises(NameError, match="both define `Model`"):
+        translate(root, root / "out")

@@ -60,6 +60,9 @@ cdef inline void store(pointer destination, u32 size_bytes, u64 value) noexcept:
     else:
         memcpy(<void*>destination, &value, size_bytes)
 
+cdef inline void copy(pointer destination, pointer source, u32 size_bytes) noexcept:
+    memcpy(<void*>destination, <void*>source, size_bytes)
+
 cdef inline pointer address_of(object buffer) except 0:
     cdef Py_buffer view
     PyObject_GetBuffer(buffer, &view, PyBUF_SIMPLE)

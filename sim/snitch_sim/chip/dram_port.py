@@ -1,10 +1,10 @@
-"""The test bench's wide DRAM port (docs/emulator.md#the-test-bench)."""
+"""A wide DRAM port as the test bench has it (docs/emulator.md#the-test-bench)."""
 
 from snitch_isa.machine import Machine
 from snitch_sim.handshake import Queue
-from snitch_sim.native import u32, u64
+from snitch_sim.native import inline, u32, u64
 from snitch_sim.shared.memory import Memory
-from snitch_sim.shared.wide_memory import BEAT_BYTES, MAX_BURSTS, SPILL, Burst, Channels, WideMemory
+from snitch_sim.shared.wide_memory import MAX_BURSTS, SPILL, Burst, Channels, WideMemory
 
 BURSTS_IN_FLIGHT = 2  # of each kind
 REGISTER_CYCLES = 4  # the part of the latency that the registers below account for
@@ -19,6 +19,8 @@ class DramPort:
         self._memory: WideMemory = WideMemory(memory, self._inner, 1, True, True)
         self._extra_cycles: u32 = max(machine.dram_latency_cycles - REGISTER_CYCLES, 0)
         self._bytes_per_cycle: u64 = machine.dram_bytes_per_cycle
+        self._beat_bytes: u32 = machine.dma_beat_bytes
+        self.beats: u64 = 0
         self._free_at_byte: u64 = 0  # time, counted in the bytes that could have moved
         self._read_data: Queue = Queue(SPILL)
         self._acknowledgements: Queue = Queue(MAX_BURSTS)
@@ -29,13 +31,19 @@ class DramPort:
         self._beats_written: u32 = 0
         self._next_write_at: u64 = 0
 
+    @inline
+    def busy(self) -> bool:
+        return self._reads + self._writes > 0
+
     def step(self, now: u64) -> None:
         self._step_reads(now)
         if self._writes or self._edge.write_addresses.count:
             self._step_writes(now)
         self._memory.step(now)
         if self._memory.requesting and self._free_at_byte < (now + 1) * self._bytes_per_cycle:
-            self._free_at_byte = max(self._free_at_byte, now * self._bytes_per_cycle) + BEAT_BYTES
+            start: u64 = max(self._free_at_byte, now * self._bytes_per_cycle)
+            self._free_at_byte = start + self._beat_bytes
+            self.beats += 1
             self._memory.grant(now)
 
     def _step_reads(self, now: u64) -> None:

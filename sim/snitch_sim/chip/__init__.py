@@ -1,0 +1,1 @@
+"""What the clusters share: the crossbars between them, and the ports of DRAM."""
