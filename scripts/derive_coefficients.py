@@ -102,34 +102,49 @@ def erfc_factor(t: Real) -> Real:
     return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
 
 
+class Terms(NamedTuple):
+    """How long one format's polynomials are. 0 for one that it does not have."""
+
+    exp: int
+    expm1: int
+    coth: int
+    erf: int
+
+
 def generic_fits(
-    bits: int, precision: int, terms: tuple[int, int, int, int], erf_limit: float
+    bits: int, precision: int, terms: Terms, erf_limit: float, root: int
 ) -> Iterator[Fit]:
-    """The polynomials of the functions that also run in f32."""
-    wide, narrow = mp.ln2 * 1.001, mp.ln2 * 0.501
+    """The polynomials of the functions that also run packed.
+
+    A range reduction rounds its quotient, which in f16 widens the intervals by several per cent.
+    """
+    slack = 1.04 if bits == 16 else 1
+    wide, narrow = mp.ln2 * 1.001 * slack, mp.ln2 * 0.501 * slack
     yield Fit(
         f"EXP_F{bits}", "exp(r) = 1 + r + r^2 P(r)",
-        exp_tail, lambda r: r * r / mp.exp(r), -wide, wide, terms[0], precision,
+        exp_tail, lambda r: r * r / mp.exp(r), -wide, wide, terms.exp, precision,
     )  # fmt: skip
     yield Fit(
         f"EXPM1_F{bits}", "expm1(r) = r + r^2 P(r)",
-        exp_tail, lambda r: r * r / mp.expm1(r), -narrow, narrow, terms[1], precision,
+        exp_tail, lambda r: r * r / mp.expm1(r), -narrow, narrow, terms.expm1, precision,
     )  # fmt: skip
     yield Fit(
         f"COTH_F{bits}", "r coth(r / 2) = 2 + z P(z), z = r^2",
         of_square(lambda r: (r * mp.coth(r / 2) - 2) / r**2), lambda z: z / 2,
-        0, narrow**2, terms[2], precision,
+        0, narrow**2, terms.coth, precision,
     )  # fmt: skip
     yield Fit(
-        f"ERF_F{bits}", "erf(x) = -expm1(-x - x P(x))",
-        lambda x: -mp.log(mp.erfc(x)) / x - 1, lambda x: x * mp.erfc(x) / mp.erf(x),
-        0, erf_limit, terms[3], precision,
+        f"ERF_F{bits}", f"erf(x) = 1 - (1 - (x + x P(x)) / {root})^{root}",
+        lambda x: root * (1 - mp.root(mp.erfc(x), root)) / x - 1,
+        lambda x: x * mp.root(mp.erfc(x), root) ** (root - 1) / mp.erf(x),
+        0, erf_limit, terms.erf, precision,
     )  # fmt: skip
 
 
 def fits() -> Iterator[Fit]:
-    yield from generic_fits(64, 53, (12, 10, 5, 23), 6)
-    yield from generic_fits(32, 24, (6, 5, 2, 8), 4)
+    yield from generic_fits(64, 53, Terms(12, 10, 5, 25), 6, 16)
+    yield from generic_fits(32, 24, Terms(6, 5, 2, 8), 4, 8)
+    yield from (fit for fit in generic_fits(16, 11, Terms(3, 0, 1, 5), 2.75, 4) if fit.terms)
     yield Fit(
         "ERFC", "erfc(x) = exp(-x^2) (1 + P(t)) / (1 + 2 x), t = (x - 4) / (x + 4)",
         lambda t: erfc_factor(t) - 1, lambda t: 1 / erfc_factor(t), -1, 0.75, 22,
@@ -169,6 +184,7 @@ def split(value: Real, *precisions: int) -> list[Real]:
 def constants() -> Iterator[tuple[str, str, list[Real]]]:
     yield "LN2_F64", "ln 2 as a sum", split(mp.ln2, 53, 53)
     yield "LN2_F32", "ln 2 as a sum", split(mp.ln2, 24, 24)
+    yield "LN2_F16", "ln 2 as a sum", split(mp.ln2, 11, 11)
     yield "LN2_SHORT", "ln 2, whose first term times an exponent is exact", split(mp.ln2, 42, 53)
     yield "LOG2_E", "1 / ln 2 as a sum", split(1 / mp.ln2, 53, 53)
     yield "LOG10_E", "1 / ln 10 as a sum", split(1 / mp.ln10, 53, 53)

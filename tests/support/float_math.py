@@ -202,6 +202,25 @@ def ulp_errors(function, arrays, results):
     return np.array(errors)
 
 
+def worst_case(function, arrays, **options):
+    """The largest error, with its arguments and its result.
+
+    A NaN or an infinity can send a whole nest to its exact version, so the rest also run alone.
+    """
+    finite = np.logical_and.reduce([np.isfinite(widened(array)) for array in arrays])
+    results, _ = emulate(function.body, *arrays, **options)
+    errors = ulp_errors(function, arrays, results)
+    cases = [(errors, results, arrays)]
+    if finite.any() and not finite.all() and not options.get("scalar"):
+        arrays = [array[finite] for array in arrays]
+        alone, _ = emulate(function.body, *arrays, **options)
+        if alone.tobytes() != results[finite].tobytes():
+            cases.append((ulp_errors(function, arrays, alone), alone, arrays))
+    errors, results, arrays = max(cases, key=lambda case: case[0].max())
+    worst = errors.argmax()
+    return errors[worst], [array[worst] for array in arrays], results[worst]
+
+
 def assert_identical(got, want, *inputs):
     """Equal, zeros in their signs too. Any NaN will do for a NaN."""
     got, want = widened(got), widened(want)

@@ -14,6 +14,12 @@ ROUNDINGS = frozenset(
 EXACT_ATTRIBUTE = "snitch.exact"
 """Marks an op whose result reaches such a rounding by way of a tensor."""
 
+AT_MOST_ZERO_ATTRIBUTE = "snitch.at_most_zero"
+"""Marks a `math.exp` whose argument is never positive."""
+
+SUM_OF_POWERS_ATTRIBUTE = "snitch.sum_of_powers"
+"""Marks the reciprocal of a softmax's sum, which is far from both ends of its type's range."""
+
 _NEUTRAL = {
     **{
         "addf": -0.0,

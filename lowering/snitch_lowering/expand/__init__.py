@@ -3,7 +3,13 @@
 from snitch_lowering.expand.composites import constant_float, feeding_roundings
 from snitch_lowering.expand.expand_floats import ExpandFloatsPass
 from snitch_lowering.expand.formats import format_of, lanes_of, vector_type
-from snitch_lowering.expand.nans import may_watch, watch_nans
+from snitch_lowering.expand.nans import (
+    has_watched_quotients,
+    may_watch,
+    row_divisions,
+    watch_nans,
+    watch_quotients,
+)
 from snitch_lowering.expand.payload import (
     Expansion,
     can_pack,
@@ -23,11 +29,14 @@ __all__ = [
     "expand_payload",
     "feeding_roundings",
     "format_of",
+    "has_watched_quotients",
     "issue_cycles",
     "lanes_of",
     "may_watch",
     "packed_lanes",
+    "row_divisions",
     "vector_type",
     "watch_nans",
+    "watch_quotients",
     "why_not_packed",
 ]

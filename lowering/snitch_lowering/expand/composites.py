@@ -9,18 +9,33 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from snitch_lowering.analysis.arithmetic import EXACT_ATTRIBUTE, ROUNDINGS
+from snitch_lowering.analysis.arithmetic import (
+    AT_MOST_ZERO_ATTRIBUTE,
+    EXACT_ATTRIBUTE,
+    ROUNDINGS,
+    SUM_OF_POWERS_ATTRIBUTE,
+)
+from snitch_lowering.analysis.control_flow import blocks_of
+from snitch_lowering.analysis.operations import is_arithmetic
 from snitch_lowering.analysis.ranges import known
 from snitch_lowering.expand.casts import computed_in
 from snitch_lowering.expand.comparisons import OPPOSITES, maximum, minimum
-from snitch_lowering.expand.division import multiply_by_reciprocal
-from snitch_lowering.expand.exponentials import logistic
+from snitch_lowering.expand.division import (
+    divide_or_nan,
+    moderate_reciprocal,
+    multiply_by_reciprocal,
+    nearly_divide,
+)
+from snitch_lowering.expand.exponentials import erf, exp_of_negative, logistic
 from snitch_lowering.expand.floats import Float, fma, fmax, fmin
 from snitch_lowering.expand.formats import BF16, F16, format_of, lanes_of
 from snitch_lowering.expand.logarithms import MOST_MULTIPLIED_EXPONENT, power_by_multiplying
 from snitch_lowering.expand.rules import Match, predicate_of
 
 _FAST_MATH = frozenset({"nnan", "ninf", "nsz"})
+
+WATCHED_ATTRIBUTE = "snitch.watched"
+"""Marks a division that may give up and return a NaN, since its result is watched."""
 
 
 def constant_float(value: SSAValue) -> float | None:
@@ -59,6 +74,16 @@ def feeding_roundings(block: Block) -> set[Operation]:
     return found
 
 
+def varying_in(block: Block, uniform: Container[SSAValue]) -> set[SSAValue]:
+    """The values of a payload that depend on more than its `uniform` arguments."""
+    varying: set[SSAValue] = {argument for argument in block.args if argument not in uniform}
+    for op in block.walk():
+        if not is_arithmetic(op) or any(operand in varying for operand in op.operands):
+            varying.update(op.results)
+        varying.update(argument for inner in blocks_of(op) for argument in inner.args)
+    return varying
+
+
 def _producer(value: SSAValue, name: str, user: Operation) -> Operation | None:
     """The op of this name that computes the value in the user's block."""
     op = value.owner
@@ -87,10 +112,18 @@ class Composites:
             return self.extremum(op)
         if op.name == "math.fpowi" or (op.name == "math.powf" and op not in self.exact):
             return self._small_power(op)
+        if AT_MOST_ZERO_ATTRIBUTE in op.attributes:
+            return Match(exp_of_negative, op.operands)
+        if SUM_OF_POWERS_ATTRIBUTE in op.attributes:
+            return Match(moderate_reciprocal, op.operands[1:])
+        if WATCHED_ATTRIBUTE in op.attributes and self._is_invariant(op.operands[1]):
+            return Match(divide_or_nan, op.operands)
         if op in self.exact:
             return None
         if isinstance(op, arith.AddfOp | arith.SubfOp):
             return self._multiply_add(op)
+        if op.name == "math.erf":
+            return self._erf_of_quotient(op)
         if isinstance(op, arith.DivfOp):
             return self.logistic(op) or self._reciprocal(op)
         return None
@@ -141,6 +174,13 @@ class Composites:
             if exp is not None and constant_float(one) == 1:
                 return Match(computed_in(F16)(lambda y: logistic(-y)), exp.operands)
         return None
+
+    def _erf_of_quotient(self, op: Operation) -> Match | None:
+        """erf(x / c), as GELU is written. Next to erf's own error, that of x / c hardly shows."""
+        quotient = _producer(op.operands[0], "arith.divf", op)
+        if quotient is None or not 0.25 < abs(constant_float(quotient.operands[1]) or 0) < 4:
+            return None
+        return Match(computed_in(F16)(lambda x, c: erf(nearly_divide(x, c))), quotient.operands)
 
     def _reciprocal(self, op: arith.DivfOp) -> Match | None:
         if "arcp" in flags_of(op, self.fast_math) and self._is_invariant(op.rhs):

@@ -44,6 +44,9 @@ _EXCESS = 2.0**-55
 _GUARD = 2.0**400
 """Scales a small quotient up, so that its remainder does not underflow."""
 
+_LIFT = 2.0**64
+"""Scales the operands of `divide_or_nan` up, so that no remainder underflows."""
+
 _REMAINDER_STEP_BITS = 40
 
 
@@ -71,7 +74,7 @@ def reciprocal_between(d: Float, low: float, high: float) -> Float:
     """1 / d to half the precision, for d in [low, high] and high / low below 2.45."""
     slope = -8 / (low * low + 6 * low * high + high * high)
     guess = multiply_add(d, slope, -slope * (low + high))
-    return _refined(guess, fma(-d, guess, 1), 3 if d.format is F64 else 2)
+    return _refined(guess, fma(-d, guess, 1), {64: 3, 32: 2, 16: 1}[d.format.bits])
 
 
 def rough_reciprocal(d: Float) -> Float:
@@ -173,6 +176,40 @@ def multiply_by_reciprocal(a: Float, b: Float) -> Float:
     if a.format.bits == 16:
         return divide(a, b)
     return a * (1 / b.known if b.known else divide(b.like(1), b))
+
+
+def moderate_reciprocal(b: Float) -> Float:
+    """1 / b to just over half an ULP, for a b that is a NaN or in [2^-1000, 2^1000]."""
+    wide = convert(b, F64)
+    return quotient(1, wide) if b.format is F64 else convert(rough_reciprocal(wide), b.format)
+
+
+def nearly_divide(a: Float, b: Float) -> Float:
+    """By a constant near 1, to just over half an ULP. The reciprocal's two terms have one sign."""
+    assert b.known is not None
+    (mantissa, power), bits = math.frexp(1 / b.known), a.format.precision
+    whole = math.trunc(math.ldexp(mantissa, bits)) - math.copysign(1, mantissa)
+    high = math.ldexp(whole, power - bits)
+    return fma(a, high, a * float(1 / Fraction(b.known) - Fraction(high)))
+
+
+def divide_or_nan(a: Float, b: Float) -> Float:
+    """The correctly rounded quotient of two f32 or a NaN, in four instructions on `a`.
+
+    With the correctly rounded r = 1 / b, the estimate q = a r corrected by (a - q b) r is the right
+    quotient (Brisebarre, Muller and Raina, 2004), but for a tie. Only a subnormal quotient can be
+    one, and only if b is an even integer, as all are from 2^24. Such a b gives NaN. So does one
+    below 2^-40, whose remainders could underflow, and an `a` from 2^64.
+    """
+    size = abs(convert(b, F64))
+    bounded = fmin(size, 2.0**24)
+    from_even = abs(fma(nearest(bounded, 0.5), -2, bounded))
+    unfit = choose(0, fmin(from_even, bounded - 2.0**-40), 0, math.nan)
+    divisor = size * _LIFT
+    # Negated, an exact result's correction is -0.0, which leaves the sign of a zero alone.
+    inverse, dividend = convert(quotient(-1, divisor) + unfit, b.format), a * copysign(_LIFT, -b)
+    estimate = dividend * inverse
+    return fma(fma(estimate, convert(divisor, b.format), dividend), inverse, estimate)
 
 
 @computed_in(F64)

@@ -1,14 +1,15 @@
 """The exponential and the functions built on it. None has a branch, and all pass NaN on.
 
-`exp`, `tanh`, `logistic` and `erf` run in f32 as well as in f64, since they are the ones that
-networks spend their time in. The polynomials' intervals and errors are in `coefficients`.
+`exp`, `tanh`, `logistic` and `erf` run in f32 and packed f16 as well as in f64, since networks
+spend their time in them. The polynomials' intervals and errors are in `coefficients`.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from snitch_lowering.expand import coefficients
-from snitch_lowering.expand.casts import computed_in, convert
+from snitch_lowering.expand.casts import computed_in
 from snitch_lowering.expand.comparisons import bounded_magnitude, less, maximum, minimum, select
 from snitch_lowering.expand.division import quotient, reciprocal_between, rough_reciprocal
 from snitch_lowering.expand.floats import (
@@ -17,117 +18,65 @@ from snitch_lowering.expand.floats import (
     fma,
     fmax,
     fmin,
-    multiply_add,
 )
-from snitch_lowering.expand.formats import F32, F64
+from snitch_lowering.expand.formats import F16, F32, F64
 from snitch_lowering.expand.polynomials import polynomial, two_product
-from snitch_lowering.expand.words import (
-    EXPONENT_UNIT,
-    MAGIC,
-    from_high_word,
-    nearest,
-    power_of_two,
-    scale,
-)
+from snitch_lowering.expand.reduction import Reduction
+from snitch_lowering.expand.words import nearest, power_of_two, scale
 
 
 class _Constants(NamedTuple):
-    ln2: tuple[float, float]
     exp: tuple[float, ...]
     expm1: tuple[float, ...]
     coth: tuple[float, ...]
     erf: tuple[float, ...]
     underflow: float
     """exp(-underflow) rounds to 0."""
+    lift: int
+    """2^lift times that is a normal number."""
     erf_limit: float
     """erf rounds to 1 from here."""
+    erf_squarings: int
 
 
 _CONSTANTS = {
     F64: _Constants(
-        coefficients.LN2_F64,
         coefficients.EXP_F64,
         coefficients.EXPM1_F64,
         coefficients.COTH_F64,
         coefficients.ERF_F64,
         underflow=746,
+        lift=64,
         erf_limit=6,
+        erf_squarings=4,
     ),
     F32: _Constants(
-        coefficients.LN2_F32,
         coefficients.EXP_F32,
         coefficients.EXPM1_F32,
         coefficients.COTH_F32,
         coefficients.ERF_F32,
         underflow=105,
+        lift=64,
         erf_limit=4,
+        erf_squarings=3,
+    ),
+    F16: _Constants(
+        coefficients.EXP_F16,
+        (),
+        coefficients.COTH_F16,
+        coefficients.ERF_F16,
+        underflow=18,
+        lift=12,
+        erf_limit=2.75,
+        erf_squarings=2,
     ),
 }
 
-_PACKED_MAGIC = 1.5 * 2.0**-16
-_PACKED_UNIT = 2.0**-39
-"""The spacing of f32 at `_PACKED_MAGIC`."""
 
-
-def _packed_powers(t: Float) -> Float:
-    """The f32 pair whose exponent fields are n0 and n1, from `_PACKED_MAGIC` plus that many units.
-
-    That is a shift of both lanes by 23 bits, which f64 arithmetic on the whole register can do. As
-    an f64, it is 2^52 + n1 * 2^32 + m + n0 times 2^-183, where m is the bits of the magic number.
-    Scaling it down to a subnormal, by 9 bits, drops n0 and puts n1 in place in the low word. What
-    that dropped is m + n0; it has 30 bits, so normalising it shifts n0 by 23.
-    """
-    magic_bits = F32.encode(_PACKED_MAGIC)
-    pairs = []
-    for register in t.registers:
-        whole = Float(t.builder, F64, 1, (register,))
-        upper = fma(whole, 2.0**-900, -(magic_bits >> 9) * F64.smallest)
-        lower = fma(upper, -(2.0**900), whole)
-        sources = (*lower.registers, *upper.registers)
-        pairs.append(t.builder.instruction("vfcpka.s.s", sources, register.type))
-    return t.holding(*pairs)
-
-
-class _Reduction:
-    """x = k * step * ln 2 + r, for the nearest integer k and a `step` of plus or minus 2^n.
-
-    k stops at `most`, beyond which r grows instead. The caller bounds it from below.
-    """
-
-    def __init__(self, x: Float, step: float, most: int = 0, offset: int = 0) -> None:
-        self._step, self._most, self._offset = step, most, offset
-        # k is kept in multiples of a unit. In f64 that makes `most` the constant 1, and lets one
-        # magic number serve twice: constants compete with interleaved elements for registers.
-        if x.packed:
-            self._unit = _PACKED_UNIT
-            self._magic = _PACKED_MAGIC + (F32.bias + offset) * _PACKED_UNIT
-        else:
-            self._unit = 1 / (most or 1)
-            self._magic = self._word_magic if x.format is F64 else 1.5 * 2.0**23 * self._unit
-        factor = self._unit / (step * _CONSTANTS[x.format].ln2[0])
-        self._biased = multiply_add(x, factor, self._magic)
-        self._k = self._biased - self._magic
-
-    @property
-    def _word_magic(self) -> float:
-        return (MAGIC + (F64.bias + self._offset) * EXPONENT_UNIT) * self._unit
-
-    def split(self, x: Float, precise: bool = True) -> tuple[Float, Float]:
-        """r and 2^(k + offset). Unless `precise`, r is off by k times the rounding of ln 2."""
-        biased, k = self._biased, self._k
-        if x.packed:
-            # Even with nothing else to stop, a NaN lane must not spoil its neighbour's power.
-            biased = fmin(biased, self._magic + self._most * self._unit)
-            k = biased - self._magic
-        elif self._most:
-            k = fmin(k, 1)
-        r = x
-        for term in _CONSTANTS[x.format].ln2[: 1 + precise]:
-            r = fma(k, -self._step * term / self._unit, r)
-        if x.packed:
-            return r, _packed_powers(biased)
-        word = fma(convert(k, F64), EXPONENT_UNIT, self._word_magic)
-        return r, convert(from_high_word(word), x.format)
+def _in_own_format(function: Callable[[Float], Float]) -> Callable[[Float], Float]:
+    """A lone f16 goes by way of f32, which costs little more and is more accurate."""
+    widened = computed_in(F32)(function)
+    return lambda x: function(x) if x.format is F16 and x.packed else widened(x)
 
 
 def _exp_times(x: Float, factor: float) -> Float:
@@ -142,16 +91,16 @@ def _exp_times(x: Float, factor: float) -> Float:
     constants, most = _CONSTANTS[x.format], (x.format.bias + 1) // 2
     if "nnan" in x.builder.flags:
         bounded = fmax(x, -constants.underflow)
-        reduction = _Reduction(bounded, 2, most)
+        reduction = Reduction(bounded, 2, most)
     else:
         number = fmax(fmin(x, math.inf), -constants.underflow)
-        reduction = _Reduction(number, 2, most)
+        reduction = Reduction(number, 2, most)
         bounded = fmax(x, fma(number, 0.0, number))
     r, power = reduction.split(bounded)
     return polynomial(r, (1, 1, *constants.exp)) * factor * power * power
 
 
-@computed_in(F32)
+@_in_own_format
 def exp(x: Float) -> Float:
     return _exp_times(x, 1)
 
@@ -159,6 +108,17 @@ def exp(x: Float) -> Float:
 def _small_expm1(r: Float) -> Float:
     """For |r| up to ln 2 / 2."""
     return fma(r * r, polynomial(r, _CONSTANTS[r.format].expm1), r)
+
+
+@_in_own_format
+def exp_of_negative(x: Float) -> Float:
+    """For x up to 0, as in a softmax. Half the range takes one power, and so a smaller r."""
+    constants = _CONSTANTS[x.format]
+    if "nnan" not in x.builder.flags or not constants.expm1:
+        return _exp_times(x, 1)
+    bounded = fmax(x, -constants.underflow)
+    r, power = Reduction(bounded, 1, offset=constants.lift).split(bounded)
+    return fma(_small_expm1(r), power, power) * 2.0**-constants.lift
 
 
 def exp_of_sum(high: Float, low: Float, factor: Float | float = 1) -> Float:
@@ -191,7 +151,7 @@ def expm1(x: Float) -> Float:
     return copysign(fma(_small_expm1(r), power, power - 1) * power_of_two(k - first), x)
 
 
-@computed_in(F32)
+@_in_own_format
 def tanh(x: Float) -> Float:
     """(1 - e) / (1 + e) with e = exp(-2 |x|).
 
@@ -199,7 +159,7 @@ def tanh(x: Float) -> Float:
     and so needs half the terms.
     """
     size = bounded_magnitude(x, (x.format.precision + 3) * math.log(2) / 2)
-    h, power = _Reduction(size, -0.5).split(size, precise=False)
+    h, power = Reduction(size, -0.5).split(size, precise=False)
     halved = [c * 4.0**i for i, c in enumerate(_CONSTANTS[x.format].coth)]
     difference = fma(h, -0.5, polynomial(h * h, (0.5, *halved)))
     numerator, denominator = fma(1 - power, difference, h), fma(1 + power, difference, h)
@@ -207,14 +167,14 @@ def tanh(x: Float) -> Float:
     return copysign(quotient(numerator, denominator, inverse), x)
 
 
-@computed_in(F32)
+@_in_own_format
 def logistic(x: Float) -> Float:
     """1 / (1 + e) for x > 0 and e / (1 + e) below, with e = exp(-|x|) as a ratio as in `tanh`."""
     constants = _CONSTANTS[x.format]
-    # The power is 2^64 too large, to stay normal, and its partner as much too small.
-    shrink = 2.0**-64
+    # The power is too large, to stay normal, and its partner as much too small.
+    shrink = 2.0**-constants.lift
     size = bounded_magnitude(x, constants.underflow)
-    r, power = _Reduction(size, -1, offset=64).split(size)
+    r, power = Reduction(size, -1, offset=constants.lift).split(size)
     even = polynomial(r * r, [c * shrink for c in (2, *constants.coth)])
     one, e = fma(even, 1 / shrink, r), fma(r, -shrink, even) * power
     denominator = one + e
@@ -222,17 +182,21 @@ def logistic(x: Float) -> Float:
     return quotient(fmax(e, copysign(one, x)), denominator, inverse)
 
 
-@computed_in(F32)
+@_in_own_format
 def erf(x: Float) -> Float:
-    """1 - exp(-t), where t = -log(erfc(|x|)) is nearly a parabola: one formula for all x."""
+    """1 - (1 - u)^n for n = 4, 8 or 16, since that root of erfc is nearly a polynomial for all x.
+
+    Squaring 1 - u turns u into 2 u - u^2. Kept as a multiple of u that is about erf(x) itself for
+    a small x, it is only ever corrected, so that nothing cancels or underflows.
+    """
     constants = _CONSTANTS[x.format]
     size = bounded_magnitude(x, constants.erf_limit)
-    if x.packed:
+    if "nnan" not in x.builder.flags:
         size = fma(size, 0.0, size)
-    t = fma(size, polynomial(size, constants.erf), size)
-    r, power = _Reduction(t, -1).split(t, precise=False)
-    reflected = [c * (-1) ** i for i, c in enumerate(constants.expm1)]
-    return copysign(fma(fma(-(r * r), polynomial(r, reflected), r), power, 1 - power), x)
+    total = fma(size, polynomial(size, constants.erf), size)
+    for left in range(constants.erf_squarings, 0, -1):
+        total = fma(total * -(0.5 ** (left + 1)), total, total)
+    return copysign(total, x)
 
 
 @computed_in(F64)

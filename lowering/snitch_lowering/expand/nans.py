@@ -2,17 +2,27 @@
 
 `fmin` and `fmax` drop a NaN, so every clamp costs more than its one instruction. An op may skip
 that work in two cases: the NaN reaches the results by another way, or a check looks out for it.
+The same check lets a division leave its hard cases undone, by giving a NaN for them.
 """
 
 from collections.abc import Container, Sequence
 
 from xdsl.dialects import arith
+from xdsl.dialects.builtin import UnitAttr, f32
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 
 from snitch_lowering.dialects.fpu import WatchOp
 from snitch_lowering.expand.comparisons import maximum, minimum
-from snitch_lowering.expand.composites import Composites, flags_of, is_number, scaled_from
+from snitch_lowering.expand.composites import (
+    WATCHED_ATTRIBUTE,
+    Composites,
+    constant_float,
+    flags_of,
+    is_number,
+    scaled_from,
+    varying_in,
+)
 
 _EXTREMA = ("arith.maximumf", "arith.minimumf")
 _CLAMPING = ("math.exp", "math.erf", "math.tanh")
@@ -100,3 +110,28 @@ def watch_nans(block: Block, terms: Container[SSAValue], numbers: Container[SSAV
         if values:
             _ignore_nans(op)
             checked.update(op.results)
+
+
+def row_divisions(block: Block, uniform: Container[SSAValue]) -> list[arith.DivfOp]:
+    """The divisions in f32 by a run-time value that is the same for a whole row."""
+    found = [op for op in block.ops if isinstance(op, arith.DivfOp) and op.result.type == f32]
+    varying = varying_in(block, uniform) if found else ()
+    return [
+        op
+        for op in found
+        if op.lhs in varying
+        and op.rhs not in varying
+        and constant_float(op.rhs) is None
+        and "arcp" not in flags_of(op, fast_math=False)
+    ]
+
+
+def watch_quotients(block: Block, uniform: Container[SSAValue]) -> None:
+    """Put a watch on each of the `row_divisions`, which may then take the short way."""
+    for op in row_divisions(block, uniform):
+        op.attributes[WATCHED_ATTRIBUTE] = UnitAttr()
+        block.insert_op_after(WatchOp([op.result], infinite=False), op)
+
+
+def has_watched_quotients(block: Block) -> bool:
+    return any(WATCHED_ATTRIBUTE in op.attributes for op in block.ops)

@@ -7,10 +7,10 @@ from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
 from snitch_isa.instructions import BY_MNEMONIC
-from snitch_lowering.analysis.control_flow import blocks_of, terminator
+from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.operations import is_arithmetic, structure_of
 from snitch_lowering.dialects import fpu
-from snitch_lowering.expand.composites import Composites, feeding_roundings
+from snitch_lowering.expand.composites import Composites, feeding_roundings, varying_in
 from snitch_lowering.expand.expander import Expander
 from snitch_lowering.expand.formats import BF16, format_of, vector_type
 from snitch_lowering.expand.nans import ignore_bypassed_nans
@@ -52,15 +52,6 @@ def _is_fp_work(op: Operation) -> bool:
     return op.dialect_name() == "fpu" and all(format_of(v.type) is not None for v in values)
 
 
-def _varying(block: Block, uniform: Collection[SSAValue]) -> set[SSAValue]:
-    varying: set[SSAValue] = {argument for argument in block.args if argument not in uniform}
-    for op in block.walk():
-        if not is_arithmetic(op) or any(operand in varying for operand in op.operands):
-            varying.update(op.results)
-        varying.update(argument for inner in blocks_of(op) for argument in inner.args)
-    return varying
-
-
 def _why_not_fp_side(block: Block, varying: set[SSAValue]) -> str | None:
     """Why the work that is done for each element needs more than FP registers."""
     composites = Composites(fast_math=False, exact=())
@@ -91,7 +82,7 @@ def why_not_packed(block: Block, lanes: int, uniform: Collection[SSAValue] = ())
     """Why `expand_payload` cannot take this many lanes, if it cannot."""
     if lanes == 1:
         return None
-    varying = _varying(block, uniform)
+    varying = varying_in(block, uniform)
     if (reason := _why_not_fp_side(block, varying)) is not None:
         return reason
     elements = [argument for argument in block.args if argument in varying]
@@ -154,7 +145,7 @@ def expand_payload(
     assert can_pack(block, lanes, uniform)
     body = _copy(block, lanes, uniform)
     ignore_bypassed_nans(body)
-    varying = _varying(body, [body.args[arg.index] for arg in block.args if arg in uniform])
+    varying = varying_in(body, [body.args[arg.index] for arg in block.args if arg in uniform])
     fp_side = _why_not_fp_side(body, varying) is None
     outputs = body.args[len(body.args) - len(terminator(body).operands) :]
     composites = Composites(target.fast_math, feeding_roundings(body), varying, lanes > 1, outputs)
@@ -189,21 +180,23 @@ def issue_cycles(op: Operation, target: Target) -> float:
     return 0 if op.dialect_name() == "fpu" or not op.results else 1
 
 
-def estimated_cycles(block: Block, lanes: int, target: Target | None = None) -> float:
+def estimated_cycles(
+    block: Block, lanes: int, target: Target | None = None, uniform: Collection[SSAValue] = ()
+) -> float:
     """Cycles for each element, if enough elements are interleaved to hide the latencies."""
-    target = target or Target()
-    key = structure_of(block), lanes, target.fast_math, target.machine
+    target, positions = target or Target(), tuple(a.index for a in block.args if a in uniform)
+    key = structure_of(block), lanes, positions, target.fast_math, target.machine
     if key not in _estimates:
         if len(_estimates) >= _MOST_ESTIMATES:
             _estimates.clear()
-        _estimates[key] = _count_cycles(block, lanes, target)
+        _estimates[key] = _count_cycles(block, lanes, target, positions)
     return _estimates[key]
 
 
-def _count_cycles(block: Block, lanes: int, target: Target) -> float:
-    expansion = expand_payload(block, lanes, target)
+def _count_cycles(block: Block, lanes: int, target: Target, uniform: tuple[int, ...]) -> float:
+    expansion = expand_payload(block, lanes, target, [block.args[n] for n in uniform])
     body = expansion.body
-    varying = _varying(body, ())
+    varying = varying_in(body, [body.args[n] for n in uniform])
     cycles = sum(
         issue_cycles(op, target)
         for op in body.walk()

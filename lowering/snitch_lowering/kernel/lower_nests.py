@@ -95,7 +95,8 @@ def _lower(nest: NestOp, dispatches: list[int]) -> None:
     lowering = NestLowering(build, routines, dispatches)
 
     def exactly() -> None:
-        NestLowering(build, versions.fallback, dispatches).run(Space.of(versions.fallback.payload))
+        fallback = versions.fallback(routines)
+        NestLowering(build, fallback, dispatches).run(Space.of(fallback.payload))
 
     if scans:
         scanners = [NestLowering(build, scan, dispatches) for scan in scans]

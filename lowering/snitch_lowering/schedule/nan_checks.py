@@ -12,11 +12,12 @@ those are ordinary each value is multiplied by itself.
 Either the fast version checks as it goes, and the exact one then does the nest again. Or a *scan*
 for each watched value comes first, and picks the version. That also serves a nest that overwrites
 its input, and it looks only once at an element that is in several windows.
+
+A division by a row's value has a fast version too, which gives a NaN where it could be wrong.
 """
 
 from collections.abc import Hashable
 from dataclasses import replace
-from functools import cached_property
 from math import isnan
 from typing import NamedTuple
 
@@ -29,7 +30,16 @@ from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.dialects.fpu import WatchOp
 from snitch_lowering.dialects.nest import NO_ENDS, Ends, NestOp, NestSchedule, NestYieldOp
-from snitch_lowering.expand import estimated_cycles, may_watch, packed_lanes, watch_nans
+from snitch_lowering.expand import (
+    can_pack,
+    estimated_cycles,
+    has_watched_quotients,
+    may_watch,
+    packed_lanes,
+    row_divisions,
+    watch_nans,
+    watch_quotients,
+)
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.dependences import accumulated
 from snitch_lowering.schedule.payload import Payload, reached_arguments
@@ -101,9 +111,10 @@ class Versions:
         self._routines.append(Routines(payload))
         return self._routines[-1]
 
-    @cached_property
-    def fallback(self) -> Routines:
-        """Exact, and as small as it can be."""
+    def fallback(self, fast: Routines) -> Routines:
+        """Exact, and as small as it can be, unless ordinary numbers can lead to it."""
+        if has_watched_quotients(fast.payload.block):
+            return self.exact
         return self._keep(Payload(self.payload.nest, rare=True))
 
     def _own_copy(self, block: Block) -> Block:
@@ -113,6 +124,8 @@ class Versions:
     def _watching(self, source: Block, accumulators: tuple[int, ...] = ()) -> Block:
         """The accumulators of minima and maxima are numbers as long as their terms are."""
         block = self._own_copy(source)
+        if self.payload.target.fast_math:
+            return block
         reductions = Payload(self.payload.nest, block, NO_ENDS).reductions if accumulators else {}
         terms = {reduction.term for reduction in reductions.values()}
         watch_nans(block, terms, {block.args[a] for a in accumulators if self._starts_as_number(a)})
@@ -130,7 +143,7 @@ class Versions:
         reached = reached_arguments(block, block.ops)
         for watch in _watches(block):
             (value,) = watch.operands
-            is_start = payload.ends.init is None and value in (block.args[a] for a in extrema)
+            is_start = payload.ends.init is None and value in [block.args[a] for a in extrema]
             if ordered and not is_start and set(payload.outputs) & reached.get(value, set()):
                 return None
 
@@ -158,21 +171,29 @@ class Versions:
     def choose(self, space: Space, carried: bool) -> Version:
         payload, best = self.payload, Version(self.exact)
         blocks = (payload.block, *filter(None, payload.ends))
-        if carried or payload.opaque or payload.target.fast_math or not any(map(may_watch, blocks)):
+        if carried or payload.opaque:
             return best
+        uniform = _uniform(payload, space)
+        divides = bool(row_divisions(payload.block, [payload.block.args[a] for a in uniform]))
+        if not divides and (payload.target.fast_math or not any(map(may_watch, blocks))):
+            return best
+        uniform = uniform if divides else ()
         kept = accumulated(payload, space)
         extrema = tuple(
             a for a, r in payload.reductions.items() if a in kept and r.identity is None
         )
-        if (key := (extrema, bool(space.ordered))) not in self._fast:
+        if (key := (extrema, bool(space.ordered), uniform)) not in self._fast:
             block = self._watching(payload.block, extrema)
+            if divides:
+                watch_quotients(block, [block.args[a] for a in uniform])
             ends = Ends(*(end and self._watching(end) for end in payload.ends))
             watching = Version(self._keep(Payload(payload.nest, block, ends)))
-            self._fast[key] = watching, self._scanned(block, *key)
+            self._fast[key] = watching, None if divides else self._scanned(block, *key[:2])
         watching, scanned = self._fast[key]
-        options = [(_cycles(payload, space) * (1 - _LEAST_GAIN), best)]
+        options = [(_cycles(payload, space, uniform) * (1 - _LEAST_GAIN), best)]
         if self._can_be_redone():
-            options.append((_cycles(watching.routines.payload, space) + TEST_CYCLES, watching))
+            cycles = _cycles(watching.routines.payload, space, uniform)
+            options.append((cycles + TEST_CYCLES, watching))
         if scanned is not None:
             build = IndexBuilder(InsertPoint.at_end(scratch := Block()))
             self._blocks.append(scratch)
@@ -189,14 +210,22 @@ class Versions:
             block.drop_all_references()
 
 
-def _cycles(payload: Payload, space: Space) -> float:
-    """Roughly: as if every region were packed, and nothing hoisted."""
-    regions = [
-        (payload.block, space.loops),
-        *((end, space.parallel) for end in payload.ends if end),
-    ]
-    words = (
-        estimated_cycles(block, 1, payload.target) * nominal_trips(loops)
-        for block, loops in regions
+def _uniform(payload: Payload, space: Space) -> tuple[int, ...]:
+    """The arguments that stay the same along the rows: the loop with most contiguous operands."""
+    loops = reversed(space.without_unit_loops(False).loops)
+    row = max(loops, key=lambda loop: sum(stride == 1 for stride in loop.strides.values()))
+    return tuple(
+        a.index for a in payload.block.args if a.index not in {*row.strides, *payload.outputs}
     )
-    return sum(words) / packed_lanes(payload.block)
+
+
+def _cycles(payload: Payload, space: Space, uniform: tuple[int, ...] = ()) -> float:
+    """Roughly: as if every region were packed, and only work on the `uniform` arguments hoisted."""
+    block, lanes, target = payload.block, packed_lanes(payload.block), payload.target
+    hoisted = [block.args[a] for a in uniform]
+    if hoisted and can_pack(block, lanes, hoisted):
+        step = estimated_cycles(block, lanes, target, hoisted)
+    else:
+        step = estimated_cycles(block, 1, target) / lanes
+    ends = sum(estimated_cycles(end, 1, target) for end in payload.ends if end) / lanes
+    return step * nominal_trips(space.loops) + ends * nominal_trips(space.parallel)

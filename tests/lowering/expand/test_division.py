@@ -7,7 +7,9 @@ import pytest
 
 from snitch_backend.arrays import DTYPES
 from snitch_isa.machine import Machine
+from tests.lowering.kernel.kernels import ONE_HART, Kernel
 from tests.support.float_math import FUNCTIONS, arguments, assert_identical, emulate
+from tests.support.running import compiled
 
 DIVIDE = FUNCTIONS["divf"].body
 
@@ -51,6 +53,32 @@ def test_constant_divisor(element, divisor):
     x = np.concatenate([*arguments(element, 1, 200), subnormals])
     got, _ = emulate(f"%y = arith.constant {divisor} : $\n{DIVIDE}", x)
     assert_identical(got, divided(x, dtype.type(divisor)), x)
+
+
+@pytest.mark.parametrize("fast_math", [False, True])
+def test_division_by_the_value_of_a_row(fast_math):
+    kernel = Kernel("i,j i i,j", {"i": 16, "j": 256}, "%r = arith.divf %v0, %v1", "f32")
+    program = compiled(kernel.text, **ONE_HART, fast_math=fast_math)
+
+    def cycles(a, b):
+        run = program.run(a, b, np.zeros_like(a))
+        assert_identical(run.memrefs[2].ravel(), divided(a, b[:, None]).ravel(), a.ravel())
+        return run.cycles
+
+    generator = np.random.default_rng(0)
+    a = generator.uniform(-1, 1, (16, 256)) * 2.0 ** generator.integers(-150, 60, (16, 256))
+    a[:, :2], a[:, 2:99] = (0.0, -0.0), np.arange(1, 98) * 2.0**-149
+    b = generator.uniform(-2, 2, 16) * 2.0 ** generator.integers(-30, 20, 16)
+    pairs = [pair for pair in near_ties(24, -149, 600) if pair[1] > 2**40 and pair[0] > 2**-60]
+    a[:12, 99], b[:12] = np.array(pairs[:12]).T * 2.0**-42
+    a, b = a.astype(np.float32), np.where(b % 2, b, 3).astype(np.float32)
+    usual = cycles(a, b)
+    assert usual < 7 * a.size / 2
+    for divisor in 98.0, 2.0**24 + 2, 3e-30, 1e-44, 0.0, -np.inf, np.nan:
+        assert cycles(a, np.append(b[1:], np.float32(divisor))) < 3 * usual
+    for dividend in 3e38, -np.inf, np.nan:
+        a[5, 200] = dividend
+        cycles(a, b)
 
 
 def test_square_roots_near_ties():
