@@ -15,6 +15,8 @@ from snitch_lowering.graph.fuse_elementwise import FuseElementwisePass
 from snitch_lowering.graph.mark_exact_arithmetic import MarkExactArithmeticPass
 from snitch_lowering.graph.order_operations import OrderOperationsPass
 from snitch_lowering.graph.simplify_generics import SimplifyGenericsPass
+from snitch_lowering.graph.simplify_softmax import SimplifySoftmaxPass
+from snitch_lowering.graph.split_at_seams import SplitAtSeamsPass
 from snitch_lowering.graph.unify_sizes import UnifySizesPass
 from snitch_lowering.rewrite.clean_up import CleanUpPass
 
@@ -32,9 +34,11 @@ PASSES: tuple[ModulePass, ...] = (
     FoldConstantsPass(),
     ExpandSelectsPass(),
     FuseElementwisePass(),
+    SplitAtSeamsPass(),
     SimplifyGenericsPass(),
     FoldScalarsPass(),
     CloneInitializersPass(),
     OrderOperationsPass(),
     MarkExactArithmeticPass(),
+    SimplifySoftmaxPass(),
 )

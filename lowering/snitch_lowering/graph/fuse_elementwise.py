@@ -19,11 +19,17 @@ from snitch_lowering.analysis.indexing import (
     split_loop,
     through_views,
 )
-from snitch_lowering.analysis.operations import VIEWS, code_blocks, erase, under_views
+from snitch_lowering.analysis.operations import code_blocks, erase, under_views
 from snitch_lowering.analysis.polynomial import at_loops, divide, loop, product
 from snitch_lowering.analysis.shapes import Shapes, Sizes
 from snitch_lowering.graph.composer import Composer
-from snitch_lowering.graph.structured import COSTLY, Structured, covers, is_library_function
+from snitch_lowering.graph.structured import (
+    COSTLY,
+    Structured,
+    covers,
+    is_library_function,
+    uses_through_views,
+)
 from snitch_lowering.graph.tensor_pass import TensorPass
 from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
@@ -103,18 +109,6 @@ def _identity(rank: int) -> Sizes:
 def _estimate(bounds: Sizes) -> int:
     count = product(bound if isinstance(bound, int) else _ASSUMED_SIZE for bound in bounds)
     assert isinstance(count, int)
-    return count
-
-
-def _count_uses(value: SSAValue) -> int:
-    """The uses of a tensor and of its views, other than by those views."""
-    count, pending = 0, [value]
-    while pending:
-        for use in pending.pop().uses:
-            if isinstance(use.operation, VIEWS):
-                pending += use.operation.results
-            else:
-                count += 1
     return count
 
 
@@ -208,7 +202,9 @@ def _plan(
     """Where to compute the producer, if that makes its result unnecessary."""
     if not demands or not producer.is_elementwise:
         return None
-    if len({(member.generic, k) for member, k in demands}) != _count_uses(producer.op.results[0]):
+    if len({(member.generic, k) for member, k in demands}) != len(
+        uses_through_views(producer.op.results[0])
+    ):
         return None
     by_group: dict[_Group, list[_Demand]] = defaultdict(list)
     for demand in demands:

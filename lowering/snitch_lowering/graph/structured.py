@@ -10,12 +10,12 @@ from xdsl.dialects import arith, cf, tensor
 from xdsl.dialects.builtin import IndexType, IntegerType, i1
 from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.linalg.ops import GenericOp, IndexOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue, Use
 
 from snitch_lowering.analysis.arithmetic import ROUNDINGS
 from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.indexing import Element, as_progression, plain_loops
-from snitch_lowering.analysis.operations import all_ops, is_pure, is_tensor_generic
+from snitch_lowering.analysis.operations import VIEWS, all_ops, is_pure, is_tensor_generic
 from snitch_lowering.analysis.polynomial import (
     Expr,
     at_loops,
@@ -56,6 +56,18 @@ def clone_payload(
             values[op.result] = builder.index(loops[op.dim.value.data])
         else:
             builder.clone(op, values)
+
+
+def uses_through_views(value: SSAValue) -> list[Use]:
+    """The uses of a tensor and of its views, other than by those views."""
+    found, pending = list[Use](), [value]
+    while pending:
+        for use in pending.pop().uses:
+            if isinstance(use.operation, VIEWS):
+                pending += use.operation.results
+            else:
+                found.append(use)
+    return found
 
 
 def covers(shapes: Shapes, access: Element, bounds: Sequence[Expr]) -> bool:
