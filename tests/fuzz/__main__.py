@@ -21,6 +21,7 @@ def main():
     parser.add_argument("--count", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=0, help="the number of the first case")
     parser.add_argument("--seconds", type=float, default=120, help="CPU time allowed for a case")
+    parser.add_argument("--clusters", type=int, help="their number, which is drawn otherwise")
     parser.add_argument("--failures", type=Path, default=Path("build/fuzz"), metavar="FOLDER")
     parser.set_defaults(kind="kernel")
     args = parser.parse_args()
@@ -28,7 +29,8 @@ def main():
     gc.set_threshold(50_000)
     items = args.files or range(args.seed, args.seed + args.count)
     noun, failed = "file" if args.files else args.kind, 0
-    for ran, failure in enumerate(failures(args.kind, items, args.failures, args.seconds), 1):
+    found = failures(args.kind, items, args.failures, args.seconds, args.clusters)
+    for ran, failure in enumerate(found, 1):
         if failure is not None:
             failed += 1
             print(failure, flush=True)

@@ -22,14 +22,14 @@ GENERATORS = {
 }
 
 
-def _attempt(kind, item, folder, seconds):
+def _attempt(kind, item, folder, seconds, clusters):
     """Gives None, or what went wrong. The timer ends the process even inside compiled code."""
     signal.setitimer(signal.ITIMER_PROF, seconds)
     case, is_saved = None, isinstance(item, Path)
     try:
         with checking_schedules():
             case = Case.load(item) if is_saved else GENERATORS[kind](Choices.seeded(item))
-            case.check()
+            (case if is_saved else case.on_clusters(item, clusters)).check()
     except Exception as error:
         if is_saved or case is None:
             return describe(case, error)
@@ -42,18 +42,19 @@ def _worker():
     return ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
 
 
-def failures(kind, items, folder, seconds):
+def failures(kind, items, folder, seconds, clusters=None):
     """For each seed or file: None, or a line with the command that repeats it and the failure."""
     worker = _worker()
     try:
         for item in items:
             try:
-                failure = worker.submit(_attempt, kind, item, folder, seconds).result()
+                failure = worker.submit(_attempt, kind, item, folder, seconds, clusters).result()
             except BrokenProcessPool:
                 worker.shutdown()
                 worker = _worker()
                 failure = f"the process crashed, or took over {seconds:g} CPU seconds"
             flags = item if isinstance(item, Path) else f"--{kind}s --seed {item} --count 1"
+            flags = f"{flags} --clusters {clusters}" if clusters else flags
             yield failure and f"python -m tests.fuzz {flags}: {failure}"
     finally:
         worker.shutdown()

@@ -2,6 +2,7 @@
 
 import json
 import traceback
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -21,9 +22,11 @@ from snitch_lowering.reference import Evaluator
 from snitch_lowering.reference.buffers import allocate
 from snitch_lowering.target import Target
 from tests.fuzz.knowledge import ANY, Known, mismatch
+from tests.support.clusters import dividing_at_random
 from tests.support.memories import OTHER_DRAMS, Dram, noting, run_on
 
 MOST_CYCLES = 100_000_000
+_CLUSTERS = 1, 1, 1, 1, 1, 1, 2, 3, 4, 5, 8
 _REFUSALS_OF_TILES = "smaller ones", "longer than 1"
 
 
@@ -37,6 +40,18 @@ class Case:
     """By the name of an output, `mem0` or `out0`. One that is left out must be exact."""
     rounds: bool = False
     """Its sums are inexact, so the outputs are compared as `snitchc run --check` does."""
+    dividing: int | None = None
+    """If there is one, the seed by which dispatches are divided among clusters."""
+
+    def on_clusters(self, seed, clusters=None):
+        """Draws their number, unless it is given. The cost model would divide few such cases."""
+        random = Random(seed)
+        if (clusters := clusters or random.choice(_CLUSTERS)) > 1:
+            machine = {"clusters": clusters, "first_hart_id": random.choice([0, 1])}
+            machine["dram_ports"] = random.choice([1, 1, 2])
+            self.options["machine"] = self.options.get("machine", {}) | machine
+            self.dividing = seed if random.random() < 0.85 else None
+        return self
 
     @property
     def target(self):
@@ -51,6 +66,7 @@ class Case:
         }
         path.parent.mkdir(parents=True, exist_ok=True)
         header = {"options": self.options, "slack": slack, "rounds": self.rounds}
+        header["dividing"] = self.dividing
         path.write_text(f"// {json.dumps(header)}\n{self.text}")
         np.savez_compressed(
             path.with_suffix(".npz"), **{f"in{n}": a for n, a in enumerate(self.arguments)}
@@ -66,7 +82,8 @@ class Case:
         known = {
             key: Known(ulps=ulps, signed_zero=zero) for key, (ulps, zero) in header["slack"].items()
         }
-        return Case(text, arrays, header["options"], known, header.get("rounds", False))
+        rounds, dividing = header.get("rounds", False), header.get("dividing")
+        return Case(text, arrays, header["options"], known, rounds, dividing)
 
     def evaluated(self, module):
         evaluator, copies = Evaluator(module), [np.array(array) for array in self.arguments]
@@ -97,7 +114,8 @@ class Case:
         """Raises on a crash, on misuse of the hardware and on a wrong result."""
         want = self.expected()
         try:
-            program = build(source_of(self.text), None, self.target)
+            with nullcontext() if self.dividing is None else dividing_at_random(self.dividing):
+                program = build(source_of(self.text), None, self.target)
         except CompileError as error:
             if self.options.get("tiles") and str(error).endswith(_REFUSALS_OF_TILES):
                 return

@@ -8,7 +8,6 @@ from unittest.mock import patch
 import numpy as np
 
 from snitch_backend.execution import Watch
-from snitch_lowering.flatten.memref_ops import global_symbol
 
 _MOST_GARBAGE_BYTES = 1 << 18
 
@@ -34,7 +33,7 @@ def noting(dram):
 
 
 def run_on(dram, program, arguments, max_cycles):
-    """As `Program.run` on a reset program. The TCDM and the temporaries start as garbage."""
+    """As `Program.run` on a reset program. The TCDMs and the temporaries start as garbage."""
     manifest = program._manifest
     machine = replace(
         manifest.machine,
@@ -44,8 +43,8 @@ def run_on(dram, program, arguments, max_cycles):
     program.reset()
     with patch.object(program, "_manifest", replace(manifest, machine=machine)):
         execution = program._start(tuple(arguments), Watch(max_cycles))
-    places = [(machine.tcdm_base, machine.tcdm_bytes)]
-    symbols = map(execution.image.symbols.get, map(global_symbol, ("temporaries", "arena")))
+    places = [(machine.tcdm_base_of(n), machine.tcdm_bytes) for n in range(machine.clusters)]
+    symbols = map(execution.image.symbols.get, ("temporaries", "arena", "exchanged"))
     places += [(symbol.address, symbol.size) for symbol in symbols if symbol is not None]
     random = np.random.default_rng(dram)
     for address, size in places:

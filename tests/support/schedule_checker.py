@@ -3,7 +3,7 @@
 It runs the index arithmetic and control flow of all harts side by side, from the call to the
 return, and notes the bytes of every nest, load, store and transfer. It knows nothing of plans or
 tiles. A transfer is under way from its launch until a wait for the completed id covers it, and a
-hart's access until a barrier does.
+hart's access until a barrier does. Only a barrier of all clusters orders those of two clusters.
 
 A program that depends on its arguments is followed for several made-up sizes and values when it is
 compiled, and again with the real ones at each call. Values that nests compute are always made up.
@@ -11,8 +11,7 @@ compiled, and again with the real ones at each call. Values that nests compute a
 
 import contextlib
 import weakref
-from collections import Counter, deque
-from dataclasses import replace
+from collections import Counter
 from math import prod
 from unittest.mock import patch
 
@@ -29,8 +28,9 @@ from snitch_lowering.link.manifest import Slot, slots
 from snitch_lowering.pipeline import PIPELINE
 from snitch_lowering.rewrite.scratch import scratch_bytes
 from snitch_lowering.target import target_of
-from tests.support.schedule.accesses import Buffer, ScheduleError, Scratch, check_races
-from tests.support.schedule.harts import RUNTIME_PREFIX, Abandoned, CheckFails, Hart
+from tests.support.schedule.accesses import Buffer
+from tests.support.schedule.clusters import Cluster, follow_all
+from tests.support.schedule.harts import RUNTIME_PREFIX, Abandoned
 from tests.support.schedule.memory import Memory
 from tests.support.schedule.steps import Function, signed
 
@@ -55,13 +55,11 @@ def _reader(data):
 
 
 class Run:
-    """One call of the function, on all harts."""
+    """One call of the function, on all harts of all clusters."""
 
     def __init__(self, schedule, seed, steps):
-        self.schedule, self.steps_left, self.memory = schedule, steps, Memory(seed)
-        self.epoch, self.begun = 0, []
-        self.past = deque(maxlen=4)
-        """The latest epochs, each with all that was under way in it."""
+        self.schedule, self.memory = schedule, Memory(seed)
+        self.steps_left = steps * schedule.machine.clusters
         self.globals = {}
         for number, (name, data) in enumerate(schedule.globals.items(), len(schedule.types)):
             address = _made_up_address(number)
@@ -73,12 +71,6 @@ class Run:
         self.steps_left -= steps
         if self.steps_left < 0:
             raise Abandoned("cut short")
-
-    def check_earlier(self, access, first_epoch):
-        """The access may have been under way since `first_epoch`."""
-        for epoch, others in self.past:
-            if epoch >= first_epoch:
-                check_races([*others, replace(access, epoch=epoch)], epoch)
 
     def pointer(self, number, address):
         return self.memory.pointer(Buffer(f"argument {number}", address))
@@ -94,35 +86,9 @@ class Run:
         return failed
 
     def _follow(self, arguments):
-        schedule = self.schedule
-        scratch = Scratch(schedule.machine.tcdm_base, schedule.scratch_bytes)
-        arguments = [*arguments, self.memory.pointer(Buffer("scratch", scratch.base, True))]
-        harts = [Hart(number, self) for number in range(schedule.machine.harts)]
-        programs = [hart.enter(schedule.entry, arguments) for hart in harts]
-        while True:
-            under_way = [a for hart in harts for a in (*hart.own.values(), *hart.transfers)]
-            self.begun, returned, failed = [], [], None
-            for hart, program in zip(harts, programs, strict=True):
-                try:
-                    next(program)
-                except StopIteration:
-                    returned.append(hart.number)
-                except CheckFails as check:
-                    returned.append(hart.number)
-                    failed = check
-            under_way += self.begun
-            self.spend(10 * len(self.begun) + check_races(under_way, self.epoch))
-            self.past.append((self.epoch, under_way))
-            scratch.check(self.begun, self.epoch)
-            if returned:
-                break
-            self.epoch += 1
-        if len(returned) < len(harts):
-            raise ScheduleError(f"deadlock: only harts {returned} skip barrier {self.epoch + 1}")
-        for hart in harts:
-            if hart.transfers:
-                raise ScheduleError(f"the function returns while {hart.transfers[-1]}")
-        return failed
+        clusters = [Cluster(number, self) for number in range(self.schedule.machine.clusters)]
+        follow_all(clusters, arguments)
+        return clusters[0].failed
 
 
 class Schedule:

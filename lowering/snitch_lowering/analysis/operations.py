@@ -20,7 +20,7 @@ VIEWS = (*RESHAPES, tensor.ExtractSliceOp)
 
 _PURE_DIALECTS = ("arith.", "math.", "tensor.", "affine.apply", "linalg.index", "fpu.")
 _PURE_DIALECTS += ("cluster.assume", "cluster.address_of", "cluster.buffer_at", "cluster.hart_id")
-_PURE_DIALECTS += ("cluster.place",)
+_PURE_DIALECTS += ("cluster.place", "chip.part", "chip.hart_id")
 _STRUCTURE = {"scf.for", "scf.if", "scf.while", "scf.yield", "scf.condition", "linalg.yield"}
 _READS = {
     "memref.alloc",

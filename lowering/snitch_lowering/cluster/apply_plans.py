@@ -24,11 +24,19 @@ from snitch_lowering.analysis.calls import dispatch_functions
 from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.analysis.signature import entry_function
+from snitch_lowering.cluster.assign_clusters import cluster_number
 from snitch_lowering.cluster.images import Images
 from snitch_lowering.cluster.steps import HartCode
 from snitch_lowering.cluster.timeline import Timeline
-from snitch_lowering.dialects import cluster
-from snitch_lowering.dialects.buffers import WORD_BYTES, buffer_type
+from snitch_lowering.cluster.touches import Touches
+from snitch_lowering.dialects import chip, cluster
+from snitch_lowering.dialects.buffers import (
+    WORD_BYTES,
+    buffer_type,
+    element_type,
+    size_bytes,
+    static_bytes,
+)
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.dialects.scheme import PLAN_ATTRIBUTE, PlanAttr
 from snitch_lowering.errors import CompileError
@@ -50,7 +58,7 @@ def _is_float(type_: Attribute) -> bool:
 
 
 def _needs_all_harts(op: Operation) -> bool:
-    return bool(find_ops(op, cluster.RunOp, cluster.CheckOp))
+    return bool(find_ops(op, cluster.RunOp, cluster.CheckOp, chip.BarrierOp))
 
 
 def _needs_one_hart(op: Operation) -> bool:
@@ -99,11 +107,15 @@ class Distributor:
                 function = self.functions[op]
                 shared = self.callers[function] > 1
                 self.timeline.run(op, function, self.plans[function], self.numbers.get(op), shared)
+            elif isinstance(op, chip.BarrierOp):
+                self._flush()
+                if self.timeline.meeting is not None:
+                    self.timeline.settle()
+                self.timeline.meeting = op
             elif _needs_all_harts(op):
                 if waits or op.regions:
                     self._flush()
-                self.timeline.settle()
-                self.timeline.mark(cluster.BEGIN_MARK, self.numbers.get(op))
+                self.timeline.begin(self.numbers.get(op))
                 self._replicate(op)
                 self.timeline.mark(cluster.END_MARK, self.numbers.get(op))
             elif self.dma is None or not (waits or _needs_one_hart(op)):
@@ -195,7 +207,8 @@ class Distributor:
             self.posted_bytes = max(self.posted_bytes, start + cells * WORD_BYTES)
             return None
         name = StringAttr(f"mailbox.{len(self.module.ops)}")
-        mailbox = memref.GlobalOp.get(name, buffer_type(i64, cells), UnitAttr())
+        type_ = buffer_type(i64, cells * target_of(self.module).machine.clusters)
+        mailbox = memref.GlobalOp.get(name, type_, UnitAttr())
         Rewriter.insert_op(mailbox, InsertPoint.at_start(self.module.body.block))
         return mailbox
 
@@ -206,7 +219,9 @@ class Distributor:
             offset = self.timeline.area.start + place * WORD_BYTES
             return buffer_in(code, self.timeline.scratch, offset, type_)
         base = code.emit(memref.GetGlobalOp(mailbox.sym_name.data, mailbox.type))
-        return buffer_in(code, base, place * WORD_BYTES, type_)
+        each = static_bytes(base) // target_of(self.module).machine.clusters
+        own = code.mul(cluster_number(code, self.module), each)
+        return buffer_in(code, base, code.add(own, place * WORD_BYTES), type_)
 
 
 def _planned(function: func.FuncOp, machine: Machine, free_bytes: int) -> Plan:
@@ -224,16 +239,32 @@ def _planned(function: func.FuncOp, machine: Machine, free_bytes: int) -> Plan:
     raise CompileError.at(function, f"{cause}; run the plan stage again")
 
 
+def _lower_parts(function: func.FuncOp) -> None:
+    """One of a constant that has been cut into tiles is not used any more."""
+    for part in find_ops(function, chip.PartOp):
+        if part.result.first_use is None:
+            Rewriter.erase_op(part)
+            continue
+        build, element = IndexBuilder(InsertPoint.before(part)), element_type(part.result)
+        skipped = build.mul(
+            build.dot(part.coordinates, part.steps.get_values()), size_bytes(element)
+        )
+        address = build.value(build.add(build.emit(cluster.AddressOfOp(part.buffer)), skipped))
+        Rewriter.replace_op(part, cluster.BufferAtOp(address, part.result.type))
+
+
 def _apply(module: ModuleOp, function: func.FuncOp) -> None:
     target, images, free = target_of(module), Images(module), tile_area(module)
     functions = dispatch_functions(module)
     plans = {f: _planned(f, target.machine, len(free)) for f in dict.fromkeys(functions.values())}
     area = free[: max((plan.tcdm_bytes for plan in plans.values()), default=0)]
+    written = Touches(module).written_roots(function)
     for place in find_ops(function, cluster.PlaceOp):
         build, offset = IndexBuilder(InsertPoint.before(place)), place.offset.value.data
         address = build.value(build.add(build.emit(cluster.AddressOfOp(place.memory)), offset))
         Rewriter.replace_op(place, cluster.BufferAtOp(address, place.result.type))
     alone = not any(plan.uses_dma or plan.scheme.hart_count > 1 for plan in plans.values())
+    alone &= not find_ops(function, chip.BarrierOp)
 
     entry, scratch = function.body.block, scratch_argument(function)
     original = list(entry.ops)[:-1]
@@ -245,12 +276,13 @@ def _apply(module: ModuleOp, function: func.FuncOp) -> None:
     compute = HartCode(InsertPoint.at_start(computing))
     dma = None if alone else HartCode(InsertPoint.at_start(other))
     own = 0 if alone else compute.assume(hart, most=target.dma_hart - 1)
-    timeline = Timeline(compute, dma, own, scratch, area, images)
+    timeline = Timeline(compute, dma, own, scratch, area, images, written)
     distributor = Distributor(module, timeline, functions, plans)
     distributor.block(original)
     branch.insert(choice)
     for op in (*reversed(original), *plans):
         Rewriter.erase_op(op)
+    _lower_parts(function)
     images.drop_replaced()
     used_bytes = max(area.stop, distributor.posted_bytes)
     function.attributes[SCRATCH_ATTRIBUTE] = IntegerAttr(used_bytes, i64)

@@ -1,5 +1,6 @@
 """Constants cut into tiles at compile time, so that each tile is one run of bytes in DRAM."""
 
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -48,7 +49,14 @@ class Images:
         self.constants = {op.sym_name.data: op for op in found}
         self._made: dict[object, memref.GlobalOp] = {}
 
-    def of(self, plan: Plan, tile: Tile, lookup: memref.GetGlobalOp) -> memref.GlobalOp:
+    def of(
+        self,
+        plan: Plan,
+        tile: Tile,
+        lookup: memref.GetGlobalOp,
+        parts: Sequence[tuple[range, int]] = (),
+    ) -> memref.GlobalOp:
+        """`parts` has the coordinates and the step of each cut. Their tiles follow each other."""
         operand, layout = tile.form.operand, tile.layout
         constant = self.constants[lookup.name_.string_value()]
         loops = image_loops(plan, tile)
@@ -66,6 +74,9 @@ class Images:
             if stride < 0:
                 first += _static(operand.strides[d]) * (tile.extents[d] - 1)
         length *= prod(plan.counts[d] for d in loops)
+        for coordinates, step in reversed(parts):
+            dimensions.insert(0, (len(coordinates), step, length))
+            first, length = first + coordinates.start * step, length * len(coordinates)
         key = (constant.sym_name.data, first, length, *dimensions)
         if key not in self._made:
             assert isinstance(constant.initial_value, DenseIntOrFPElementsAttr)

@@ -16,10 +16,12 @@ from snitch_lowering.cluster.images import Images
 from snitch_lowering.cluster.placement import Placement
 from snitch_lowering.cluster.steps import HartCode
 from snitch_lowering.cluster.transfers import Transfers
-from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects import chip, cluster
+from snitch_lowering.dialects.buffers import element_type, in_tcdm, static_bytes
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import CompileError
 from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.rewrite.scratch import buffer_in
 from snitch_lowering.target import record, target_of
 from snitch_lowering.tiles.plan import Plan, Tile
 
@@ -38,6 +40,10 @@ def _dma_side(code: IndexBuilder, binding: Binding) -> DmaSide:
     return DmaSide(Transfers(binding.steps(code, floats=False), binding.scratch, binding.images))
 
 
+def _looked_up(code: IndexBuilder, image: memref.GlobalOp) -> SSAValue:
+    return code.emit(memref.GetGlobalOp(image.sym_name.data, image.type))
+
+
 class Timeline:
     """Without a DMA code there is just one hart, and nothing to wait for."""
 
@@ -49,7 +55,10 @@ class Timeline:
         scratch: SSAValue,
         area: range,
         images: Images,
+        written: frozenset[Root],
     ) -> None:
+        """`written` is all that the function writes in DRAM."""
+        self.written = written
         self.compute, self.dma, self.hart = compute, dma, hart
         self.scratch, self.area, self.images = scratch, area, images
         self.shared = SharedCode(images.module)
@@ -59,6 +68,8 @@ class Timeline:
         """The DMA may be at work."""
         self.reading = False
         """Since the last barrier, harts have read the area that tiles go to."""
+        self.meeting: chip.BarrierOp | None = None
+        """A barrier of all clusters that is due before anything else touches DRAM."""
 
     def barrier(self) -> None:
         if self.dma is not None:
@@ -75,6 +86,17 @@ class Timeline:
             self.dma.insert(cluster.DmaWaitOp())
         self._storing = False
 
+    def _meet(self) -> None:
+        """The harts must be past a barrier, and learn of this one by the next."""
+        if self.meeting is not None and self.dma is not None:
+            self._wait()
+            self.dma.insert(self.meeting.clone(self.dma.values))
+        self.meeting = None
+
+    def _is_steady(self, buffer: SSAValue) -> bool:
+        """Whether it may be read ahead of the barrier of all clusters that is due, if one is."""
+        return self.meeting is None or in_tcdm(buffer) or self.written.isdisjoint(roots(buffer))
+
     def _finish(self, stored: bool = False) -> None:
         """End the running dispatch: its last tiles are on their way or, if `stored`, there."""
         running, self._running = self._running, None
@@ -86,8 +108,10 @@ class Timeline:
             if running.dma is not None and running.dma.stored:
                 running.dma.store_last()
                 self._storing = True
-        if self.reading or (stored and self._storing):
+        if self.reading or (stored and (self._storing or self.meeting is not None)):
             self._wait()
+            if stored:
+                self._meet()
             self.barrier()
         if running is not None:
             self.mark(cluster.END_MARK, running.number)
@@ -96,6 +120,13 @@ class Timeline:
         """Let all work so far end, and every hart know it."""
         self._finish(stored=True)
 
+    def begin(self, number: int | None) -> None:
+        """Settle, and mark a branch. A wait for other clusters counts for some dispatch."""
+        waits = self._running is None and self.meeting is not None
+        self.mark(cluster.BEGIN_MARK, number if waits else None)
+        self.settle()
+        self.mark(cluster.BEGIN_MARK, None if waits else number)
+
     def _fetch_ahead(self, side: DmaSide, sources: Mapping[SSAValue, SSAValue]) -> list[Tile]:
         """Load first tiles during the running dispatch's last step, where nothing is in the way."""
         if (running := self._running) is None:
@@ -103,13 +134,33 @@ class Timeline:
         ready = [
             tile
             for tile in side.loaded
-            if running.written.isdisjoint(roots(sources[tile.form.operand.buffer]))
+            if running.written.isdisjoint(roots(source := sources[tile.form.operand.buffer]))
+            and self._is_steady(source)
         ]
         early = side.steps.placement.start_early(ready, running.placement.busy_at_end())
         if early:
             self._wait()
             side.load_first(early)
         return early
+
+    def _image(self, code: HartCode, plan: Plan, tile: Tile, constant: SSAValue) -> SSAValue:
+        """The tiles of a constant, or of this cluster's part of one."""
+        moves: list[tuple[SSAValue, int]] = []
+        if isinstance(part := constant.owner, chip.PartOp):
+            constant, moves = part.buffer, part.moves
+        if not isinstance(lookup := constant.owner, memref.GetGlobalOp):
+            cause = "the dispatch expects a constant global for an argument"
+            raise CompileError.at(plan.workload.main.nest.op, cause)
+        parts = [(range(facts(n).least, facts(n).most + 1), step) for n, step in moves]
+        image = _looked_up(code, self.images.of(plan, tile, lookup, parts))
+        offset: Size = 0
+        size = static_bytes(image)
+        for (coordinate, _), (coordinates, _) in zip(moves, parts, strict=True):
+            size //= len(coordinates)
+            offset = code.add(
+                offset, code.mul(code.sub(code.own(coordinate), coordinates[0]), size)
+            )
+        return image if offset == 0 else buffer_in(code, image, offset, element_type(image))
 
     def _bind(
         self, code: HartCode, run: cluster.RunOp, function: func.FuncOp, placement: Placement
@@ -118,17 +169,10 @@ class Timeline:
         for tile in placement.plan.tiles if code is self.dma else ():
             operand = tile.form.operand
             if operand.padding is not None:
-                image = self.images.filled(operand.padding.value)
-            elif not tile.form.constant:
-                continue
-            elif isinstance(
-                lookup := run.arguments[function.args.index(operand.buffer)].owner,
-                memref.GetGlobalOp,
-            ):
-                image = self.images.of(placement.plan, tile, lookup)
-            else:
-                raise CompileError.at(run, "the dispatch expects a constant global for an argument")
-            images[tile] = code.emit(memref.GetGlobalOp(image.sym_name.data, image.type))
+                images[tile] = _looked_up(code, self.images.filled(operand.padding.value))
+            elif tile.form.constant:
+                constant = run.arguments[function.args.index(operand.buffer)]
+                images[tile] = self._image(code, placement.plan, tile, constant)
         return Binding(function, placement, self.scratch, [*map(code.own, run.arguments)], images)
 
     def _compute_side(self, code: IndexBuilder, binding: Binding, barriers: bool) -> None:
@@ -157,12 +201,16 @@ class Timeline:
             late = [tile for tile in side.loaded if tile not in early]
         self._finish()
         self.mark(cluster.BEGIN_MARK, number)
-        barriers = side is not None and (self._storing or plan.uses_dma or bool(plan.order))
+        waits = self._storing or self.meeting is not None
+        barriers = side is not None and (waits or plan.uses_dma or bool(plan.order))
         # Runs share code only if they start in the same buffers.
         key = (function, barriers, *map(placement.slots, plan.tiles)) if shared else None
         if side is not None and binding is not None and barriers:
             self._wait()
-            side.load_first(late)
+            steady = [tile for tile in late if self._is_steady(sources[tile.form.operand.buffer])]
+            side.load_first(steady)
+            self._meet()
+            side.load_first([tile for tile in late if tile not in steady])
             if key is not None and plan.order:
                 self.shared.emit(side.code, binding, ("dma", key), lambda *a: _dma_side(*a).serve())
             else:
@@ -170,7 +218,8 @@ class Timeline:
             self._storing = any(tile.level >= 0 for tile in side.stored)
         binding = self._bind(self.compute, run, function, placement)
         self.shared.emit(self.compute, binding, key, partial(self._compute_side, barriers=barriers))
-        written = (sources[root] for root in effects(function).writes if root in sources)
+        writes = effects(function).writes
+        written = (source for argument, source in sources.items() if argument in writes)
         self._running = Running(number, frozenset().union(*map(roots, written)), placement, side)
         for tile in (
             tile for tile in plan.tiles if tile not in plan.overlays and number is not None

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import cast
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from snitch_isa.machine import Machine
@@ -77,8 +76,10 @@ class Transfers:
         A buffer keeps its border from one tile to the next, except along an axis that is cut.
         """
         code, operand, size = self.code, tile.form.operand, copy.row_bytes
-        corner = np.unravel_index(cast(int, operand.offset), padding.extents)
-        firsts: list[Size] = [int(n) - low for n, low in zip(corner, padding.low, strict=True)]
+        firsts, above = list[Size](), self.steps.size(operand.offset)
+        for extent, low in zip(padding.extents[::-1], padding.low[::-1], strict=True):
+            firsts.insert(0, code.sub(code.rem(above, extent), low))
+            above = code.div(above, extent)
         along = [list[tuple[int, int]]() for _ in firsts]
         runs, cut = list(copy.runs), set[int]()
         for number, axis in enumerate(reversed(tile.form.axes)):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from xdsl.ir import Dialect
 
-from snitch_lowering.dialects import cluster, fpu, nest, stream
+from snitch_lowering.dialects import chip, cluster, fpu, nest, stream
 
 
 def _rv() -> Dialect:
@@ -15,6 +15,7 @@ def _rv() -> Dialect:
 
 
 DIALECTS: dict[str, Callable[[], Dialect]] = {
+    "chip": lambda: chip.Chip,
     "cluster": lambda: cluster.Cluster,
     "fpu": lambda: fpu.Fpu,
     "nest": lambda: nest.Nest,

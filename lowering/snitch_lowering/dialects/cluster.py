@@ -45,8 +45,8 @@ FACTS_ATTRIBUTE = "cluster.facts"
 """Marks a function as a dispatch."""
 
 VERSIONS_ATTRIBUTE = "cluster.versions"
-"""A unit attribute on an `scf.if` whose sides are two ways to tile one dispatch. All the
-dispatches in it have the label of the first."""
+"""A unit attribute on an op that holds several ways to tile one dispatch, or its parts for several
+clusters. All the dispatches in it have the label of the first."""
 
 
 @irdl_op_definition
@@ -85,6 +85,8 @@ class DispatchFacts:
     """Like `in_place`, positions of arguments. Every caller passes a constant global for these."""
     tiles: tuple[int, ...] = ()
     """The user's tile sizes for the loops of the main nest, if there are any."""
+    clusters: tuple[int, ...] = ()
+    """For one cluster's part of a dispatch: among how many each shared loop was divided."""
 
 
 @irdl_attr_definition
@@ -130,9 +132,12 @@ class PlaceOp(IRDLOperation):
 
 
 def versions_of(dispatch: DispatchOp | RunOp) -> Operation | None:
-    """The branch that chooses between this and other ways to do the same work, if there is one."""
-    parent = dispatch.parent_op()
-    return parent if parent is not None and VERSIONS_ATTRIBUTE in parent.attributes else None
+    """The outermost op that chooses between this and other ways to do its work, if there is one."""
+    found, parent = None, dispatch.parent_op()
+    while parent is not None:
+        found = parent if VERSIONS_ATTRIBUTE in parent.attributes else found
+        parent = parent.parent_op()
+    return found
 
 
 @irdl_op_definition

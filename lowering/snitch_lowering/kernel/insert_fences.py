@@ -22,7 +22,7 @@ from snitch_isa.machine import Machine
 from snitch_lowering.analysis.calls import callees_first
 from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.operations import find_ops
-from snitch_lowering.dialects import cluster, stream
+from snitch_lowering.dialects import chip, cluster, stream
 from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.kernel.scopes import is_arithmetic, is_setting
@@ -113,7 +113,7 @@ def _own_effect(op: Operation) -> Ordering:
             return Ordering(frozenset((TCDM_LOAD, *POPS)))
         case cluster.MarkOp():
             return Ordering(OWN_WORK if op.symbol.data.startswith(cluster.END_MARK) else NOTHING)
-        case cluster.BarrierOp() | cluster.DmaStartOp():
+        case cluster.BarrierOp() | cluster.DmaStartOp() | chip.BarrierOp():
             return Ordering(EVERYTHING)
         case _:
             return Ordering()

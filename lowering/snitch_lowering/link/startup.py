@@ -1,13 +1,22 @@
 """The code around the function in an executable (docs/hardware.md#boot-and-exit).
 
-Every hart starts here, and those of other clusters than the first go to sleep. The harness has
-filled two tables: the function's arguments, and the copies that make operands resident.
+Every hart starts here, and those of other clusters than the machine's go to sleep. The harness has
+filled two tables: the function's arguments, and the copies that make operands resident. A hart has
+its index in s0 and, if there are several clusters, its cluster's number in s5 and that
+cluster's distance from the first in s4.
 """
 
 from xdsl.dialects.builtin import bf16, f16, f32, f64, i32, i64
 
 from snitch_isa.machine import Machine
 from snitch_isa.program import Align, Item, Label, Op, Operand, Program, Ref, Zeros
+from snitch_lowering.link.clusters import (
+    GATHERED,
+    SHARED_WORDS,
+    find_cluster,
+    gather,
+    start_together,
+)
 from snitch_lowering.link.data import UNINITIALIZED
 from snitch_lowering.link.manifest import Manifest, slot_type, slots
 from snitch_lowering.riscv.abi import argument_places
@@ -22,8 +31,8 @@ COPIES = "__snitch_copies"
 CALL = "__snitch_call"
 RETURN = "__snitch_return"
 FINISHED = "__snitch_finished"
-"""Two instructions that a far jump can replace. Every hart comes here with its index in s0, and
-hart 0 with the status in a0 and the count in s2."""
+"""Two instructions that a far jump can replace. Every hart of the first cluster comes here with its
+index in s0, and hart 0 with the status in a0 and the count in s2."""
 
 SLOT_BYTES = 8
 COPY_BYTES = 12
@@ -45,17 +54,22 @@ def _stacks(program: Program, manifest: Manifest, frame_bytes: int) -> list[Item
     The stacks are where snRuntime has them or, if hundreds of arguments outgrow those, in DRAM.
     """
     machine, needed = manifest.machine, frame_bytes + manifest.stack_bytes
+    moved: list[Item] = []
     if needed <= machine.stack_bytes:
+        moved = [_op("add", "sp", "sp", "s4")]
         stride = machine.stack_stride_bytes
         first = _op("li", "sp", machine.tcdm_base + machine.tcdm_bytes - 16 - frame_bytes)
     else:
         stride = needed + -needed % 16
-        size = machine.harts * stride
+        size = machine.clusters * machine.harts * stride
+        moved = [_op("li", "t0", machine.harts * stride), _op("mul", "t0", "t0", "s5")]
+        moved.append(_op("sub", "sp", "sp", "t0"))
         stacks = Align(16), Label("__snitch_stacks"), Zeros(size)
         program.section(UNINITIALIZED, "bss").extend(stacks)
         first = _op("la", "sp", Ref("__snitch_stacks", size - frame_bytes))
     return [
         first,
+        *moved * (machine.clusters > 1),
         _op("li", "s3", stride),
         _op("mul", "t0", "s3", "s0"),
         _op("sub", "sp", "sp", "t0"),
@@ -71,6 +85,7 @@ def _copies(machine: Machine, count: int, inward: bool) -> list[Item]:
     return [
         _op("li", "t0", machine.dma_hart),
         _op("bne", "s0", "t0", Ref(done)),
+        *[_op("bnez", "s5", Ref(done))] * (machine.clusters > 1),
         _op("la", "t1", Ref(COPIES)),
         _op("la", "t2", Ref(COPIES, count * COPY_BYTES)),
         Label(loop),
@@ -90,16 +105,21 @@ def _copies(machine: Machine, count: int, inward: bool) -> list[Item]:
     ]
 
 
-def _load_arguments(types: list[str]) -> tuple[list[Item], int]:
-    """Code that moves the table to the places of ilp32d, and the stack bytes that those take."""
+def _load_arguments(types: list[str], machine: Machine) -> tuple[list[Item], int]:
+    """Code that moves the table to the places of ilp32d, and the stack bytes that those take.
+
+    The last argument is the first cluster's scratch space, and each cluster takes its own.
+    """
     items: list[Item] = [_op("la", "t1", Ref(ARGUMENTS))]
     stack_bytes = 0
     passed = [_PASSED_AS.get(type, i32) for type in types]
-    for type, places in zip(types, argument_places(passed), strict=True):
+    for count, (type, places) in enumerate(zip(types, argument_places(passed), strict=True), 1):
+        is_moved = count == len(types) and machine.clusters > 1
         for word, place in enumerate(places):
             if isinstance(place, StackSlot):
                 assert place.offset is not None
                 items += [_op("lw", "t0", 4 * word, "t1"), _op("li", "t2", place.offset)]
+                items += [_op("add", "t0", "t0", "s4")] * is_moved
                 items += [_op("add", "t2", "t2", "sp"), _op("sw", "t0", 0, "t2")]
                 stack_bytes = max(stack_bytes, place.offset + 4)
             else:
@@ -107,6 +127,7 @@ def _load_arguments(types: list[str]) -> tuple[list[Item], int]:
                 # The DMA hart has no `flh`, so the table holds 16-bit floats NaN-boxed.
                 load = "lw" if not place.is_float else "fld" if type == "f64" else "flw"
                 items.append(_op(load, place.register % FIRST_FLOAT, 4 * word, "t1"))
+                items += [_op("add", place.register, place.register, "s4")] * is_moved
         items.append(_op("addi", "t1", "t1", SLOT_BYTES))
     return items, stack_bytes
 
@@ -135,8 +156,9 @@ def _timed_call(symbol: str) -> list[Item]:
 
 def _finish(machine: Machine) -> list[Item]:
     """Hart 0 publishes the slowest hart's count, and exits with the highest status."""
+    several = machine.clusters > 1
     return [
-        _op("bnez", "s0", Ref(FINISHED)),
+        _op("bnez", "s0", Ref(GATHERED if several else FINISHED)),
         _op("li", "t1", machine.harts - 1),
         Label(".Lstart.next"),
         _op("sub", "sp", "sp", "s3"),
@@ -150,9 +172,11 @@ def _finish(machine: Machine) -> list[Item]:
         Label(".Lstart.lower"),
         _op("addi", "t1", "t1", -1),
         _op("bnez", "t1", Ref(".Lstart.next")),
-        _op("la", "t0", Ref(CYCLES)),
-        _op("sw", "s2", 0, "t0"),
-        _op("fence"),
+        *(
+            gather(machine, CYCLES, ".Lstart.other_cluster")
+            if several
+            else [_op("la", "t0", Ref(CYCLES)), _op("sw", "s2", 0, "t0"), _op("fence")]
+        ),
         Label(FINISHED),
         _op("bnez", "s0", Ref(".Lstart.park")),
         _op("nop"),
@@ -189,7 +213,7 @@ def _resident_count(manifest: Manifest) -> int:
 def add_startup(program: Program, manifest: Manifest) -> None:
     machine, signature = manifest.machine, manifest.signature
     types = [slot_type(signature, slot) for slot in slots(signature)]
-    load_arguments, argument_bytes = _load_arguments(types)
+    load_arguments, argument_bytes = _load_arguments(types, machine)
     frame_bytes = max(8, argument_bytes + -argument_bytes % 8)
     copies = _resident_count(manifest)
     program.section(".text").extend(
@@ -199,11 +223,13 @@ def add_startup(program: Program, manifest: Manifest) -> None:
             _op("csrw", "mtvec", "t0"),
             _op("csrr", "s0", "mhartid"),
             _op("addi", "s0", "s0", -machine.first_hart_id),
-            _op("sltiu", "t0", "s0", machine.harts),
+            _op("sltiu", "t0", "s0", machine.clusters * machine.harts),
             _op("beqz", "t0", Ref(".Lstart.other_cluster")),
+            *find_cluster(machine),
             *_stacks(program, manifest, frame_bytes),
             *_copies(machine, copies, inward=True),
             *load_arguments,
+            *start_together(machine),
             *_timed_call(manifest.symbol),
             *_copies(machine, copies, inward=False),
             *_finish(machine),
@@ -218,4 +244,6 @@ def add_startup(program: Program, manifest: Manifest) -> None:
     }
     for name, size in tables.items():
         program.section(".data").extend([Align(64), Label(name, size), Zeros(size)])
+    if machine.clusters > 1:
+        program.section(".data").extend(SHARED_WORDS)
     program.exported |= {ENTRY, *tables}

@@ -18,8 +18,9 @@ from snitch_lowering.dialects.scheme import PLAN_ATTRIBUTE, PlanAttr, TiledSchem
 from snitch_lowering.errors import CompileError, source_position
 from snitch_lowering.plan.cost import estimate
 from snitch_lowering.plan.search import Planner, keeps_order
+from snitch_lowering.plan.shared_port import target_for
 from snitch_lowering.rewrite.scratch import tile_area
-from snitch_lowering.target import record, target_of
+from snitch_lowering.target import record
 from snitch_lowering.tiles.forms import Roles
 from snitch_lowering.tiles.plan import Plan
 
@@ -78,6 +79,8 @@ def _plan(function: func.FuncOp, run: RunOp, planner: Planner) -> dict[str, Any]
     fields = {k: sorted(v) if isinstance(v, frozenset) else v for k, v in vars(decided).items()}
     fields["loops"] = [n if isinstance(n, int) else None for n in workload.bounds]
     fields["tcdm_bytes"] = plan.tcdm_bytes
+    if clusters := facts_of(function).clusters:
+        fields["clusters"] = list(clusters)
     fields["estimated_cycles"] = decided.estimated_cycles if workload.is_static else None
     return {
         "plan": fields,
@@ -102,12 +105,12 @@ class PlanDispatchesPass(ModulePass):
     trials: int = 150
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target, budget_bytes = target_of(op), len(tile_area(op))
+        budget_bytes = len(tile_area(op))
         planned: dict[func.FuncOp, dict[str, Any]] = {}
         labels: set[str] = set()
         for run, function in dispatch_functions(op).items():
             if function not in planned:
-                planner = Planner(Roles(function), target, budget_bytes, self.trials)
+                planner = Planner(Roles(function), target_for(function), budget_bytes, self.trials)
                 planned[function] = _plan(function, run, planner)
             # Of the versions of a dispatch, the first is the one that users see.
             if (name := run.label.data) not in labels:

@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from snitch_lowering.analysis.arrays import Array, dtype_of
+from snitch_lowering.dialects.chip import DivideOp, PartOp
 from snitch_lowering.dialects.cluster import PlaceOp, RunOp
 from snitch_lowering.errors import CompileError
 from snitch_lowering.reference import loop_nests, tensors
@@ -149,6 +150,15 @@ class Interpreter:
             self.on_dispatch(op, self.lookup)
         return ()
 
+    def divide(self, op: DivideOp) -> tuple[()]:
+        for cluster in range(op.clusters.value.data):
+            self.run(op.body.block, [np.array(cluster, np.int32)])
+        return ()
+
+    def part(self, op: PartOp, buffer: Buffer, *coordinates: Array) -> Buffer:
+        moves = zip(coordinates, op.steps.get_values(), strict=True)
+        return Buffer.of(buffer.base[buffer.offset + sum(int(n) * step for n, step in moves) :])
+
     def place(self, op: PlaceOp, memory: Buffer) -> Buffer:
         address = self.addresses.address_of(memory) + op.offset.value.data
         return self.addresses.buffer_at(address, dtype_of(op.result.type))
@@ -179,6 +189,8 @@ _TERMINATORS = frozenset(
 
 _METHODS: dict[str, Callable[..., Any]] = {
     "cf.assert": Interpreter.check,
+    "chip.divide": Interpreter.divide,
+    "chip.part": Interpreter.part,
     "cluster.address_of": lambda self, op, buffer: np.int32(self.addresses.address_of(buffer)),
     "cluster.assume": lambda self, op, value: value,
     "cluster.buffer_at": lambda self, op, address: self.addresses.buffer_at(

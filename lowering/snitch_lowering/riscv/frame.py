@@ -13,7 +13,14 @@ from snitch_isa.registers import CSRS
 from snitch_lowering.analysis.ranges import wrap
 from snitch_lowering.riscv.abi import FAR_BASE, FAR_SCRATCH, ILP32D, INTERNAL
 from snitch_lowering.riscv.code import Block, Call, Node, Return, RvFunction, RvLoop
-from snitch_lowering.riscv.instructions import HIGH_WORD, JOIN, POLL, Instruction, memory_fence
+from snitch_lowering.riscv.instructions import (
+    HART_ON_CHIP,
+    HIGH_WORD,
+    JOIN,
+    POLL,
+    Instruction,
+    memory_fence,
+)
 from snitch_lowering.riscv.liveness import LOOP_WEIGHT
 from snitch_lowering.riscv.register_file import load, store
 from snitch_lowering.riscv.registers import RA, SP, ZERO, StackSlot, Value
@@ -38,7 +45,8 @@ def _round_up(size_bytes: int) -> int:
 
 
 class Frame:
-    def __init__(self, function: RvFunction, budget_bytes: int) -> None:
+    def __init__(self, function: RvFunction, budget_bytes: int, clusters: int = 1) -> None:
+        self._read_hart = HART_ON_CHIP if clusters > 1 else "csrrs"
         self._body, self.far_symbol = function.body, f"__snitch_spills_{function.name}"
         self._expand_casts()
         nodes = self._body.walk()
@@ -122,7 +130,7 @@ class Frame:
         """Add the code that enters and leaves the frame, and give each slot its address."""
         if self.far_bytes:
             self._body.nodes[:0] = [
-                Instruction("csrrs", FAR_SCRATCH, (ZERO,), (CSRS["mhartid"],)),
+                Instruction(self._read_hart, FAR_SCRATCH, (ZERO,), (CSRS["mhartid"],)),
                 Instruction("li", FAR_BASE, (), (self.far_bytes,)),
                 Instruction("mul", FAR_SCRATCH, (FAR_SCRATCH, FAR_BASE)),
                 Instruction("la", FAR_BASE, (), (self.far_symbol, 0)),

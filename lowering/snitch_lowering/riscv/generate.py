@@ -47,7 +47,8 @@ def allocate(
             return attempt(*reserved)
         if not reserved:
             schedule_reloads(body, machine)
-        return Frame(replace(function, body=body), budget_bytes), allocator.spills
+        frame = Frame(replace(function, body=body), budget_bytes, machine.clusters)
+        return frame, allocator.spills
 
     # A large frame needs registers of its own, so try without unless it is sure to be one.
     integers, floats = (max(live - FIRST_FLOAT, 0) for live in liveness.pressure)

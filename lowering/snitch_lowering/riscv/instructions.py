@@ -18,13 +18,18 @@ HIGH_WORD = "high_word"
 """The upper 32 bits of an FP register, as an integer."""
 POLL = "poll"
 """Repeats the instruction `immediates[1:]` while its result is `immediates[0]` zero. With two
-sources, the result less the first is compared with the second."""
+sources, the result less the first is compared with the second. A `lw` takes the second as its
+address, and the result is its word exclusive-or the first."""
 PRELOAD = "preload"
 """Asks for a constant to be in a register from here on."""
 MARK = "mark"
 """A label, whose name is the immediate."""
 UNDEFINED = "undefined"
 """Rematerializes a constant that nothing reads, and that therefore takes no instruction."""
+
+HART_ON_CHIP = "csrrc"
+"""Reads `mhartid` as the hart's number among those of all clusters. `csrrs` reads it as the index
+in its own."""
 
 
 class Effect(Enum):

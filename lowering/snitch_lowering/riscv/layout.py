@@ -6,7 +6,7 @@ from typing import NamedTuple
 from snitch_isa.program import Item, Label, Op, Ref
 from snitch_isa.registers import CSRS
 from snitch_lowering.riscv.code import Block, Call, If, Node, Return, RvLoop, Test
-from snitch_lowering.riscv.instructions import MARK, POLL, SELECT, Instruction, move
+from snitch_lowering.riscv.instructions import HART_ON_CHIP, MARK, POLL, SELECT, Instruction, move
 from snitch_lowering.riscv.registers import NAMES, ZERO, Value
 from snitch_lowering.riscv.relax import relax
 
@@ -79,17 +79,20 @@ class Layout:
             condition, mnemonic, *immediates = instruction.immediates
             sources, limit = instruction.sources, ZERO
             turn: list[Node] = []
-            if len(sources) == 2:
+            if mnemonic == "lw":
+                turn.append(Instruction("xor", status, (status, sources[0])))
+                sources = sources[1:]
+            elif len(sources) == 2:
                 (base, limit), sources = sources, ()
                 turn.append(Instruction("sub", status, (status, base)))
             read = Instruction(str(mnemonic), status, sources, tuple(immediates))
             self._loop(RvLoop(Block([read, *turn]), Test(str(condition), status, limit)))
         else:
             self._code.append(instruction)
-            if instruction.mnemonic == "csrrs" and instruction.immediates == (CSRS["mhartid"],):
-                self._index_in_cluster(instruction.result or ZERO)
+            if instruction.unit == "csr" and instruction.immediates == (CSRS["mhartid"],):
+                self._number_hart(instruction.result or ZERO, instruction.mnemonic != HART_ON_CHIP)
 
-    def _index_in_cluster(self, hart: Value) -> None:
+    def _number_hart(self, hart: Value, in_cluster: bool) -> None:
         """Subtracting needs no second register, and all harts would queue for the one divider."""
 
         def add(amount: int) -> Instruction:
@@ -98,7 +101,7 @@ class Layout:
         first, period = self._hart_ids
         if first:
             self._code.append(add(-first))
-        if period is not None:
+        if period is not None and in_cluster:
             self._loop(RvLoop(Block([add(-period)]), Test("ge", hart, ZERO)))
             self._code.append(add(period))
 

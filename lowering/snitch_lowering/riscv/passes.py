@@ -88,7 +88,7 @@ def _allocate(module: ModuleOp, functions: list[RvFunction], note: Note) -> list
         by_name[name], frame, spills = generate.allocate(function, machine, budget_bytes, note)
         clobbers[name], stack_bytes[name] = frame.clobbers, frame.stack_bytes + callee_bytes
         if frame.far_bytes:
-            type = buffer_type(i64, frame.far_bytes // 8 * machine.harts)
+            type = buffer_type(i64, frame.far_bytes // 8 * machine.harts * machine.clusters)
             area = memref.GlobalOp.get(StringAttr(frame.far_symbol), type, UnitAttr())
             module.body.block.add_op(area)
         sizes = {"stack_bytes": stack_bytes[name], "dram_bytes": frame.far_bytes}
@@ -104,6 +104,7 @@ def assembly_of(module: ModuleOp, any_cluster: bool = False) -> list[Item]:
     """
     functions = sorted(_functions_at(ALLOCATED, module), key=lambda each: each.is_internal)
     machine = target_of(module).machine
+    any_cluster |= machine.clusters > 1
     ids = HartIds(machine.first_hart_id, machine.harts if any_cluster else None)
     layouts = ((f, Layout(f".L{n}_", ids).run(f.body)) for n, f in enumerate(functions))
     return [item for f, code in layouts for item in (Label(f.name), *map(assembled, code))]

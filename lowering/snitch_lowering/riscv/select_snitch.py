@@ -1,14 +1,14 @@
-"""Selects instructions for the `fpu`, `ssr` and `cluster` ops."""
+"""Selects instructions for the `fpu`, `ssr`, `cluster` and `chip` ops."""
 
 from functools import partial
 
 from snitch_isa.instructions import BY_MNEMONIC
 from snitch_isa.registers import CSRS
-from snitch_lowering.dialects import cluster, fpu, stream
+from snitch_lowering.dialects import chip, cluster, fpu, stream
 from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.errors import CompileError
 from snitch_lowering.riscv.floats import Floats
-from snitch_lowering.riscv.instructions import MARK, POLL, memory_fence, move
+from snitch_lowering.riscv.instructions import HART_ON_CHIP, MARK, POLL, memory_fence, move
 from snitch_lowering.riscv.integers import Integers
 from snitch_lowering.riscv.operands import Operands
 from snitch_lowering.riscv.registers import IDLE_FLOAT, STREAMS, ZERO, Value
@@ -55,6 +55,8 @@ class SnitchSelector:
             cluster.DmaStartOp: self._dma_start,
             cluster.DmaCompletedOp: self._dma_completed,
             cluster.DmaWaitOp: self._dma_wait,
+            chip.HartIdOp: self._hart_on_chip,
+            chip.BarrierOp: self._chip_barrier,
         }
         return {op_type.name: handler for op_type, handler in table.items()}
 
@@ -114,6 +116,15 @@ class SnitchSelector:
         hart = self._builder.pure("csrrs", (ZERO,), (CSRS["mhartid"],))
         self.hart_ids.add(hart)
         self._operands[op.result] = Word.of(hart, harts.start, harts.stop - 1)
+
+    def _hart_on_chip(self, op: chip.HartIdOp) -> None:
+        hart = self._builder.pure(HART_ON_CHIP, (ZERO,), (CSRS["mhartid"],))
+        self._operands[op.result] = Word.of(hart)
+
+    def _chip_barrier(self, op: chip.BarrierOp) -> None:
+        counter, weight = map(self._operands.register, op.operands)
+        self._builder.ordered("amoadd.w", (weight, counter), (), before := self._builder.fresh())
+        self._poll((before, counter), "ge", "lw", 0)
 
     def _dma_completed(self, op: cluster.DmaCompletedOp) -> None:
         self._builder.ordered("dmstati", (), (_DMA_COMPLETED,), completed := self._builder.fresh())

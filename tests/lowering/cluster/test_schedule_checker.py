@@ -14,8 +14,9 @@ from snitch_lowering.read import parse
 from tests.support import schedule_checker
 from tests.support.networks import Network
 from tests.support.running import compiled, lowered
+from tests.support.schedule.accesses import ScheduleError
 from tests.support.schedule.footprints import footprint, overlap
-from tests.support.schedule_checker import ScheduleError, check_schedule
+from tests.support.schedule_checker import check_schedule
 
 NUMBERS = 0, 1, 2, 3, 8, 16, 32, 64, 128, 4096
 LOAD = "cluster.dma_start %x_at to %tile_at bytes %c64"

@@ -48,9 +48,11 @@ class Access:
     """It writes one repeated constant, as the border of a tile, whose data then follows."""
     unfinished: range = range(0)
     """The hart's transfers that may have been under way when this began."""
+    cluster: int = 0
 
     def __str__(self):
         actor = f"transfer {self.transfer}" if self.transfer else f"hart {self.hart}"
+        actor += f" of cluster {self.cluster}" * bool(self.cluster)
         start = self.low - self.buffer.base
         part = f"bytes {start} to {self.high - self.buffer.base} of " * bool(self.footprint)
         verb = "writes" if self.writes else "reads"
@@ -72,6 +74,8 @@ def _overtakes(earlier, later):
 
 def _hazard(a, b):
     """What it would mean if these two, of which one writes, shared a byte."""
+    if a.cluster != b.cluster:
+        return "race between clusters"
     if a.hart != b.hart:
         if (a.indexed or b.indexed) and a.site is b.site and a.epoch == b.epoch:
             return None  # The source says that the iterations of a parallel loop are independent.
@@ -83,7 +87,10 @@ def _hazard(a, b):
 
 
 def check_races(accesses, epoch):
-    """`accesses` are all that may be under way in the epoch. Gives the number of pairs tried."""
+    """`accesses` are all that may be under way in the epoch. Gives the number of pairs tried.
+
+    Without an epoch they are those of all clusters, and only pairs of two clusters count.
+    """
     reads, writes, pairs = [], [], 0
     for access in sorted(accesses, key=attrgetter("low")):
         writes = [other for other in writes if other.high > access.low]
@@ -91,7 +98,7 @@ def check_races(accesses, epoch):
             reads = [other for other in reads if other.high > access.low]
         for other in writes + reads if access.writes else writes:
             pairs += 1
-            is_new = epoch in (access.epoch, other.epoch)
+            is_new = epoch in (access.epoch, other.epoch) or access.cluster != other.cluster
             if is_new and (hazard := _hazard(other, access)) and share_a_byte(other, access):
                 raise ScheduleError(f"{hazard}: {other}, and {access}")
         (writes if access.writes else reads).append(access)

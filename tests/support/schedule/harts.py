@@ -8,7 +8,7 @@ from snitch_isa.machine import Machine
 from snitch_lowering.dialects.buffers import size_bytes
 from tests.support.schedule.accesses import Access, Buffer, ScheduleError, share_a_byte
 from tests.support.schedule.footprints import footprint
-from tests.support.schedule.steps import signed
+from tests.support.schedule.steps import WORD, signed
 
 _SCALAR_TRIPS = 16
 """After these, a loop of one hart's loads and stores counts as touching the whole buffers."""
@@ -49,7 +49,7 @@ class _Loop:
 
 
 class Hart:
-    """`run` is what the harts share: see `schedule_checker.Run`."""
+    """`run` is what the harts share: see `clusters.Cluster`."""
 
     def __init__(self, number, run):
         self.number, self.run, self.memory = number, run, run.memory
@@ -140,6 +140,9 @@ class Hart:
     def hart_id(self, step, frame):
         return [self.number]
 
+    def hart_on_chip(self, step, frame):
+        return [self.run.number * self.run.schedule.machine.harts + self.number]
+
     def get_global(self, step, frame):
         return [self.run.globals[step.detail]]
 
@@ -165,6 +168,7 @@ class Hart:
         access = Access(
             self.number, writes, buffer, low, high, bytes_, self.run.epoch, step, **fields
         )
+        access.cluster = self.run.number
         access.unfinished = range(self.finished + 1, self.launched + 1)
         if writes:
             self.memory.forget(access, exactly=step.method == "store")
@@ -222,6 +226,12 @@ class Hart:
     def barrier(self, step, frame):
         self.own, self.after_ring_barrier = {}, False
         yield
+
+    def chip_barrier(self, step, frame, counter, weight):
+        if self.number != self.run.schedule.machine.dma_hart:
+            raise ScheduleError(f"hart {self.number} counts as its cluster at a barrier of all")
+        self.own = {}
+        yield self.memory.resolve(counter)[1], weight & WORD
 
     def ring_barrier(self, step, frame):
         releases = step.detail

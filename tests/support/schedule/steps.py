@@ -7,7 +7,7 @@ from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, MemRefType
 from xdsl.ir import Block
 
-from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects import chip, cluster
 from snitch_lowering.dialects.buffers import element_type, size_bytes, static_length
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.reference import evaluate_op
@@ -32,6 +32,7 @@ _INDEX_OPS = {
 }
 _ORDERS = [operator.lt, operator.le, operator.gt, operator.ge]
 _METHODS = {
+    chip.HartIdOp: "hart_on_chip",
     cluster.AssumeOp: "assume",
     cluster.BufferAtOp: "buffer_at",
     cluster.CheckOp: "check",
@@ -45,6 +46,7 @@ _METHODS = {
     NestOp: "nest",
 }
 _PAUSING_METHODS = {
+    chip.BarrierOp: "chip_barrier",
     cluster.BarrierOp: "barrier",
     cluster.RingBarrierOp: "ring_barrier",
     func.CallOp: "call",
@@ -53,6 +55,7 @@ _PAUSING_METHODS = {
     scf.WhileOp: "while_loop",
 }
 _COOPERATION = (cluster.BarrierOp, cluster.RingBarrierOp, cluster.DmaStartOp, func.CallOp)
+_COOPERATION += (chip.BarrierOp,)
 
 
 class Step(NamedTuple):
