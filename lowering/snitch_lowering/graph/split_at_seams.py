@@ -47,6 +47,18 @@ def _replaced(values: Sizes, position: int, value: Expr) -> Sizes:
     return (*values[:position], value, *values[position + 1 :])
 
 
+def _corner(sizes: Sizes, axis: int, start: Expr) -> Sizes:
+    return _replaced((0,) * len(sizes), axis, start)
+
+
+def _slab(
+    builder: TensorBuilder, whole: SSAValue, axis: int, start: Expr, length: Expr
+) -> SSAValue:
+    sizes = _replaced(builder.shapes.sizes(whole), axis, length)
+    to, corner = tensor_of(element_of(whole), sizes), _corner(sizes, axis, start)
+    return builder.slice(whole, to, corner, sizes, (1,) * len(sizes))
+
+
 def _estimate(sizes: Sizes) -> int:
     return prod(size if isinstance(size, int) else _ASSUMED_SIZE for size in sizes)
 
@@ -62,7 +74,7 @@ def _concatenation(shapes: Shapes, last: tensor.InsertSliceOp) -> _Concatenation
         if not isinstance(op, tensor.InsertSliceOp) or rank_of(op.source) != len(sizes):
             return None
         length = shapes.sizes(op.source)[axis]
-        corner = _replaced((0,) * len(sizes), axis, end := end - length)
+        corner = _corner(sizes, axis, end := end - length)
         if shapes.box(op) != (corner, _replaced(sizes, axis, length), (1,) * len(sizes)):
             return None
         parts.insert(0, _Part(op.source, end, length))
@@ -110,22 +122,30 @@ class _Reader(NamedTuple):
         loops = _replaced(tuple(map(loop, range(len(bounds)))), d, loop(d) + part.start)
         return _replaced(bounds, d, part.length), loops
 
-    def split(self, parts: list[_Part]) -> None:
+    def _in_pairs(self, builder: TensorBuilder, joined: _Concatenation) -> list[_Part]:
+        """A packed sum of products takes its terms two at a time. So the odd term of a long first
+        part goes ahead of it, where it becomes the start value of the sums."""
+        first, *others = joined.parts
+        if not isinstance(n := first.length, int) or n % 2 == 0 or n == 1:
+            return joined.parts
+        cut = list[_Part]()
+        for start, length in (n - 1, 1), (0, n - 1):
+            cut.append(
+                _Part(_slab(builder, first.tensor, joined.axis, start, length), start, length)
+            )
+        return cut + others
+
+    def split(self, joined: _Concatenation) -> None:
         generic, (output,) = self.generic, self.generic.outputs
         builder, element = TensorBuilder(generic.shapes, generic.op), element_of(output.tensor)
         sizes = generic.shapes.sizes(output.tensor)
         axis = next((n for n, at in enumerate(output.indices) if at == loop(self.along)), None)
         result = output.tensor if axis is None else builder.empty(sizes, element)
-        for part in parts:
+        reorders = axis is None and generic.is_contraction
+        for part in self._in_pairs(builder, joined) if reorders else joined.parts:
             (bounds, loops), start = self.piece(part), result
-            corner: Sizes = (0,) * len(sizes)
             if axis is not None:
-                corner, own = (
-                    _replaced(corner, axis, part.start),
-                    _replaced(sizes, axis, part.length),
-                )
-                to = tensor_of(element, own)
-                start = builder.slice(output.tensor, to, corner, own, (1,) * len(sizes))
+                start = _slab(builder, output.tensor, axis, part.start, part.length)
             composer = Composer(builder, bounds, generic.parallel)
             arguments: list[SSAValue | None] = [None] * len(generic.inputs)
             for k in generic.read_inputs:
@@ -134,7 +154,10 @@ class _Reader(NamedTuple):
                 arguments[k] = composer.read(read)
             arguments.append(composer.update(Element(start, output.indices)))
             (piece,) = composer.finish(generic.inline(composer.body, loops, arguments))
-            result = piece if axis is None else builder.insert_at(piece, result, corner)
+            if axis is None:
+                result = piece
+            else:
+                result = builder.insert_at(piece, result, _corner(sizes, axis, part.start))
         builder.replace_origin([result])
 
 
@@ -163,7 +186,7 @@ class SplitAtSeamsPass(TensorPass):
                 shapes, joined, readers
             ):
                 for reader in readers:
-                    reader.split(joined.parts)
+                    reader.split(joined)
 
     def _pays(self, shapes: Shapes, joined: _Concatenation, readers: list[_Reader]) -> bool:
         given = (
