@@ -9,6 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from xdsl.dialects import arith, func
+from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import Block, SSAValue
 
 from snitch_lowering.analysis.indexing import (
@@ -35,6 +36,7 @@ from snitch_lowering.rewrite.tensor_builder import TensorBuilder
 
 _CHEAP = 4
 _MOST_COPIES = 4
+_MOST_PRODUCT_OPS = 4
 _NEST_COST = 4096
 """Simple instructions, over all harts, that take as long as starting another loop nest."""
 _ASSUMED_SIZE = 8
@@ -138,13 +140,31 @@ def _only_widens(generic: Structured) -> bool:
     return len(generic.work) == 1 and isinstance(generic.work[0], arith.ExtFOp)
 
 
+def _suits_contraction(producer: Structured, placement: _Placement) -> bool:
+    """Work on an operand that is used again would take the place of a multiply-add each time."""
+    group, space = placement.group, placement.space
+    reads = [producer.inputs[k] for k in producer.read_inputs]
+    if len(space.bounds) != len(group.bounds):
+        # Shorter loops pay only if they show that an operand is shared, as by grouped queries.
+        broadcasts = not producer.work and not all(map(producer.visits_once, reads))
+        return broadcasts and space.parallel.count(False) == group.parallel.count(False)
+    if _only_widens(producer) or not producer.work:
+        return True
+    # The matrix of a matrix-vector product is read once, so here its work spares a trip to DRAM.
+    types = {value.type for op in producer.work for value in (*op.operands, *op.results)}
+    return (
+        len(reads) == 1
+        and types in ({f32}, {f64})
+        and group.ops + producer.cost <= _MOST_PRODUCT_OPS
+        and not any(_is_repeated(loops, space.bounds) for loops in placement.demands)
+    )
+
+
 def _suits(producer: Structured, placement: _Placement, limits: FuseElementwisePass) -> bool:
     """The group would run no worse with the producer in it."""
     group, bounds = placement.group, placement.space.bounds
     if group.members[0].generic.is_contraction:
-        # Any other work would take the place of a multiply-add in every cycle.
-        plain = _only_widens(producer) or not producer.work
-        return plain and len(bounds) == len(group.bounds)
+        return _suits_contraction(producer, placement)
     added = {producer.inputs[k].tensor for k in producer.read_inputs} - group.operands
     if len(added) > 1 and len(group.operands) + len(added) - 1 > limits.max_operands:
         return False

@@ -136,3 +136,28 @@ def test_a_cache_is_read_where_it_lies(declared, cached):
 @pytest.mark.parametrize("text", [step(99, "%out, %whole"), step(99, queries=64), step(7)])
 def test_a_cache_is_copied_if_it_is_returned_or_reused_or_small(text):
     assert copies_cache(text)
+
+
+def grouped_scores(queries, groups):
+    """The keys of 2 heads are scaled, and repeated for each head of their group."""
+    keys, repeated = "tensor<2x40x16xf32>", f"tensor<2x{groups}x40x16xf32>"
+    sizes = (f"{queries}x16", "40x16", f"{queries}x40")
+    query, heads, scores = (f"tensor<{2 * groups}x{size}xf32>" for size in sizes)
+    return f"""func.func @main(%q: {query}, %k: {keys}, %s: {scores}) -> {scores} {{
+      %factor = arith.constant dense<0.75> : {keys}
+      %scaled = arith.mulf %k, %factor : {keys}
+      %e = tensor.empty() : {repeated}
+      %each = linalg.broadcast ins(%scaled : {keys}) outs(%e : {repeated}) dimensions = [1]
+      %heads = tensor.collapse_shape %each [[0, 1], [2], [3]] : {repeated} into {heads}
+      %r = linalg.batch_matmul_transpose_b ins(%q, %heads : {query}, {heads})
+          outs(%s : {scores}) -> {scores}
+      return %r : {scores}
+    }}"""
+
+
+@pytest.mark.parametrize(("queries", "groups", "generics"), [(1, 1, 1), (1, 4, 2), (8, 1, 2)])
+def test_keys_are_never_repeated_and_are_scaled_once(queries, groups, generics):
+    module = lowered(text := grouped_scores(queries, groups), "graph")
+    assert count(module, "linalg.generic") == generics
+    assert f"tensor.empty() : tensor<2x{groups}x40x16" not in module_text(module)
+    run_checked(text)
