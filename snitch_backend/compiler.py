@@ -1,7 +1,7 @@
 """From a model to a program."""
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,12 +10,13 @@ from xdsl.dialects.builtin import ModuleOp
 
 from snitch_backend.errors import InputError
 from snitch_backend.files import StrPath
-from snitch_backend.options import MachineDescription, Options, Tiles, make_target
+from snitch_backend.options import Link, MachineDescription, Options, Tiles, make_target
 from snitch_backend.program import Program
-from snitch_backend.sources import Dims, Model, Source, source_of
+from snitch_backend.sources import Dims, Model, Source, source_of, with_linked
 from snitch_backend.translation import public_errors
 from snitch_isa.linker import link
 from snitch_lowering.analysis.signature import record_signature, signature_of
+from snitch_lowering.link.kernels import LinkedFile, require_defined
 from snitch_lowering.link.layout import lay_out
 from snitch_lowering.link.startup import ENTRY
 from snitch_lowering.pipeline import (
@@ -55,9 +56,9 @@ def request_of(model: Model, options: Options, varying: Collection[str] = ()) ->
         known = ", ".join(Options.__annotations__)
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}; the options are {known}")
     flags: dict[str, Any] = dict(options)
-    entry, dims = flags.pop("entry", None), flags.pop("dims", None)
+    entry, dims, files = (flags.pop(key, None) for key in ("entry", "dims", "link"))
     target = make_target(**flags, varying=varying)
-    return Request(source_of(model, dims), entry, target)
+    return Request(with_linked(source_of(model, dims), files), entry, target)
 
 
 def require_evaluable(name: str, stage: str) -> None:
@@ -139,17 +140,21 @@ def build(
     source: Source, entry: str | None, target: Target, observer: Observer | None = None
 ) -> Program:
     with blaming_stage_ir(source):
-        return build_core(read_source(source, entry, target), observer)
+        return build_core(read_source(source, entry, target), observer, source.linked)
 
 
 @public_errors()
-def build_core(module: ModuleOp, observer: Observer | None = None) -> Program:
+def build_core(
+    module: ModuleOp, observer: Observer | None = None, linked: Sequence[LinkedFile] = ()
+) -> Program:
+    with in_stage("link"):
+        require_defined(module, linked)
     core = module.clone() if stage_of(module) in _EVALUABLE else None
     code = lower_to_assembly(module, observer)
     with in_stage("link"):
-        assembly, manifest = lay_out(module, code, executable=True)
+        assembly, manifest = lay_out(module, code, executable=True, linked=linked)
         image = link(assembly, manifest.machine.dram_base, ENTRY)
-    return Program(image, manifest, core)
+    return Program(image, manifest, core, linked)
 
 
 @public_errors()
@@ -166,6 +171,7 @@ def compile(
     tiles: Tiles | StrPath | None = None,
     arena_bytes: int | None = None,
     dims: Dims | None = None,
+    link: Link | None = None,
 ) -> Program:
     """Compile a file, MLIR text or an xDSL module, which is left as it is.
 
@@ -183,6 +189,7 @@ def compile(
         tiles: Tile sizes by the name of a dispatch, or the path of a TOML file that holds them.
         arena_bytes: DRAM for buffers whose size is known only at run time. By default 64 MiB.
         dims: Sizes for the named dynamic axes of an ONNX model, such as `{"batch": 1}`.
+        link: Assembly or an object, or a list of them, for the functions that it only declares.
 
     Raises:
         InputError: A file cannot be read, or an option is out of range or contradicts the IR.
@@ -198,4 +205,4 @@ def compile(
         tiles=tiles,
         arena_bytes=arena_bytes,
     )
-    return build(source_of(model, dims), entry, target)
+    return build(with_linked(source_of(model, dims), link), entry, target)

@@ -82,6 +82,8 @@ def floors(
                 products.get(name, []),
                 call.value(assigned["moved_bytes"][name], name) if count else 0,
             )
+            if name in assigned["moved_bytes"]
+            else Floor()  # A linked function.
             for name, count in runs.items()
         }
     except (ArithmeticError, LookupError, TypeError, ValueError):

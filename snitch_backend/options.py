@@ -12,6 +12,8 @@ from snitch_lowering.target import Target
 
 Tiles = Mapping[str, Sequence[int]]
 MachineDescription = Mapping[str, Any] | StrPath
+Link = StrPath | list[StrPath] | tuple[StrPath, ...]
+"""Assembly or objects, which define functions that the model only declares."""
 
 
 class Options(TypedDict, total=False):
@@ -27,6 +29,7 @@ class Options(TypedDict, total=False):
     tiles: Tiles | StrPath | None
     arena_bytes: int | None
     dims: Mapping[str, int] | None
+    link: Link | None
 
 
 def _machine(description: MachineDescription | None) -> Machine:

@@ -1,6 +1,6 @@
 """A compiled function that can be called, saved and loaded."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from snitch_isa.elf_writer import write_executable
 from snitch_isa.image import Image, Symbol
 from snitch_lowering.flatten.memref_ops import global_symbol
 from snitch_lowering.link import MANIFEST_SECTION, startup
+from snitch_lowering.link.kernels import LinkedFile
 from snitch_lowering.link.manifest import Manifest
 from snitch_lowering.read.shared_arguments import ORDERED_ARGUMENTS, share_arguments
 from snitch_lowering.target import stage_of
@@ -29,11 +30,18 @@ from snitch_sim.emulator import DEFAULT_MAX_CYCLES
 class Program:
     """Made by `compile` or `load`. Its globals persist from one call to the next."""
 
-    def __init__(self, image: Image, manifest: Manifest, core: ModuleOp | None = None) -> None:
+    def __init__(
+        self,
+        image: Image,
+        manifest: Manifest,
+        core: ModuleOp | None = None,
+        linked: Sequence[LinkedFile] = (),
+    ) -> None:
         self._fresh_image = self._image = image
         self._manifest = manifest
         self._core = core
         """The function as it was read, for the reference evaluator."""
+        self._linked = linked
         self._variants: dict[object, Program] = {}
         """The function compiled again, by the way in which its arguments overlap."""
 
@@ -146,7 +154,7 @@ class Program:
             module = self._core.clone()
             for layout in layouts:
                 share_arguments(module, *layout)
-            self._variants[layouts] = build_core(module)
+            self._variants[layouts] = build_core(module, linked=self._linked)
         variant = self._variants[layouts]
         for memory in memories:
             for number, position in enumerate(memory.views):

@@ -1,7 +1,7 @@
 """A model, however it is given, as MLIR text for the reader."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -13,8 +13,12 @@ from snitch_backend.errors import InputError
 from snitch_backend.files import StrPath, file_name, read_bytes, starts_with
 from snitch_backend.importers.iree_opt import require_extra
 from snitch_backend.importers.mlir import BYTECODE_MAGIC, import_bytecode, import_dialects
+from snitch_backend.options import Link
 from snitch_isa.elf_reader import ELF_MAGIC
+from snitch_isa.object_reader import read_object
+from snitch_isa.parser import load_assembly
 from snitch_lowering.errors import CompileError
+from snitch_lowering.link.kernels import LinkedFile
 from snitch_lowering.printing import module_text
 from snitch_lowering.read import limits, read_text
 
@@ -40,6 +44,8 @@ class Source:
     result_names: tuple[str, ...] = ()
     answers: "Answers | None" = None
     """Of an ONNX model."""
+    linked: tuple[LinkedFile, ...] = ()
+    """The code of the functions that it only declares."""
 
 
 def _imported(name: str) -> str:
@@ -99,3 +105,17 @@ def source_of(model: Model, dims: Dims | None = None) -> Source:
             f"expected a path, MLIR text or an xDSL module, not {type(model).__name__}"
         )
     return source_of_file(model, dims)
+
+
+def _linked_file(path: StrPath) -> LinkedFile:
+    name = file_name(path)
+    if starts_with(path, ELF_MAGIC):
+        return LinkedFile(name, read_object(read_bytes(path, limits.FILE_BYTES), name))
+    if Path(path).suffix.lower() in (".c", ".cc", ".cpp", ".a", ".o"):
+        raise InputError(f"{name}: neither assembly nor an ELF object; give what `clang -c` writes")
+    return LinkedFile(name, load_assembly(path))
+
+
+def with_linked(source: Source, link: Link | None) -> Source:
+    paths = link if isinstance(link, list | tuple) else [] if link is None else [link]
+    return replace(source, linked=tuple(map(_linked_file, paths)))

@@ -67,6 +67,8 @@ class Tracer:
 
     def at_mark(self, execution: Execution, number: int, begins: bool) -> None:
         name = execution.manifest.dispatch_names[number]
+        if name not in self._dispatches:  # A linked function.
+            return
         (run, operands), memory = self._dispatches[name], execution.emulator.read
         words = iter(np.frombuffer(memory(TABLE), "<i4").tolist())
         arrays = [(operand.written, _read(operand, words, memory)) for operand in operands]

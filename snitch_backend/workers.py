@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import signal
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import (
     BrokenExecutor,
     CancelledError,
@@ -51,7 +51,7 @@ def _outcome(future: Future[_T | TaskFailed]) -> _T | TaskFailed:
 
 def outcomes(
     tasks: Iterable[Callable[[], _T]], executor: Executor | None
-) -> Iterator[tuple[int, _T | TaskFailed]]:
+) -> Generator[tuple[int, _T | TaskFailed], None, None]:
     """Each task's number and result, as they finish. Closing this cancels those that wait.
 
     A task must hold all that it needs, since its worker may see none of our files.

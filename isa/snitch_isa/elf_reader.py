@@ -1,6 +1,8 @@
 """Read an executable ELF file."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
@@ -18,20 +20,31 @@ _DAMAGE = (ELFError, ConstructError, AssertionError, AttributeError, LookupError
 _DAMAGE += (ArithmeticError, RecursionError, ValueError)
 
 
-def read_elf(data: bytes, name: str = "ELF file") -> Image:
-    """Messages start with `name`."""
+@contextmanager
+def opened_elf(data: bytes, name: str) -> Iterator[ELFFile]:
+    """One for Snitch, of any type. Messages start with `name`, those from the body too."""
     try:
         if not data.startswith(ELF_MAGIC):
             raise ElfError("not an ELF file" if data else "the file is empty")
         elf = ELFFile(io.BytesIO(data))
         _check_header(elf, len(data))
-        sections = list(elf.iter_sections())
-        segments = _segments(elf, sections, data)
-        return Image(elf["e_entry"], segments, _symbols(sections), _notes(sections, data))
+        yield elf
     except ElfError as error:
         raise ElfError(f"{name}: {error}") from None
     except _DAMAGE:
         raise ElfError(f"{name}: the ELF file is truncated or damaged; build it again") from None
+
+
+def read_elf(data: bytes, name: str = "ELF file") -> Image:
+    """Messages start with `name`."""
+    with opened_elf(data, name) as elf:
+        if elf["e_type"] == "ET_REL":
+            raise ElfError("an object file, not an executable; link it first")
+        if elf["e_type"] != "ET_EXEC":
+            raise ElfError("not a static executable; link it with -static and without -pie")
+        sections = list(elf.iter_sections())
+        segments = _segments(elf, sections, data)
+        return Image(elf["e_entry"], segments, _symbols(sections), _notes(sections, data))
 
 
 def _check_header(elf: ELFFile, file_bytes: int) -> None:
@@ -41,10 +54,6 @@ def _check_header(elf: ELFFile, file_bytes: int) -> None:
             f"built for {elf.elfclass}-bit{order} {elf.get_machine_arch()}, but Snitch is 32-bit "
             "RISC-V; build with --target=riscv32 -march=rv32imafd -mabi=ilp32d"
         )
-    if elf["e_type"] == "ET_REL":
-        raise ElfError("an object file, not an executable; link it first")
-    if elf["e_type"] != "ET_EXEC":
-        raise ElfError("not a static executable; link it with -static and without -pie")
     if elf["e_flags"] & E_FLAGS.EF_RISCV_RVC:
         raise ElfError(
             "built with compressed instructions, which Snitch lacks; use -march=rv32imafd"

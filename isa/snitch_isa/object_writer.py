@@ -31,7 +31,7 @@ _FLAGS = {
     "note": 0,
 }
 # The RISC-V ABI's numbers, by field and part of the address.
-_RELOCATION_TYPES = {
+RELOCATION_TYPES = {
     ("", ""): 1,
     ("jump", ""): 17,
     ("imm20", "pcrel_hi"): 23,
@@ -60,7 +60,7 @@ def _relocations(section: Encoded, addresses: Addresses) -> dict[int, Fixup]:
         if _is_final(fixup, section, addresses):
             addresses.apply(section, offset)
             continue
-        expressible = (fixup.field, fixup.ref.part) in _RELOCATION_TYPES and fixup.size == 4
+        expressible = (fixup.field, fixup.ref.part) in RELOCATION_TYPES and fixup.size == 4
         if not expressible or fixup.ref.minus or fixup.ref.symbol in addresses.program.constants:
             raise located(
                 fixup.source, f"no relocation stands for this use of `{fixup.ref.symbol}`"
@@ -109,7 +109,7 @@ def write_object(program: Program) -> bytes:
     for name, fixups in relocations.items():
         entries = b"".join(
             _RELOCATION.pack(
-                offset, numbers[ref.symbol] << 8 | _RELOCATION_TYPES[field, ref.part], ref.addend
+                offset, numbers[ref.symbol] << 8 | RELOCATION_TYPES[field, ref.part], ref.addend
             )
             for offset, (ref, field, *_) in fixups.items()
         )

@@ -33,7 +33,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_dim_flag(parser: argparse.ArgumentParser) -> None:
+def _add_dim_flag(parser: argparse.ArgumentParser) -> None:
     def named_size(text: str) -> tuple[str, int]:
         name, _, size = text.rpartition("=")
         if not name or not size.isdecimal():
@@ -90,14 +90,21 @@ def target_flags(args: argparse.Namespace) -> dict[str, Any]:
 def add_model(parser: argparse.ArgumentParser, help: str = "an MLIR or ONNX file") -> None:
     """One model, and all that says how to compile it."""
     parser.add_argument("model", metavar="MODEL", help=help)
-    add_dim_flag(parser)
+    _add_dim_flag(parser)
+    parser.add_argument(
+        "--link",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="assembly or an object that defines a function which the model only declares",
+    )
     add_compiler_flags(parser)
 
 
 def model_options(args: argparse.Namespace) -> Options:
-    return Options(entry=args.entry, dims=dict(args.dim), **target_flags(args))
+    return Options(entry=args.entry, dims=dict(args.dim), link=args.link, **target_flags(args))
 
 
 def model_files(args: argparse.Namespace) -> tuple[str | None, ...]:
     """Those that the flags of `add_model` name."""
-    return args.model, args.machine, args.tiles
+    return args.model, args.machine, args.tiles, *args.link

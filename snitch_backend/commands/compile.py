@@ -4,26 +4,22 @@ import argparse
 import os
 import re
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 
-from snitch_backend.commands.arguments import (
-    add_compiler_flags,
-    add_dim_flag,
-    check_outputs,
-    target_flags,
-)
+from snitch_backend.commands.arguments import add_model, check_outputs, model_files, model_options
 from snitch_backend.commands.console import Progress, UsageError, print_json
-from snitch_backend.compiler import blaming_stage_ir, read_source
+from snitch_backend.compiler import blaming_stage_ir, read_source, request_of
 from snitch_backend.files import write_file
-from snitch_backend.options import make_target
-from snitch_backend.sources import source_of_file
 from snitch_isa.elf_writer import write_executable
 from snitch_isa.linker import link
 from snitch_isa.object_writer import write_object
 from snitch_isa.printer import print_program
 from snitch_isa.program import Item
 from snitch_lowering.link.header import c_header
+from snitch_lowering.link.kernels import LinkedFile, require_defined
 from snitch_lowering.link.layout import lay_out
 from snitch_lowering.link.startup import ENTRY
 from snitch_lowering.pipeline import STAGES, in_stage, lower, lower_to_assembly
@@ -34,7 +30,6 @@ _BINARY = ("elf", "object")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an MLIR or ONNX file, or the IR after a stage")
     add("-o", "--output", metavar="FILE", help="text goes to standard output without it")
     add(
         "--emit",
@@ -49,8 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="write Snitch's own instructions as .word, for an assembler that lacks them",
     )
-    add_dim_flag(parser)
-    add_compiler_flags(parser)
+    add_model(parser, "an MLIR or ONNX file, or the IR after a stage")
 
 
 def _output_paths(args: argparse.Namespace) -> list[str]:
@@ -67,12 +61,14 @@ def _output_paths(args: argparse.Namespace) -> list[str]:
     paths = [args.output]
     if args.emit == "object":
         paths.append(os.path.splitext(args.output)[0] + ".h")
-    check_outputs(paths, (args.model, args.machine, args.tiles))
+    check_outputs(paths, model_files(args))
     return paths
 
 
-def _linked(args: argparse.Namespace, module: ModuleOp, code: list[Item]) -> list[bytes | str]:
-    program, manifest = lay_out(module, code, args.emit == "elf", args.symbol)
+def _laid_out(
+    args: argparse.Namespace, module: ModuleOp, code: list[Item], linked: Sequence[LinkedFile]
+) -> list[bytes | str]:
+    program, manifest = lay_out(module, code, args.emit == "elf", args.symbol, linked)
     if args.emit == "elf":
         return [write_executable(link(program, manifest.machine.dram_base, ENTRY))]
     if args.emit == "object":
@@ -81,19 +77,20 @@ def _linked(args: argparse.Namespace, module: ModuleOp, code: list[Item]) -> lis
 
 
 def _contents(args: argparse.Namespace, progress: Progress) -> list[bytes | str]:
-    target = make_target(**target_flags(args))
-    source = source_of_file(args.model, dict(args.dim))
+    source, entry, target = request_of(Path(args.model), model_options(args))
     if args.emit == "imported":
         return [source.text]
     with blaming_stage_ir(source):
-        module = read_source(source, args.entry, target)
+        module, linked = read_source(source, entry, target), source.linked
         del source
         if args.emit in STAGES:
             lower(module, args.emit, progress.stage)
             return [module_text(module)]
+        if args.emit == "elf":
+            require_defined(module, linked)
         code = lower_to_assembly(module, progress.stage, any_cluster=args.emit != "elf")
         with in_stage("link"):
-            return _linked(args, module, code)
+            return _laid_out(args, module, code, linked)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -2,16 +2,18 @@
 
 import argparse
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from snitch_backend.arrays import random_arguments
 from snitch_backend.commands.arguments import (
-    add_compiler_flags,
-    add_dim_flag,
+    add_model,
     check_outputs,
+    model_files,
+    model_options,
     natural,
     positive,
     target_flags,
@@ -19,16 +21,15 @@ from snitch_backend.commands.arguments import (
 from snitch_backend.commands.console import Progress, UsageError, print_json
 from snitch_backend.commands.run_report import describe_call, describe_step, explain, step_facts
 from snitch_backend.comparison import Checker, Tolerance, outputs
-from snitch_backend.compiler import build, is_stage_ir, require_evaluable
+from snitch_backend.compiler import build, is_stage_ir, request_of, require_evaluable
 from snitch_backend.data_files import Call, parse_inputs, read_call, save_arrays
 from snitch_backend.errors import InputError, MismatchError
 from snitch_backend.execution import Execution, Watch
 from snitch_backend.files import starts_with, write_file
 from snitch_backend.measurements import Run
-from snitch_backend.options import make_target
 from snitch_backend.program import Program, load
 from snitch_backend.self_check import self_checking
-from snitch_backend.sources import Source, source_of_file
+from snitch_backend.sources import Source
 from snitch_backend.tracing import Step, Tracer
 from snitch_isa.elf_reader import ELF_MAGIC
 from snitch_isa.elf_writer import write_executable
@@ -49,7 +50,6 @@ def tolerance(text: str) -> float:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="an MLIR or ONNX file, or a compiled ELF")
     add = parser.add_argument_group("inputs (default: seeded random)").add_argument
     repeated = {"action": "append", "default": []}
     add("--data", metavar="FILE.npz", help="in0, in1, ...; repeat for more calls", **repeated)
@@ -78,8 +78,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_MAX_CYCLES,
         help=f"stop a call after N cycles (default: {DEFAULT_MAX_CYCLES:,})",
     )
-    add_dim_flag(parser)
-    add_compiler_flags(parser)
+    add_model(parser, "an MLIR or ONNX file, or a compiled ELF")
 
 
 def _check_flags(args: argparse.Namespace) -> None:
@@ -92,7 +91,7 @@ def _check_flags(args: argparse.Namespace) -> None:
     if not (args.check or args.self_check) and (args.rtol, args.atol) != (None, None):
         raise UsageError("--rtol and --atol need --check or --self-check")
     written = (*args.save, args.keep, args.report, args.timeline)
-    check_outputs(written, (args.model, args.machine, args.tiles, *args.data))
+    check_outputs(written, (*model_files(args), *args.data))
 
 
 def _calls(
@@ -156,6 +155,7 @@ class _Session:
         flags = target_flags(args) | {
             "entry": args.entry,
             "dim": args.dim,
+            "link": args.link,
             "trace_dispatches": args.trace_dispatches,
         }
         if given := [name for name, value in flags.items() if value]:
@@ -184,12 +184,12 @@ class _Session:
             if self.tracer is not None:
                 self.tracer.observe(stage, module)
 
-        target = make_target(**target_flags(self.args), trace=self.tracer is not None)
-        source = source_of_file(self.args.model, dict(self.args.dim))
+        source, entry, target = request_of(Path(self.args.model), model_options(self.args))
+        target = replace(target, trace=self.tracer is not None)
         # The lines that a stage's IR cites are those of the model, not its own.
         self.source = None if is_stage_ir(source) else source
         with Progress() as progress:
-            return build(source, self.args.entry, target, observe)
+            return build(source, entry, target, observe)
 
     def call(self, number: int) -> tuple[Run, dict[str, Any]]:
         args, program, arguments = self.args, self.program, self.calls[number].arguments

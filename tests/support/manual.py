@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md"]
 PAGES += [
     ROOT / f"docs/{name}.md"
-    for name in ("tutorial", "cli", "api", "elf-format", "extending", "exploring")
+    for name in ("tutorial", "cli", "api", "elf-format", "extending", "exploring", "kernels")
 ]
 
 _BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)

@@ -73,6 +73,9 @@ def effects(op: Operation, nest_operands: bool = True) -> Effects:
             found.reads |= roots(inner.memref)
         elif isinstance(inner, memref.StoreOp):
             found.writes |= roots(inner.memref)
+        elif type(inner) is cluster.LinkedCallOp:
+            passed = {root for value in filter(is_memref, inner.operands) for root in roots(value)}
+            found.add(Effects(passed, passed))
         elif nest_operands and isinstance(inner, NestOp):
             found.reads.update(*map(roots, inner.input_buffers))
             found.writes.update(*map(roots, inner.output_buffers))

@@ -39,7 +39,7 @@ from snitch_lowering.dialects.buffers import (
 )
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.dialects.scheme import PLAN_ATTRIBUTE, PlanAttr
-from snitch_lowering.errors import CompileError
+from snitch_lowering.errors import CompileError, source_position
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.rewrite.scratch import (
     SCRATCH_ATTRIBUTE,
@@ -48,7 +48,7 @@ from snitch_lowering.rewrite.scratch import (
     scratch_argument,
     tile_area,
 )
-from snitch_lowering.target import target_of
+from snitch_lowering.target import record, target_of
 from snitch_lowering.tiles.forms import Roles
 from snitch_lowering.tiles.plan import Plan
 
@@ -58,7 +58,7 @@ def _is_float(type_: Attribute) -> bool:
 
 
 def _needs_all_harts(op: Operation) -> bool:
-    return bool(find_ops(op, cluster.RunOp, cluster.CheckOp, chip.BarrierOp))
+    return bool(find_ops(op, cluster.RunOp, cluster.CheckOp, cluster.LinkedCallOp, chip.BarrierOp))
 
 
 def _needs_one_hart(op: Operation) -> bool:
@@ -90,6 +90,8 @@ class Distributor:
         self.module, self.timeline, self.functions, self.plans = module, timeline, functions, plans
         self.callers = Counter(functions.values())
         timed = dict.fromkeys(cluster.versions_of(run) or run for run in functions)
+        self.dispatch_count = len(timed)
+        timed |= dict.fromkeys(find_ops(module, cluster.LinkedCallOp))
         self.numbers = {op: number for number, op in enumerate(timed)}
         self.compute, self.dma = timeline.compute, timeline.dma
         self.codes = [self.compute] if self.dma is None else [self.compute, self.dma]
@@ -112,6 +114,9 @@ class Distributor:
                 if self.timeline.meeting is not None:
                     self.timeline.settle()
                 self.timeline.meeting = op
+            elif isinstance(op, cluster.LinkedCallOp):
+                self._flush()
+                self._call(op)
             elif _needs_all_harts(op):
                 if waits or op.regions:
                     self._flush()
@@ -130,6 +135,21 @@ class Distributor:
                 self._pending.update(op.results)
         self._flush()
         self.timeline.settle()
+
+    def _call(self, op: cluster.LinkedCallOp) -> None:
+        """Reports time it like a dispatch, and list it after those."""
+        timeline, number, symbol = self.timeline, self.numbers[op], op.symbol.data
+        name, line = f"call_{number - self.dispatch_count}_{symbol}", source_position(op)
+        record(op, "dispatch", number=number, name=name, line=line and line[1], linked=symbol)
+        timeline.settle()
+        timeline.barrier()
+        timeline.mark(cluster.BEGIN_MARK, number)
+        for code in self.codes:
+            passed = [code.own(value) for value in self._kept(code, op.arguments)]
+            call = code.insert(cluster.LinkedCallOp(symbol, [*passed, timeline.scratch]))
+            call.location = op.location
+        timeline.barrier()
+        timeline.mark(cluster.END_MARK, number)
 
     def _kept(self, code: HartCode, values: Iterable[SSAValue]) -> list[SSAValue]:
         return [value for value in values if code is self.compute or not _is_float(value.type)]
@@ -263,8 +283,9 @@ def _apply(module: ModuleOp, function: func.FuncOp) -> None:
         build, offset = IndexBuilder(InsertPoint.before(place)), place.offset.value.data
         address = build.value(build.add(build.emit(cluster.AddressOfOp(place.memory)), offset))
         Rewriter.replace_op(place, cluster.BufferAtOp(address, place.result.type))
+    has_calls = bool(find_ops(function, cluster.LinkedCallOp))
     alone = not any(plan.uses_dma or plan.scheme.hart_count > 1 for plan in plans.values())
-    alone &= not find_ops(function, chip.BarrierOp)
+    alone &= not has_calls and not find_ops(function, chip.BarrierOp)
 
     entry, scratch = function.body.block, scratch_argument(function)
     original = list(entry.ops)[:-1]
@@ -284,7 +305,7 @@ def _apply(module: ModuleOp, function: func.FuncOp) -> None:
         Rewriter.erase_op(op)
     _lower_parts(function)
     images.drop_replaced()
-    used_bytes = max(area.stop, distributor.posted_bytes)
+    used_bytes = max(area.stop, distributor.posted_bytes, has_calls * available_bytes(module))
     function.attributes[SCRATCH_ATTRIBUTE] = IntegerAttr(used_bytes, i64)
 
 

@@ -29,6 +29,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.traits import NoTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
@@ -108,6 +109,27 @@ class RunOp(IRDLOperation):
 
     assembly_format = "$label $callee `(` $arguments `)` attr-dict `:` `(` type($arguments) `)`"
     irdl_options = (ParsePropInAttrDict(),)
+
+
+@irdl_op_definition
+class LinkedCallOp(IRDLOperation):
+    """Call a function that the model only declares, on every hart (docs/kernels.md).
+
+    It may read and write all of its buffers. Its results are tensors, which bufferization turns
+    into further arguments. In hart form it stands between barriers, and takes the scratch space.
+    """
+
+    name = "cluster.call"
+
+    arguments = var_operand_def()
+    symbol = prop_def(StringAttr)
+    tensors = var_result_def()
+
+    def __init__(
+        self, symbol: str, arguments: Sequence[SSAValue], results: Sequence[Attribute] = ()
+    ) -> None:
+        properties = {"symbol": StringAttr(symbol)}
+        super().__init__(operands=[arguments], result_types=[results], properties=properties)
 
 
 @irdl_op_definition
@@ -341,6 +363,7 @@ Cluster = Dialect(
     [
         DispatchOp,
         RunOp,
+        LinkedCallOp,
         PlaceOp,
         CheckOp,
         AssumeOp,

@@ -10,10 +10,10 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_isa.machine import Machine
-from snitch_lowering.analysis.lifetimes import assign_offsets, lifetimes
+from snitch_lowering.analysis.lifetimes import assign_offsets, lifetimes, spans
 from snitch_lowering.analysis.operations import find_ops, move
 from snitch_lowering.dialects.buffers import buffer_type, element_type, static_bytes
-from snitch_lowering.dialects.cluster import DispatchOp, PlaceOp
+from snitch_lowering.dialects.cluster import DispatchOp, LinkedCallOp, PlaceOp
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.rewrite.scratch import available_bytes, scratch_argument
 from snitch_lowering.schedule.workload import Workload
@@ -68,6 +68,9 @@ def _can_move(alloc: memref.AllocOp) -> bool:
 def _keep(function: func.FuncOp, budget_bytes: int) -> None:
     """The smallest first: they save as much waiting as the largest."""
     live = lifetimes(function)
+    # A linked function has all of the scratch space.
+    calls = [at for op, (at, _) in spans(function).items() if type(op) is LinkedCallOp]
+    live = {op: t for op, t in live.items() if not any(t.first <= at <= t.last for at in calls)}
     sizes = {op: static_bytes(op.memref) for op in live if _can_move(op)}
     wanted = {op: (live[op], size) for op, size in sorted(sizes.items(), key=itemgetter(1))}
     offsets, peak = assign_offsets(wanted, Machine.dma_beat_bytes, budget_bytes)

@@ -12,11 +12,11 @@ from snitch_lowering.analysis.operations import is_memref
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.analysis.signature import Parameter
 from snitch_lowering.dialects import cluster
-from snitch_lowering.dialects.buffers import buffer_type
+from snitch_lowering.dialects.buffers import buffer_type, in_tcdm
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.flatten.nests import flatten_copy
 from snitch_lowering.flatten.state import State
-from snitch_lowering.flatten.views import FlatView, contiguous
+from snitch_lowering.flatten.views import FlatView, contiguous, rebased
 
 _WHOLE_VIEWS = (memref.CastOp, memref.CollapseShapeOp, memref.ExpandShapeOp)
 
@@ -56,6 +56,15 @@ def receive_result(block: Block, type: Attribute, parameter: Parameter, resident
     element = type.element_type if isinstance(type, MemRefType) else type
     resident = resident and parameter.kind != "scalar"
     return _append(block, buffer_type(element, parameter.span[1], resident))
+
+
+def passed_on(state: State, value: SSAValue) -> SSAValue:
+    """To a linked function. A memref is the address of its element at index 0."""
+    if not is_memref(value):
+        return value
+    view = state.views[value]
+    open_ended = buffer_type(view.element, tcdm=in_tcdm(view.buffer))
+    return rebased(state, view.buffer, view.offset, open_ended) if view.offset != 0 else view.buffer
 
 
 def built_in_place(end: func.ReturnOp) -> dict[Operation, int]:

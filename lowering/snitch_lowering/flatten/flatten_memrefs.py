@@ -64,6 +64,10 @@ class _Walker:
         match op:
             case arith.SelectOp():
                 return control_flow.flatten_select(state, op)
+            case cluster.LinkedCallOp():
+                passed = [calling_convention.passed_on(state, value) for value in op.arguments]
+                state.insert(cluster.LinkedCallOp(op.symbol.data, passed))
+                return []
             case scf.IfOp():
                 return control_flow.flatten_if(state, op, self.block)
             case scf.ForOp() | scf.WhileOp():

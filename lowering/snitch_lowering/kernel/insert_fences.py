@@ -115,6 +115,8 @@ def _own_effect(op: Operation) -> Ordering:
             return Ordering(OWN_WORK if op.symbol.data.startswith(cluster.END_MARK) else NOTHING)
         case cluster.BarrierOp() | cluster.DmaStartOp() | chip.BarrierOp():
             return Ordering(EVERYTHING)
+        case cluster.LinkedCallOp():
+            return Ordering(EVERYTHING, BY_FENCE - {CALLER_STORE})
         case _:
             return Ordering()
 

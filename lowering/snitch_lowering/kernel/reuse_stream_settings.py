@@ -54,6 +54,9 @@ def _written(blocks: Iterable[Block], loops: dict[Operation, Written]) -> Writte
         if is_setting(inner):
             register, value = _setting(inner)
             values[register].add(value)
+        elif type(inner) is cluster.LinkedCallOp:
+            for register in (*_ANY, ENABLED):
+                values[register] |= {0, 1}
         elif inner.regions or stream.STREAMS_ATTRIBUTE in inner.attributes:
             nested = [block for region in inner.regions for block in region.blocks]
             loops[inner] = _written(nested, loops) if nested else _ANY
@@ -77,6 +80,8 @@ def _drop_repeated(
             continue
         if stream.STREAMS_ATTRIBUTE in op.attributes:
             state = {ENABLED: 1}
+        elif type(op) is cluster.LinkedCallOp:
+            state = {}
         elif type(op) is stream.SectionOp:
             state = _drop_repeated(op.body.block, state, runs, loops)
         elif type(op) is scf.IfOp:
@@ -155,6 +160,9 @@ def _simplify(scope: Block, is_callee: bool) -> None:
     ops = list(scope.ops)
     first, last = (ops.index(next(filter(uses_streams, each))) for each in (ops, ops[::-1]))
     _close(IndexBuilder(InsertPoint.after(ops[last])), repeating)
+    for op in ops[first : last + 1]:
+        for call in find_ops(op, cluster.LinkedCallOp):
+            _close(IndexBuilder(InsertPoint.before(call)), changed)
     for check in [each for op in ops[first : last + 1] for each in find_ops(op, cluster.CheckOp)]:
         build = IndexBuilder(InsertPoint.before(check))
         either(build, check.condition, lambda: None, lambda build=build: _close(build, changed))
@@ -165,7 +173,7 @@ class ReuseStreamSettingsPass(ModulePass):
     """Drop writes of values that the movers' registers already hold, which persist across jobs.
 
     Streams are enabled once: turning them off would block the offload channel until the FPU has
-    caught up. They are turned off after their last use, and before a failed check returns.
+    caught up. They are turned off after their last use, for a linked call, and on a failed check.
     A callee leaves both to its caller, so only compute harts may call one that uses streams.
     """
 

@@ -1,6 +1,7 @@
 """The lowered module as a program for the assembler: with start-up code, or for a C caller."""
 
 import re
+from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -10,6 +11,7 @@ from snitch_lowering.errors import CompileError
 from snitch_lowering.link import MANIFEST_SECTION
 from snitch_lowering.link.c_names import LIBRARY_FUNCTION
 from snitch_lowering.link.data import add_globals
+from snitch_lowering.link.kernels import LinkedFile, add_kernels
 from snitch_lowering.link.manifest import Manifest
 from snitch_lowering.link.startup import add_startup
 
@@ -24,7 +26,11 @@ def default_symbol(name: str) -> str:
 
 
 def lay_out(
-    module: ModuleOp, code: list[Item], executable: bool, symbol: str | None = None
+    module: ModuleOp,
+    code: list[Item],
+    executable: bool,
+    symbol: str | None = None,
+    linked: Sequence[LinkedFile] = (),
 ) -> tuple[Program, Manifest]:
     """`code` starts with the label of the entry function."""
     own = default_symbol(signature_of(module).name)
@@ -43,6 +49,7 @@ def lay_out(
             f"weights and temporaries take {data_bytes:,} B but the DRAM has "
             f"{machine.dram_bytes:,} B; use a smaller model, or a machine with more `dram_bytes`"
         )
+    add_kernels(program, code, linked, machine)
     if executable:
         program.section(MANIFEST_SECTION).append(Data(manifest.to_bytes()))
     return program, manifest

@@ -33,6 +33,7 @@ from snitch_lowering.analysis.operations import (
 )
 from snitch_lowering.analysis.polynomial import symbols_in
 from snitch_lowering.analysis.shapes import Shapes, Sizes
+from snitch_lowering.dialects.cluster import LinkedCallOp
 from snitch_lowering.dialects.core import GlobalLoadOp, GlobalStoreOp
 from snitch_lowering.memory.views import View, allocate, copy, outside_payload
 from snitch_lowering.rewrite.clean_up import clean_up
@@ -134,6 +135,8 @@ class _Bufferizer:
             self._block(op.body.block)
             if op.results:
                 self._generic(builder, op)
+        elif isinstance(op, LinkedCallOp):
+            self._call(builder, op)
         elif any(map(is_tensor, (*op.operands, *op.results))):
             self.obsolete.append(op)
             if (view := self._tensor_op(builder, op)) is not None:
@@ -199,6 +202,14 @@ class _Bufferizer:
         buffers = [view.build(builder) for view in outputs]
         payload = op.detach_region(op.body)
         builder.create(GenericOp, [inputs, buffers], [], op.properties, [payload])
+        self.obsolete.append(op)
+
+    def _call(self, builder: TensorBuilder, op: LinkedCallOp) -> None:
+        passed = [self._pointer(builder, v) if is_tensor(v) else v for v in op.arguments]
+        for result in op.results:
+            self.views[result] = allocate(builder, element_of(result), shape_of(result))
+            passed.append(self.views[result].buffer)
+        builder.insert(LinkedCallOp(op.symbol.data, passed))
         self.obsolete.append(op)
 
     def _carried(self, builder: TensorBuilder, op: Operation) -> list[_Slot]:
@@ -282,10 +293,13 @@ class _Bufferizer:
 
     def _return(self, op: Operation) -> None:
         builder = TensorBuilder(self.shapes, op)
-        op.operands = [
-            self._clone(builder, value, typed=True).buffer if is_tensor(value) else value
-            for value in op.operands
-        ]
+
+        def own(value: SSAValue) -> View:
+            """No copy of a buffer that a call takes is ever elided, so none is made."""
+            is_new = isinstance(value.owner, LinkedCallOp)
+            return self.views[value] if is_new else self._clone(builder, value, typed=True)
+
+        op.operands = [own(value).buffer if is_tensor(value) else value for value in op.operands]
 
 
 def _take_spare(spare: list[_Slot], value: SSAValue, sizes: Sizes) -> View | None:

@@ -23,6 +23,7 @@ from snitch_lowering.read.lower_affine_ops import LowerAffineOpsPass
 from snitch_lowering.read.lower_control_ops import LowerControlOpsPass
 from snitch_lowering.read.lower_extension_ops import LowerExtensionOpsPass
 from snitch_lowering.read.lower_globals import LowerGlobalsPass
+from snitch_lowering.read.lower_linked_calls import LowerLinkedCallsPass
 from snitch_lowering.read.lower_memref_ops import LowerMemrefOpsPass
 from snitch_lowering.read.lower_scalar_ops import LowerScalarOpsPass
 from snitch_lowering.read.lower_tensor_ops import LowerTensorOpsPass
@@ -55,6 +56,7 @@ PASSES: tuple[ModulePass, ...] = (
     LowerAffineOpsPass(),
     LowerExtensionOpsPass(),
     GeneralizeNamedOpsPass(),
+    LowerLinkedCallsPass(),
     LowerTensorOpsPass(),
     LowerMemrefOpsPass(),
     LowerScalarOpsPass(),

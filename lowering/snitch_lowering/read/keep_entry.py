@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -13,6 +13,7 @@ from snitch_lowering.analysis.operations import all_ops
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read.diagnostics import blaming
 from snitch_lowering.read.entry import entry_of
+from snitch_lowering.read.lower_linked_calls import mark_as_linked
 from snitch_lowering.read.source_op import has, symbol
 
 _REFERENCES = ("callee", "global", "global_attr", "name")
@@ -53,7 +54,11 @@ class KeepEntryPass(ModulePass):
                     if type(reference := user.get_attr_or_prop(key)) is not SymbolRefAttr:
                         continue
                     target = symbols.get(reference.string_value())
-                    if target is None or (isinstance(target, FuncOp) and target.is_declaration):
+                    declared = isinstance(target, FuncOp) and target.is_declaration
+                    if declared and isinstance(target, FuncOp) and isinstance(user, CallOp):
+                        mark_as_linked(user, target)
+                        break
+                    if target is None or declared:
                         cause = f"{reference} is not defined in this file; add its definition"
                         raise CompileError.at(user, cause)
                     if target not in needed:

@@ -43,6 +43,8 @@ def _accesses(op: Operation) -> tuple[Sequence[SSAValue], Sequence[SSAValue]]:
         return op.inputs, op.outputs
     if isinstance(op, memref.StoreOp):
         return (), [op.memref]
+    if op.name == "cluster.call":
+        return op.operands, op.operands
     return op.operands if op.name in ("memref.load", "func.return") else (), ()
 
 

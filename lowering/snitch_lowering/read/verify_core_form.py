@@ -17,6 +17,7 @@ from snitch_lowering.rewrite.builder import SCALAR_OPS
 _BY_DIALECT = {
     "arith": "remf",
     "cf": "assert",
+    "cluster": "call",
     "func": "func return",
     "linalg": "generic index yield",
     "math": "erfc",

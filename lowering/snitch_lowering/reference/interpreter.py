@@ -17,7 +17,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from snitch_lowering.analysis.arrays import Array, dtype_of
 from snitch_lowering.dialects.chip import DivideOp, PartOp
-from snitch_lowering.dialects.cluster import PlaceOp, RunOp
+from snitch_lowering.dialects.cluster import LinkedCallOp, PlaceOp, RunOp
 from snitch_lowering.errors import CompileError
 from snitch_lowering.reference import loop_nests, tensors
 from snitch_lowering.reference.buffers import BUFFER_OPS, AddressSpace
@@ -63,6 +63,9 @@ class Interpreter:
             results = pure(op, *operands)
         elif (method := _METHODS.get(op.name)) is not None:
             results = method(self, op, *operands)
+        elif isinstance(op, LinkedCallOp):
+            cause = f"@{op.symbol.data} is only declared, so the reference evaluator cannot run it"
+            raise CompileError.at(op, f"{cause}; give --data with out0, ... in it")
         else:
             raise CompileError.at(op, f"the reference evaluator does not know {op.name}")
         for result, value in zip(

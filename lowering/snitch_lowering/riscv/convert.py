@@ -180,8 +180,6 @@ class OpWriter:
 def read_functions(module: builtin.ModuleOp) -> list[RvFunction]:
     functions = [_OpReader().function(op) for op in module.ops if type(op) is riscv_func.FuncOp]
     called = {op.callee.data for op in find_ops(module, rv.InternalCallOp)}
-    if missing := called.difference(function.name for function in functions):
-        raise CompileError(f"the module does not define `{min(missing)}`")
     return [replace(function, is_internal=function.name in called) for function in functions]
 
 

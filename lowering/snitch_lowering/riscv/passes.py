@@ -20,11 +20,12 @@ from snitch_lowering.analysis.calls import callees_first
 from snitch_lowering.analysis.ranges import wrap
 from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.riscv import generate
+from snitch_lowering.riscv.abi import CALLER_SAVED
 from snitch_lowering.riscv.code import Call, RvFunction
 from snitch_lowering.riscv.floats import POOL_SYMBOL
 from snitch_lowering.riscv.frep import Note
 from snitch_lowering.riscv.layout import HartIds, Layout, assembled
-from snitch_lowering.riscv.registers import StackSlot, Value
+from snitch_lowering.riscv.registers import RA, StackSlot
 from snitch_lowering.riscv.selection import Selector
 from snitch_lowering.target import record, target_of
 
@@ -35,6 +36,8 @@ SELECTED, SCHEDULED, ALLOCATED = LEVELS = "selected", "scheduled", "allocated"
 
 CALLER_STACK_BYTES = 256
 """What a function leaves of the stack to its caller: the runtime and C, or the entry function."""
+LINKED_STACK_BYTES = 512
+"""What a function that the model only declares may take."""
 
 
 def _functions_at(level: str, module: ModuleOp) -> list[RvFunction]:
@@ -74,9 +77,10 @@ def _allocate(module: ModuleOp, functions: list[RvFunction], note: Note) -> list
     calls = {f.name: [n for n in f.body.walk() if isinstance(n, Call)] for f in functions}
     callees = {name: [call.symbol for call in calls[name]] for name in calls}
     entries = [each for each in functions if not each.is_internal]
-    clobbers: dict[str, frozenset[Value]] = {}
-    stack_bytes: dict[str, int] = {}
-    for name in TopologicalSorter(callees).static_order():
+    linked = {symbol for symbols in callees.values() for symbol in symbols} - by_name.keys()
+    clobbers = dict.fromkeys(linked, frozenset((RA, *CALLER_SAVED)))
+    stack_bytes = dict.fromkeys(linked, LINKED_STACK_BYTES)
+    for name in (name for name in TopologicalSorter(callees).static_order() if name in by_name):
         function = by_name[name]
         for call in calls[name]:
             call.clobbers = clobbers[call.symbol]

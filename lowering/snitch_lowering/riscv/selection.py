@@ -61,6 +61,7 @@ class Selector:
             memref.StoreOp.name: self._store,
             memref.GetGlobalOp.name: self._get_global,
             func.CallOp.name: self._call,
+            cluster.LinkedCallOp.name: self._linked_call,
             cluster.CheckOp.name: self._check,
         }
 
@@ -262,6 +263,9 @@ class Selector:
         received = self._receive(op.results, INTERNAL)
         call.results = [result for places in received for result in places]
         self._bind_received(op.results, received)
+
+    def _linked_call(self, op: cluster.LinkedCallOp) -> None:
+        self._builder.append(Call(self._send(op.arguments, ILP32D), op.symbol.data))
 
     def _send(
         self, values: Sequence[SSAValue], convention: Convention

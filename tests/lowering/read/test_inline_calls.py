@@ -36,6 +36,6 @@ def test_a_call_with_the_wrong_types_is_refused():
     assert "m.mlir:3: func.call is invalid" in refusal(text)
 
 
-def test_a_callee_without_a_body_is_refused():
-    text = "func.func private @g()\nfunc.func @f() {\n call @g() : () -> ()\n return }"
+def test_a_callee_that_is_not_even_declared_is_refused():
+    text = "func.func private @h()\nfunc.func @f() {\n call @g() : () -> ()\n return }"
     assert refusal(text).startswith("m.mlir:3: @g is not defined in this file")

@@ -96,6 +96,11 @@ class Hart:
     def call(self, step, frame, *arguments):
         return self.enter(step.detail, arguments)
 
+    def linked_call(self, step, frame, *arguments):
+        """It may touch anything, so nothing else may be under way."""
+        if busy := [*self.own.values(), *self.transfers]:
+            raise ScheduleError(f"a linked function is called while {busy[0]}")
+
     def enter(self, name, arguments):
         function = self.run.schedule.functions[name]
         return self.execute(function.body, list(function.frame), arguments)

@@ -40,6 +40,7 @@ _METHODS = {
     cluster.DmaStartOp: "dma_start",
     cluster.DmaWaitOp: "dma_wait",
     cluster.HartIdOp: "hart_id",
+    cluster.LinkedCallOp: "linked_call",
     memref.GetGlobalOp: "get_global",
     memref.LoadOp: "load",
     memref.StoreOp: "store",
@@ -55,7 +56,7 @@ _PAUSING_METHODS = {
     scf.WhileOp: "while_loop",
 }
 _COOPERATION = (cluster.BarrierOp, cluster.RingBarrierOp, cluster.DmaStartOp, func.CallOp)
-_COOPERATION += (chip.BarrierOp,)
+_COOPERATION += (chip.BarrierOp, cluster.LinkedCallOp)
 
 
 class Step(NamedTuple):
