@@ -128,6 +128,10 @@ def _values(array: DenseArrayBase) -> list[int]:
     return [n for (n,) in struct.iter_unpack("<q", array.data.data)]
 
 
+ANY_NAN_ATTRIBUTE = "any_nan"
+"""On a `nest.yield`: where it gives a NaN, any other NaN will do."""
+
+
 @irdl_op_definition
 class NestYieldOp(AbstractYieldOperation[Attribute]):
     """Ends a payload with the new value of each output."""

@@ -47,6 +47,9 @@ class Scheme:
     """A stream can broadcast only the element that starts a word. So the broadcast operand's tile
     is loaded this often, each time shifted by one element, and the `shifted` loop, along which the
     operand is contiguous, takes its elements from the copies in turn."""
+    gathered: int | None = None
+    """An input that is strided along the packed loop keeps its rows, which run along this loop,
+    and the harts put its words together. Otherwise the DMA would move it element by element."""
     buffers: int = 2
     """What a changing tile takes turns in. More than two make a *ring*, for a matrix that is read
     once: neither the FPUs nor the DMA ever stop, and all other operands are kept whole."""
@@ -78,7 +81,7 @@ class Scheme:
         """A hart's share of `loop` is a multiple of this, except at a ragged edge."""
         words = self.interleave if loop == self.interleaved else 1
         turns = self.copies if loop == self.shifted else self.fold if loop == self.folded else 1
-        return words * turns * (self.lanes if loop == self.packed else 1)
+        return words * turns * (self.lanes if loop in (self.packed, self.gathered) else 1)
 
     def unit(self, loop: int) -> int:
         """The smallest tile that gives every hart a register tile."""

@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, BlockArgument, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.analysis.static_nests import BufferUse, StaticAccess, nest_order, static_uses
@@ -29,13 +30,13 @@ from snitch_lowering.dialects.buffers import (
     size_bytes,
     static_length,
 )
-from snitch_lowering.dialects.nest import Access, NestOp, NestYieldOp
+from snitch_lowering.dialects.nest import ANY_NAN_ATTRIBUTE, Access, NestOp, NestYieldOp
 from snitch_lowering.rewrite.reindex import NewLoop, is_copy, kept_loops, reindex, with_accesses
 from snitch_lowering.schedule.payload import Reduction
 from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.target import Target, target_of
 
-_TRANSPOSE_CYCLES, _CONVERSION_CYCLES = 0.3, 400
+_TRANSPOSE_CYCLES, _CONVERSION_CYCLES = 0.17, 400
 """For each element that the harts transpose, and for the dispatch that does it."""
 _EXPOSED_DMA = 0.2
 """What the harts lose of the DMA's time even where they have more to do than it."""
@@ -79,7 +80,7 @@ class _Window(NamedTuple):
             step for d, step in self.walk.steps.items() if d in self.sliding and nest.parallel[d]
         )
         width, stride = min(moves, key=lambda step: step[1])
-        work = summary.work_cycles / target.compute_harts
+        work = summary.iterations / summary.lanes / target.compute_harts
         taps = [
             n for d, (n, _) in self.walk.steps.items() if d in self.sliding and not nest.parallel[d]
         ]
@@ -130,7 +131,13 @@ def _conversion(source: SSAValue, destination: SSAValue, pixels: int, inward: bo
     payload = Block(arg_types=[INDEX, INDEX, element, element])
     payload.add_op(NestYieldOp(payload.args[2]))
     ends = Access(source, 0, layouts[0]), Access(destination, 0, layouts[1])
-    return NestOp([planes, pixels], [True, True], ends[:1], ends[1:], payload)
+    return _for_arithmetic(NestOp([planes, pixels], [True, True], ends[:1], ends[1:], payload))
+
+
+def _for_arithmetic(copy: NestOp) -> NestOp:
+    """Arithmetic neither tells NaNs apart nor makes more than one kind, so any NaN will do."""
+    terminator(copy.payload).attributes[ANY_NAN_ATTRIBUTE] = UnitAttr()
+    return copy
 
 
 class _Images:
@@ -192,7 +199,7 @@ class _Images:
     def change(self) -> None:
         buffers = {buffer: self._stand_in(buffer) for buffer in self.pixels}
         for nest in self.inner_loops:
-            self._rewrite(nest, buffers)
+            self._rewrite(_for_arithmetic(nest) if is_copy(nest) else nest, buffers)
         self.taken.update(buffers, buffers.values())
 
     def _stand_in(self, buffer: SSAValue) -> SSAValue:

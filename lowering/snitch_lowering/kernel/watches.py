@@ -30,9 +30,9 @@ class Checks(Variables):
                 counts[op.operands[0].type] += words if op.infinite else -(-words // 2)
         most = schedule.machine.latency("fma")
         starts = {of_type: lanes.constant(build, inf, of_type) for of_type in counts}
-        super().__init__(
-            [starts[t] for t, count in counts.items() for _ in range(min(count, most))]
-        )
+        # With a few words more than checks, one would come twice in a row as a loop repeats.
+        kept = {t: count if count < 2 * most else most for t, count in counts.items()}
+        super().__init__([starts[t] for t, count in kept.items() for _ in range(count)])
         self._turns = Counter[Attribute]()
 
     def _emit(self, name: str, result: Attribute, *used: SSAValue) -> SSAValue:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from math import gcd, prod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from snitch_isa.machine import Machine
-from snitch_lowering.dialects.buffers import in_tcdm
+from snitch_lowering.dialects.buffers import WORD_BYTES, in_tcdm
+from snitch_lowering.dialects.nest import Padding
 from snitch_lowering.dialects.scheme import Scheme
 from snitch_lowering.plan.nest_costs import NestCosts
 from snitch_lowering.schedule.cost import NestCost
@@ -25,10 +26,14 @@ _RAGGED_CYCLES = 25
 """What a nest loses when its bounds are not whole register tiles."""
 _TAIL_WORDS = 3
 """An element that is left over after the last whole word takes as long as so many words."""
+_PILE_UP = 0.3
+"""Harts drift apart, so they lose only this part of what lockstep on the same banks would cost."""
 _SPLIT_CYCLES = 40
 """Finding a hart's share, and waiting for the slowest hart."""
 _SYNC_CYCLES = 30
 """From one transfer's end to the next one's first beat: poll, barrier, launch and start-up."""
+_STEP_CYCLES = 40
+"""The harts' loss at the barrier between two tiles, and to finding their places in the next."""
 _LAUNCH_CYCLES = 10
 _ROW_CYCLES = 1.5
 _UNCACHED_ACCESS_CYCLES = 9
@@ -50,6 +55,27 @@ def _collisions(workload: Workload, scheme: Scheme, striped: bool, machine: Mach
     if striped and scheme.interleaved is not None:
         return crowding * 1.6 / scheme.interleave**2
     return crowding * 1.3 / scheme.interleave
+
+
+def _pile_up(plan: Plan, main: NestCost) -> float:
+    """The further share lost where the streams of several harts keep to the same few banks."""
+    workload, scheme, banks = plan.workload, plan.scheme, plan.machine.tcdm_banks
+    if main.interleaved_loop is None or scheme.cyclic or scheme.prepacked_words:
+        return 0
+    chained, worst = workload.main.loops[main.interleaved_loop], 0.0
+    for tile in (tile for tile in plan.tiles if tile.form.operand in plan.roles.main_loops):
+        size, strides = tile.form.operand.element_bytes, tile.layout.loop_strides
+        steps = [n * scheme.lanes_along(d) for d, n in strides.items() if not workload.parallel[d]]
+        if chained not in strides or not steps:
+            continue
+        # While it works on one block of results, the stream visits only every `period`th bank.
+        steps.append(strides[chained] * scheme.lanes_along(chained))
+        period, starts = gcd(banks, max(1, gcd(*steps) * size // WORD_BYTES)), [0]
+        for d, harts in enumerate(scheme.harts):
+            apart = strides.get(d, 0) * scheme.share(d, plan.sizes[d]) * size // WORD_BYTES
+            starts = [(start + n * apart) % period for start in starts for n in range(harts)]
+        worst = max(worst, max(map(starts.count, starts)) * period / banks)
+    return _PILE_UP * max(0, worst - 0.5)
 
 
 def _edge(workload: Workload, scheme: Scheme, loop: int, last_tile: int) -> float:
@@ -102,8 +128,8 @@ def _compute_cycles(plan: Plan, nests: Mapping[Member, NestCost]) -> float:
     for member, cost in nests.items():
         cuts = [d for d in member.loops if not workload.parallel[d]]
         passes = 1 if scheme.is_ring else prod(plan.counts[d] for d in cuts)
-        slower = member is workload.main and _collisions(
-            workload, scheme, cost.striped, plan.machine
+        slower = member is workload.main and (
+            _collisions(workload, scheme, cost.striped, plan.machine) + _pile_up(plan, cost)
         )
         operands = (use.operand for use in member.uses)
         far = sum(o not in staged and not in_tcdm(o.buffer) for o in operands)
@@ -127,6 +153,16 @@ def _start_cycles(plan: Plan, member: Member, iteration_cycles: float, ragged: b
     return starts * (
         _NEST_CYCLES + ragged * _RAGGED_CYCLES + 2 * iteration_cycles * plan.scheme.lanes
     )
+
+
+def _filled_part(plan: Plan, tile: Tile, padding: Padding) -> float:
+    """Of the tiles: the first in each buffer, and those at either end of a padded axis."""
+    inner, strides = 1.0, tile.form.operand.strides
+    for d in (d for d in plan.order if d in strides and not tile.whole):
+        axis, _ = padding.axis_of(cast(int, strides[d]))
+        if padding.extents[axis] != padding.sizes[axis]:
+            inner *= max(0, 1 - 2 / plan.counts[d])
+    return min(1, 1 - inner * (1 - tile.slots / plan.epochs(tile)))
 
 
 def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
@@ -166,8 +202,7 @@ def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
     )
     load, beats = load * form.copies, rows * row_beats * form.copies
     if form.operand.padding is not None:
-        # The buffers are filled at first, and again for the tiles at either end of the image.
-        filled = min(1, (tile.slots + 1) / plan.epochs(tile)) * layout.size_bytes
+        filled = _filled_part(plan, tile, form.operand.padding) * layout.size_bytes
         load += filled / machine.dram_bytes_per_cycle + 2 * _LAUNCH_CYCLES
         beats += filled / machine.dma_beat_bytes
     return load * form.is_loaded, store * form.is_stored, beats
@@ -189,6 +224,18 @@ def _stall_per_beat(plan: Plan, main: NestCost) -> float:
         # The movers take the chains in turn, and with two each they keep step with the DMA.
         return 0 if in_step else hit / 4 / gcd(scheme.interleave, 4)
     return hit / 10 if in_step else 1.4 * hit / max(1, main.iteration * main.lanes)
+
+
+def _short_steps(plan: Plan, compute: float, moving: float) -> float:
+    """What the harts wait for the DMA in the tiles at the end of a loop, which have less work."""
+    waiting = 0.0
+    for d in plan.order[1:]:  # No full tile follows the end of the outermost.
+        if left := plan.last_share(d):
+            whole = (plan.counts[d] - 1) * plan.scheme.share(d, plan.sizes[d])
+            waiting += max(
+                0, min(moving, compute) / plan.counts[d] - compute * left / (whole + left)
+            )
+    return waiting
 
 
 def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate:
@@ -217,6 +264,8 @@ def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate
     compute += beats * _stall_per_beat(plan, nests[workload.main])
     if plan.scheme.is_ring:
         compute = max(compute, steps * _LEAST_STEP_CYCLES)
+    else:
+        compute += (steps - 1) * _STEP_CYCLES + _short_steps(plan, compute, moving - first - last)
     step = compute / steps
     pauses = 0 if plan.scheme.is_ring else (steps - 1) * sync
     overlapped = max(compute - step, moving - first - last + pauses)

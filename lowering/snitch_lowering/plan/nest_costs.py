@@ -64,7 +64,7 @@ class NestCosts:
             scheme.is_ring,
             plan.carries_sums,
         )
-        key = member, scheme.packed, own, prod(steps.values()).bit_length()
+        key = member, scheme.packed, scheme.gathered, own, prod(steps.values()).bit_length()
         if key not in self._known:
             # In a ring, a hart has one block of sums at a time.
             most = 1 if scheme.is_ring and own else _LONGEST_SAMPLE
@@ -76,6 +76,11 @@ class NestCosts:
             offset = int(scheme.lanes == 1)
             asked = _laid_out_for(workload, member, scheme)
             self._known[key] = self._ask(plan, member, lengths, asked, offset)
+        if self._known[key].scans and steps and scheme.lanes > 1:
+            lengths = [scheme.share(d, min(plan.sizes[d], workload.sizes[d])) for d in member.loops]
+            if (key := (key, *lengths)) not in self._known:
+                asked = _laid_out_for(workload, member, scheme)
+                self._known[key] = self._ask(plan, member, lengths, asked, 0)
         return self._known[key]
 
     def schedule(self, plan: Plan, member: Member) -> NestSchedule:

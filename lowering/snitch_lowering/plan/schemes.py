@@ -144,22 +144,50 @@ def _with_shift(roles: Roles, scheme: Scheme) -> Scheme:
     return scheme
 
 
+def _arrangements(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
+    """The ways to bring the operands into words along the packed loop, the best first."""
+    main = roles.workload.main
+    for operand in (use.operand for use in main.uses if all(main.nest.parallel)):
+        steps = {d: abs(s) for d, s in operand.strides.items() if isinstance(s, int)}
+        if steps and roles.is_strided(operand, scheme.packed):
+            yield replace(scheme, gathered=min(steps, key=lambda d: steps[d]))
+    yield _with_shift(roles, scheme)
+
+
 def packings(roles: Roles, machine: Machine, costs: NestCosts) -> list[Plan]:
     """Plans of one tile on one hart: unpacked, and for each loop that the scheduler packs."""
     workload, main = roles.workload, roles.workload.main
     plain = Scheme((1,) * len(workload.sizes))
     found = [Plan(roles, plain, roles.forms(plain) or [], workload.sizes, machine)]
     for position, d in enumerate(main.loops):
-        scheme = _with_shift(roles, replace(plain, packed=d, lanes=main.nest.lanes))
-        if 1 < scheme.lanes <= workload.sizes[d] and (forms := roles.forms(scheme)) is not None:
-            sample = Plan(roles, scheme, forms, workload.sizes, machine)
-            found += [sample] if costs.of(sample, main).packed_loop == position else []
+        for scheme in _arrangements(roles, replace(plain, packed=d, lanes=main.nest.lanes)):
+            if 1 < scheme.lanes <= workload.sizes[d] and (forms := roles.forms(scheme)) is not None:
+                sample = Plan(roles, scheme, forms, workload.sizes, machine)
+                if costs.of(sample, main).packed_loop == position:
+                    found.append(sample)
+                    break
     return found
 
 
 def divisions(sample: Plan, harts: int) -> list[Scheme]:
-    """The sample's scheme, with each way to divide its loops among the harts."""
-    return [replace(sample.scheme, harts=grid) for grid in _hart_grids(sample.roles, harts)]
+    """The sample's scheme, with each way to divide its loops among the harts.
+
+    If every operand of a reduction moves along the packed loop, as along the channels of a
+    depthwise window, that loop comes first: each hart then has its own banks, and no halo.
+    """
+    grids, packed, main = (
+        _hart_grids(sample.roles, harts),
+        sample.scheme.packed,
+        sample.workload.main,
+    )
+    separate = all(packed in use.operand.strides for use in main.uses)
+    if (
+        packed is not None
+        and separate
+        and (sample.scheme.gathered is not None or not all(main.nest.parallel))
+    ):
+        grids.sort(key=lambda grid: -grid[packed])
+    return [replace(sample.scheme, harts=grid) for grid in grids]
 
 
 def refinements(sample: Plan, plain: Scheme) -> Iterator[Scheme]:

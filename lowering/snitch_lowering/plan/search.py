@@ -233,7 +233,9 @@ class Planner:
         for scheme in (s for sample in self.samples.values() for s in schemes(sample, self.harts)):
             cut = [d for d, size in enumerate(sizes) if size < self.roles.limits[d]]
             uneven = {d for d in cut if sizes[d] % scheme.unit(d)}
-            if uneven and (scheme.has_fixed_layout or uneven & {scheme.packed, scheme.shifted}):
+            if uneven and (
+                scheme.has_fixed_layout or uneven & {scheme.packed, scheme.shifted, scheme.gathered}
+            ):
                 continue
             scheme = replace(scheme, padded=scheme.padded - uneven)
             if (forms := self.roles.forms(scheme)) is not None:

@@ -41,6 +41,8 @@ class NestCost(NamedTuple):
     """For each result of a reduction and each pass over it: beginning, combining and storing."""
     ends: float
     """For each result: the `init` and the `finish`."""
+    scans: bool
+    """A scan for NaNs comes first. It covers the halo too, so its part depends on the share."""
 
 
 class _Parts(Scheduler):
@@ -119,4 +121,5 @@ def nest_cost(versions: Versions, space: Space, carried: bool = False) -> NestCo
         (sum(map(_step_cycles, parts)) + scanning) / nominal_trips(space.loops),
         sum(map(_result_cycles, parts)) / results,
         sum(ends) / results,
+        bool(scans),
     )

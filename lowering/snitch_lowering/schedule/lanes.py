@@ -40,6 +40,14 @@ def broadcast(build: IndexBuilder, value: SSAValue, word: Attribute) -> SSAValue
     return instruction(build, "vfadd.r.h", word, constant(build, -0.0, word), value)
 
 
+def gather(build: IndexBuilder, first: SSAValue, second: SSAValue, lane: int) -> SSAValue:
+    """One lane of each of two words of f32, as a word. A NaN loses its bits."""
+    if lane == 0:
+        return instruction(build, "vfcpka.s.s", PAIR, first, second)
+    wide = [instruction(build, "vfcvtu.d.s", f64, word) for word in (first, second)]
+    return instruction(build, "vfcpka.s.d", PAIR, *wide)
+
+
 def reduce_lanes(
     build: IndexBuilder, reduction: Reduction, words: list[SSAValue], starts: list[SSAValue]
 ) -> list[SSAValue]:

@@ -42,6 +42,7 @@ from snitch_lowering.expand import (
 )
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.dependences import accumulated
+from snitch_lowering.schedule.gathers import Gather, may_change_nans
 from snitch_lowering.schedule.payload import Payload, reached_arguments
 from snitch_lowering.schedule.routine import Routines
 from snitch_lowering.schedule.space import Loop, Space, nominal_trips
@@ -168,8 +169,24 @@ class Versions:
         apart = {*nest.input_buffers, *loaded}.isdisjoint(nest.output_buffers)
         return apart and not any(map(nest.reads, outputs))
 
+    def _gathering(self, space: Space) -> Version | None:
+        """If only the bits of NaNs keep a strided input from being packed: with a watch on it."""
+        payload = self.payload
+        gather = Gather.find(payload, space.without_unit_loops(False))
+        if gather is None or may_change_nans(payload, gather.argument) or not self._can_be_redone():
+            return None
+        if gather.argument not in self._fast:
+            block = self._watching(payload.block)
+            if not may_change_nans(Payload(payload.nest, block), gather.argument):
+                watch = WatchOp([block.args[gather.argument]], infinite=False)
+                block.insert_op_before(watch, terminator(block))
+            self._fast[gather.argument] = Version(self._keep(Payload(payload.nest, block))), None
+        return self._fast[gather.argument][0]
+
     def choose(self, space: Space, carried: bool) -> Version:
         payload, best = self.payload, Version(self.exact)
+        if gathering := self._gathering(space):
+            return gathering
         blocks = (payload.block, *filter(None, payload.ends))
         if carried or payload.opaque:
             return best

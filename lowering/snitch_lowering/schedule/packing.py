@@ -45,6 +45,8 @@ class Packing:
     """The payload only copies or fills, so words can be moved whatever type they hold."""
     widened: tuple[int, ...] = ()
     """The f16 operands of a sum, or a sum of products, in f32."""
+    gathered: tuple[int, int] | None = None
+    """An input whose words are put together from two streams, and the lane to take of each."""
 
 
 def word_aligned(space: Space, argument: int, lanes: int) -> bool:

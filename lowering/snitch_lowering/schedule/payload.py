@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, func, memref
@@ -102,6 +103,7 @@ class Payload:
     ) -> None:
         self.nest, self.ends, self.target = nest, ends or nest.ends, target_of(nest)
         self.block = block = block or nest.payload
+        self._types = block.arg_types
         self.rare = rare
         """It hardly ever runs, so its code should be small: no streams, and nothing unrolled."""
         self.buffers = dict(enumerate((*nest.input_buffers, *nest.output_buffers), nest.rank))
@@ -132,6 +134,14 @@ class Payload:
         blocks = (block, *filter(None, self.ends))
         self.watches = any(type(op) is WatchOp for one in blocks for op in one.ops)
 
+    def with_twin(self, argument: int) -> Payload:
+        """With one more argument, the last, for a second stream of the same input."""
+        twin, both = len(self.block.args), copy(self)
+        both.buffers = self.buffers | {twin: self.buffers[argument]}
+        both.arguments = [*self.arguments, twin]
+        both._types = (*self._types, self.element(argument))
+        return both
+
     def start_number(self, output: int) -> float | None:
         """What `init` gives an output, if that is a floating-point constant."""
         if self.ends.init is None or (end := self.ends.init.last_op) is None:
@@ -139,7 +149,7 @@ class Payload:
         return constant_float(end.operands[self.outputs.index(output)])
 
     def element(self, argument: int) -> Attribute:
-        return self.block.args[argument].type
+        return self._types[argument]
 
     def streams_alone(self, argument: int) -> bool:
         """Whether one element is a word that an FP register can take."""

@@ -18,7 +18,7 @@ from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.dialects.nest import NestYieldOp
 from snitch_lowering.expand import Expansion, expand_payload
 from snitch_lowering.rewrite.index_builder import IndexBuilder
-from snitch_lowering.schedule.lanes import PAIR, broadcast, word_type
+from snitch_lowering.schedule.lanes import PAIR, broadcast, gather, word_type
 from snitch_lowering.schedule.packing import Packing, uniform_in
 from snitch_lowering.schedule.payload import Payload, live_ops, reached_arguments, sources
 from snitch_lowering.schedule.pressure import registers_held
@@ -75,6 +75,15 @@ def _use_lane_zero(block: Block, argument: SSAValue) -> None:
         if spread is None:
             spread = broadcast(IndexBuilder(InsertPoint.at_start(block)), argument, argument.type)
         use.operation.operands[use.index] = spread
+
+
+def _use_twin(block: Block, argument: int, lane: int) -> None:
+    """Put the argument's words together from it and from a new, last argument."""
+    first, twin = block.args[argument], block.insert_arg(PAIR, len(block.args))
+    uses = list(first.uses)
+    word = gather(IndexBuilder(InsertPoint.at_start(block)), first, twin, lane)
+    for use in uses:
+        use.operation.operands[use.index] = word
 
 
 def _widening_sum(payload: Payload, operands: tuple[int, ...]) -> Block:
@@ -140,6 +149,8 @@ class Routine:
         expansion = expand_payload(source, packing.lanes, payload.target, uniform)
         for argument in sorted(packing.lane_zero):
             _use_lane_zero(expansion.body, expansion.body.args[argument])
+        if packing.gathered is not None:
+            _use_twin(expansion.body, *packing.gathered)
         return expansion
 
     def feeding(self, op: Operation) -> frozenset[int]:
@@ -163,6 +174,12 @@ class Routines:
     def __init__(self, payload: Payload) -> None:
         self.payload = payload
         self._made: dict[tuple[Block, Packing], Routine] = {}
+        self._twinned: dict[int, Routines] = {}
+
+    def with_twin(self, argument: int) -> Routines:
+        if argument not in self._twinned:
+            self._twinned[argument] = Routines(self.payload.with_twin(argument))
+        return self._twinned[argument]
 
     def of(self, source: Block, packing: Packing) -> Routine:
         if (source, packing) not in self._made:
@@ -171,5 +188,5 @@ class Routines:
 
     def release(self) -> None:
         """Drop the uses that detached blocks make of values in the module."""
-        for routine in self._made.values():
-            routine.release()
+        for made in (*self._made.values(), *self._twinned.values()):
+            made.release()

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 
 from xdsl.ir import Block
 
@@ -17,6 +18,7 @@ from snitch_lowering.dialects.nest import NO_ENDS, Ends
 from snitch_lowering.rewrite.control import Variables, either, switch
 from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
 from snitch_lowering.schedule.dependences import accumulated
+from snitch_lowering.schedule.gathers import Gather, may_change_nans
 from snitch_lowering.schedule.interleaving import Interleaver
 from snitch_lowering.schedule.nan_checks import footprint
 from snitch_lowering.schedule.packing import PackedLoop, Packing, choose_packing
@@ -100,7 +102,7 @@ class Scheduler(ABC):
         payload, most = self.payload, INDEX_MAX
         for a, stride in loop.strides.items():
             moves = isinstance(stride, int) or (loop.parallel and a in payload.outputs)
-            if moves and a in space.near:
+            if moves and a in space.near and a in payload.buffers:
                 most = min(
                     most, payload.target.machine.tcdm_bytes // size_bytes(payload.element(a))
                 )
@@ -131,7 +133,10 @@ class Scheduler(ABC):
         build, payload = self.build, self.payload
         space = space.without_unit_loops(any(ends)).merged(build)
         space = space.ordered_for(payload.outputs[0] if payload.outputs else None)
-        packed = choose_packing(payload, space)
+        packed, gather = choose_packing(payload, space), None
+        if isinstance(packed, str) and (gather := Gather.find(payload, space)):
+            gather = gather if may_change_nans(payload, gather.argument) else None
+            packed = gather.packed if gather else packed
         if not isinstance(self.packed, PackedLoop):
             self.packed = packed
         if not isinstance(packed, PackedLoop):
@@ -139,10 +144,17 @@ class Scheduler(ABC):
             return
         self.packed_origin = space.loops[packed.index].origin
 
+        def words(ends: Ends) -> None:
+            if gather is None:
+                self._interleaved(packed.words(build, space), ends, packed.packing)
+                return
+            for part, packing in gather.parts(build, space, payload):
+                self._unless_empty(part, partial(self._interleaved, ends=ends, packing=packing))
+
         def words_and_tail() -> None:
-            words, tail = packed.words(build, space), packed.tail(build, space)
+            tail = packed.tail(build, space)
             if tail.loops[packed.index].bound == 0:
-                self._interleaved(words, ends, packed.packing)
+                words(ends)
                 return
             self._carrying_block = None
             # The tail of a packed reduction goes on from what the words left in memory.
@@ -150,18 +162,20 @@ class Scheduler(ABC):
             first, last = (
                 (Ends(init=ends.init), Ends(finish=ends.finish)) if across else (ends, ends)
             )
-            self._interleaved(words, first, packed.packing)
+            words(first)
             self._unless_empty(
                 tail,
                 lambda tail: self._interleaved(tail, last, Packing()),
                 lambda: self.alone(ends.finish if across and not self.carried else None),
             )
 
-        aligned = packed.requirement(build, space)
+        aligned = (gather or packed).requirement(build, space)
         self._either(aligned, words_and_tail, lambda: self._interleaved(space, ends, Packing()))
 
     def _interleaved(self, space: Space, ends: Ends, packing: Packing) -> None:
         build, payload, routines = self.build, self.payload, self.routines
+        if packing.gathered is not None:
+            routines = routines.with_twin(packing.gathered[0])
         accumulates = any(ends) or packing.across
         space = space.without_unit_loops(accumulates)
         routine = routines.of(payload.block, packing)

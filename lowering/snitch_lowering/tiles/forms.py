@@ -14,6 +14,9 @@ from snitch_lowering.dialects.nest import Size
 from snitch_lowering.dialects.scheme import Scheme
 from snitch_lowering.schedule.workload import Operand, Workload
 
+_WIDEST_GAP_BYTES = 32
+"""Elements that are no farther apart arrive sooner in whole rows than one by one."""
+
 
 class Axis(NamedTuple):
     """A direction in a buffer. Several loops walk one axis where windows overlap."""
@@ -56,8 +59,13 @@ def is_local(operand: Operand) -> bool:
     return isinstance(operand.buffer.owner, memref.AllocOp)
 
 
-def _axes(workload: Workload, operand: Operand, innermost: int | None) -> tuple[Axis, ...]:
-    """Loops share an axis where one steps within the reach of others."""
+def _axes(
+    workload: Workload, operand: Operand, innermost: int | None, dense: bool = False
+) -> tuple[Axis, ...]:
+    """Loops share an axis where one steps within the reach of others.
+
+    With `dense`, the innermost axis also has the elements that its loops step over.
+    """
     parts = {d: monomial(stride) for d, stride in operand.strides.items() if d != innermost}
     axes: list[Axis] = []
     term: Term | None = None
@@ -67,6 +75,8 @@ def _axes(workload: Workload, operand: Operand, innermost: int | None) -> tuple[
         if loop_term != term or factor % unit or abs(factor) >= reach:
             stride = operand.strides[d]
             term, unit = loop_term, abs(factor) if isinstance(stride, int) else factor
+            if dense and not axes:
+                stride = unit = 1
             axes.append(Axis(abs(stride) if isinstance(stride, int) else stride, {}))
             reach = abs(unit)
         axes[-1].steps[d] = factor // unit
@@ -127,6 +137,21 @@ class Roles:
             d == own or step % scheme.lanes == 0 for d, step in steps.items()
         )
 
+    def is_strided(self, operand: Operand, loop: int | None) -> bool:
+        """Whether it is an input that `loop` walks, but not element by element."""
+        own = self.loop_of(operand, loop)
+        return own is not None and operand.strides[own] != 1 and not operand.written
+
+    def _has_small_gaps(self, operand: Operand) -> bool:
+        """Whether it is best loaded together with what lies between its elements."""
+        if operand.padding or operand in self.constants:
+            return False
+        steps = (abs(s) for s in operand.strides.values() if isinstance(s, int))
+        workload, step = self.workload, min(steps, default=1)
+        return 1 < step <= _WIDEST_GAP_BYTES // operand.element_bytes and not any(
+            other.written and workload.may_overlap(operand, other) for other in workload.operands
+        )
+
     def forms(self, scheme: Scheme) -> list[Form] | None:
         """The operands to copy, or None if one that the scheme needs copied cannot be."""
         forms: list[Form] = []
@@ -134,6 +159,9 @@ class Roles:
         for operand in self.workload.operands:
             packed = self.loop_of(operand, scheme.packed)
             spread = scheme.lanes > 1 and packed is None and operand in self.factors
+            gathered = scheme.gathered is not None and self.is_strided(operand, scheme.packed)
+            if gathered:
+                packed = self.loop_of(operand, scheme.gathered)
             reshaped = not scheme.padded.isdisjoint(operand.strides) or not _can_stream(
                 operand, packed, spread, scheme.lanes
             )
@@ -144,7 +172,11 @@ class Roles:
             elif reshaped or not in_tcdm(operand.buffer):
                 if packed is not None and facts(operand.strides[packed]).most < 0:
                     return None
-                axes = self._axes(operand, packed)
+                axes = self._axes(operand, None if gathered else packed)
+                if (packed is None or gathered) and self._has_small_gaps(operand):
+                    dense = self._axes(operand, None, dense=True)
+                    if not spread or all(n % scheme.lanes == 0 for n in dense[-1].steps.values()):
+                        axes, spread = dense, False
                 copies = scheme.copies if spread and self.can_shift(operand, scheme) else 1
                 constant = operand in self.constants
                 forms.append(
