@@ -124,7 +124,7 @@ def _hoist(body: Block) -> list[Operation]:
     for op in list(body.ops)[:-1]:
         if isinstance(op, arith.ConstantOp) and op.result.first_use is None:
             body.erase_op(op)
-        elif is_arithmetic(op) and not any(operand in inside for operand in op.operands):
+        elif op.results and is_arithmetic(op) and inside.isdisjoint(op.operands):
             setup.append(body.detach_op(op))
         else:
             inside.update(op.results)

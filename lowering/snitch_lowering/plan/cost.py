@@ -226,18 +226,6 @@ def _stall_per_beat(plan: Plan, main: NestCost) -> float:
     return hit / 10 if in_step else 1.4 * hit / max(1, main.iteration * main.lanes)
 
 
-def _short_steps(plan: Plan, compute: float, moving: float) -> float:
-    """What the harts wait for the DMA in the tiles at the end of a loop, which have less work."""
-    waiting = 0.0
-    for d in plan.order[1:]:  # No full tile follows the end of the outermost.
-        if left := plan.last_share(d):
-            whole = (plan.counts[d] - 1) * plan.scheme.share(d, plan.sizes[d])
-            waiting += max(
-                0, min(moving, compute) / plan.counts[d] - compute * left / (whole + left)
-            )
-    return waiting
-
-
 def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate:
     """The first load and the last store are in the open; between them DMA and harts overlap.
 
@@ -265,7 +253,7 @@ def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate
     if plan.scheme.is_ring:
         compute = max(compute, steps * _LEAST_STEP_CYCLES)
     else:
-        compute += (steps - 1) * _STEP_CYCLES + _short_steps(plan, compute, moving - first - last)
+        compute += (steps - 1) * _STEP_CYCLES
     step = compute / steps
     pauses = 0 if plan.scheme.is_ring else (steps - 1) * sync
     overlapped = max(compute - step, moving - first - last + pauses)
