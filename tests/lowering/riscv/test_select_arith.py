@@ -138,7 +138,7 @@ def check(type, operands, rows, prepare):
 
 def truncations(type):
     def narrowed(x):
-        return min(max(x, -(2**31)), 2**31 - 1) if type == "index" else signed(x, BITS[type])
+        return signed(x, BITS[type])
 
     return {
         "%a": (cast("%a", "%x", "i64", type), lambda x, _: narrowed(x)),
@@ -153,8 +153,6 @@ def with_upper_bits(value, bits):
 @pytest.mark.parametrize("type", BITS)
 def test_two_variables(type):
     values = [with_upper_bits(value, BITS[type]) for value in edges(BITS[type])]
-    if type == "index":  # The cast saturates, so upper bits would leave only two values.
-        values = [*edges(32), 2**31, -(2**31) - 1]
     check(type, [("%a", "%b")], list(product(values, values)), truncations(type))
 
 

@@ -1,5 +1,6 @@
 import random
 import runpy
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,11 @@ import pytest
 import snitch_backend
 from snitch_backend import CompileError, InputError
 from snitch_backend.sources import source_of_file
+from tests.support.command import fail, succeed
 
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("iree.compiler")
+onnx_model = pytest.importorskip("snitch_backend.importers.onnx_layer.model")
 
 ROOT = Path(__file__).parents[3]
 CORPUS, EXAMPLE = ROOT / "tests/corpus", ROOT / "examples/from_torch.py"
@@ -71,6 +74,65 @@ def test_what_cannot_be_imported_is_named(tmp_path, nodes, message):
     graph = f"g (float[4, 5] x, int64 axis) => (float[4, 5] y) {{ {nodes} }}"
     with pytest.raises(CompileError, match=f"model.onnx: .*{message}"):
         snitch_backend.compile(saved(tmp_path, graph))
+
+
+def test_a_named_axis_can_be_fixed(tmp_path):
+    path = saved(tmp_path, "g (float[batch, 5] x) => (float[batch, 5] y) { y = Relu(x) }")
+    assert snitch_backend.compile(path).argument_types == ("tensor<?x5xf32>",)
+    assert snitch_backend.compile(path, dims={"batch": 4}).argument_types == ("tensor<4x5xf32>",)
+    with pytest.raises(InputError, match="no input has an axis named `rows`; .* are batch"):
+        snitch_backend.compile(path, dims={"rows": 4})
+
+
+def test_an_untested_form_gets_a_warning(tmp_path, monkeypatch):
+    path = saved(tmp_path, "g (float[4, 5] x) => (float[4, 5] y) { y = Elu<alpha = 2.0>(x) }")
+    with warnings.catch_warnings(action="error"):
+        source_of_file(path)
+    (tested := tmp_path / "forms.json").write_text('{"Elu": ["version 6", "float32"]}')
+    monkeypatch.setattr("snitch_backend.importers.onnx_layer.forms.TESTED_FORMS", tested)
+    with pytest.warns(UserWarning, match=r"`Elu` \(node `Elu\(y\)`\) to be right with alpha.*--check"):
+        source_of_file(path)
+
+
+def test_check_sees_a_fault_of_the_import(tmp_path, monkeypatch):
+    path = saved(tmp_path, "g (float[4, 5] x) => (float[4, 5] y) { y = Add(x, x) }")
+    assert "agree with onnxruntime" in succeed("run", path, "--check").output
+    right = onnx_model.lower
+    monkeypatch.setattr(onnx_model, "lower", lambda *a: right(*a).replace("addf", "mulf"))
+    assert "onnxruntime" in fail("run", path, "--check")
+
+
+def test_a_stuck_importer_is_stopped_and_its_node_named(tmp_path, monkeypatch):
+    from iree.compiler.tools import binaries
+
+    stuck = tmp_path / "iree-opt"
+    stuck.write_text(
+        '#!/bin/sh\ntext=$(cat)\ncase "$text" in *onnx.Tanh*) while :; do :; done;; esac\n'
+        f'printf %s "$text" | {binaries.find_tool("iree-opt")} "$@"\n'
+    )
+    stuck.chmod(0o755)
+    monkeypatch.setattr(binaries, "find_tool", lambda name: str(stuck))
+    monkeypatch.setattr("snitch_backend.importers.iree_opt._LEAST_S", 1)
+    graph = "g (float[4] x) => (float[4] y) { a = Relu(x) [slow] b = Tanh(a)  y = Neg(b) }"
+    with pytest.raises(CompileError, match=r"`Tanh` \(node `slow`\).*did not finish"):
+        snitch_backend.compile(saved(tmp_path, graph))
+
+
+def test_a_long_sequence_stays_a_loop(tmp_path):
+    def lines(steps):
+        graph = f"""g (float[{steps}, 1, 4] x, float[1, 12, 4] w, float[1, 12, 4] r)
+            => (float[{steps}, 1, 1, 4] y) {{ y = GRU<hidden_size = 4>(x, w, r) }}"""
+        return source_of_file(saved(tmp_path, graph)).text.count("\n")
+
+    assert lines(2000) == lines(50)
+
+
+def test_an_operator_under_too_old_an_opset_label(tmp_path):
+    graph = "g (float[4, 5] x, float[5] gain) => (float[4, 5] y) { y = LayerNormalization(x, gain) }"
+    result = snitch_backend.compile(saved(tmp_path, graph, opset=12))(X, X[0])
+    centred = X - X.mean(1, keepdims=True)
+    expected = centred / np.sqrt(centred.var(1, keepdims=True) + 1e-5) * X[0]
+    np.testing.assert_allclose(result, expected, atol=1e-5)
 
 
 def test_truncated_files_are_refused(tmp_path):
