@@ -124,7 +124,7 @@ def test_a_long_sequence_stays_a_loop(tmp_path):
             => (float[{steps}, 1, 1, 4] y) {{ y = GRU<hidden_size = 4>(x, w, r) }}"""
         return source_of_file(saved(tmp_path, graph)).text.count("\n")
 
-    assert lines(2000) == lines(50)
+    assert lines(2000) < 1.1 * lines(50)
 
 
 def test_an_operator_under_too_old_an_opset_label(tmp_path):

@@ -196,12 +196,17 @@ def cut(
     axes: Value | None = None,
     steps: Value | None = None,
 ) -> Value:
-    count, declared = starts.fixed(0), g.node.shapes[0] or (None,) * x.rank
+    lists = [each for each in (starts, stops, axes, steps) if each is not None]
+    count = next((n for each in lists if (n := each.shape[0]) is not None), 1)
+    for each in (each for each in lists if not each.is_static):
+        require(g.integers(each.size(0)).equal(count), f"its lists must have {count} elements")
+    starts, stops, declared = starts.reshape(count), stops.reshape(count), g.node.shapes[0]
+    declared = declared or (None,) * x.rank
     axes, steps = axes or g.arange(count), steps or g.vector([1] * count)
     starts, stops, steps = (value.cast(INT64) for value in (starts, stops, steps))
     if axes.array is None:
-        lists = (by_axis(axes, x.rank, *pair) for pair in ((starts, 0), (stops, END), (steps, 1)))
-        bounds = dict(enumerate(zip(*lists, strict=True)))
+        spread = (by_axis(axes, x.rank, *pair) for pair in ((starts, 0), (stops, END), (steps, 1)))
+        bounds = dict(enumerate(zip(*spread, strict=True)))
     else:
         listed = enumerate(axes.numbers("`axes`"))
         bounds = {d % x.rank: (starts.take(n), stops.take(n), steps.take(n)) for n, d in listed}
