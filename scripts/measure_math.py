@@ -15,7 +15,7 @@ from tests.support.float_math import FUNCTIONS, Function, arguments, emulate, wo
 
 PAGE = Path(__file__).parent.parent / "docs" / "math.md"
 MARK = "<!-- The table below is written by scripts/measure_math.py. -->"
-ELEMENTS = ("f64", "f32", "f16", "bf16")
+ELEMENTS: tuple[str, ...] = ("f64", "f32", "f16", "bf16")
 RANDOM_VALUES = 4000
 TIMED_ELEMENTS = 2048
 
@@ -35,7 +35,7 @@ def main() -> None:
     rows = [f"| Function |{header}", "|---|" + "---:|" * 2 * len(ELEMENTS)]
     text, _, table = PAGE.read_text(encoding="utf-8").partition(MARK)
     kept: dict[str, str] = {row.split("`")[1]: row for row in table.splitlines() if "`" in row}
-    for name in sys.argv[1:] or FUNCTIONS:
+    for name in sys.argv[1:] or list(FUNCTIONS):
         kept[name] = f"| `{name}` | {' | '.join(cell(FUNCTIONS[name], e) for e in ELEMENTS)} |"
         print(kept[name], flush=True)
     rows += (kept[name] for name in FUNCTIONS)

@@ -21,6 +21,8 @@ DTYPES: dict[str, np.dtype] = {
     "i32": np.dtype(np.int32),
     "i64": np.dtype(np.int64),
     "index": np.dtype(np.int64),
+    "f8E5M2": np.dtype(ml_dtypes.float8_e5m2),
+    "f8E4M3": np.dtype(ml_dtypes.float8_e4m3),
     "f16": np.dtype(np.float16),
     "bf16": np.dtype(ml_dtypes.bfloat16),
     "f32": np.dtype(np.float32),
@@ -31,6 +33,7 @@ RANDOM_SIZE = 4
 """Of each dynamic dimension of a random input."""
 MOST_RANDOM_BYTES = 1 << 31
 
+_NOT_NUMPYS = [DTYPES[name] for name in ("bf16", "f8E5M2", "f8E4M3")]
 _MOST_RANDOM_DIVISOR = 100
 _SHOWN_VALUES = 6
 _ELEMENTS = {dtype: name for name, dtype in DTYPES.items() if name != "index"}
@@ -38,7 +41,7 @@ _ELEMENTS |= {np.dtype(f"u{size}"): f"ui{8 * size}" for size in (1, 2, 4, 8)}
 
 
 def is_float(dtype: np.dtype) -> bool:
-    return dtype.kind == "f" or dtype == DTYPES["bf16"]
+    return dtype.kind == "f" or dtype in _NOT_NUMPYS
 
 
 def dtype_of(parameter: Parameter) -> np.dtype:
@@ -71,14 +74,14 @@ def summary(array: np.ndarray) -> str:
 def reinterpreted(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """`array` as `dtype` if that changes no bits and no meaning; otherwise as it is.
 
-    MLIR's integers have no sign, and NumPy's files hold bf16 as two bytes without a type.
+    MLIR's integers have no sign, and NumPy's files hold bf16 and f8 as bytes without a type.
     """
     if array.dtype == dtype:
         return array
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     integers = array.dtype.kind in "iu" and dtype.kind in "iu"
-    untyped = array.dtype == np.dtype("V2") and dtype == DTYPES["bf16"]
+    untyped = array.dtype.type is np.void and dtype in _NOT_NUMPYS
     return (
         array.view(dtype) if (integers or untyped) and array.itemsize == dtype.itemsize else array
     )

@@ -26,6 +26,8 @@ _DEFAULTS = {
     "float32": (1e-4, 1e-5),
     "float16": (1e-2, 2e-3),
     "bfloat16": (5e-2, 1e-2),
+    "float8_e4m3": (0.125, 2e-2),
+    "float8_e5m2": (0.25, 2e-2),
 }
 
 

@@ -41,7 +41,7 @@ class _Call:
         self.given, self.runs = given, runs
 
     def value(self, amount: Amount, dispatch: str | None = None) -> int | None:
-        runs = {("runs",): self.runs[dispatch]} if dispatch in self.runs else {}
+        runs = {("runs",): self.runs[dispatch]} if dispatch and dispatch in self.runs else {}
         return evaluate(amount, {**self.given, **runs})
 
     def parts(

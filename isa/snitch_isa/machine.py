@@ -69,9 +69,10 @@ class Latencies:
     @classmethod
     def from_table(cls, description: Mapping[str, Any]) -> "Latencies":
         """`fdiv` stands for each format that has no key of its own."""
-        table = dict(description)
-        if "fdiv" in table:
-            table = dict.fromkeys(("fdiv_f64", "fdiv_f32", "fdiv_f16"), table.pop("fdiv")) | table
+        table: dict[str, Any] = {}
+        if "fdiv" in description:
+            table |= dict.fromkeys(("fdiv_f64", "fdiv_f32", "fdiv_f16"), description["fdiv"])
+        table |= {key: value for key, value in description.items() if key != "fdiv"}
         _check_keys(table, cls, "latency_cycles.")
         return cls(**table)
 

@@ -68,7 +68,7 @@ def describe_call(
         if array.tobytes() != arguments[position].tobytes():
             lines.append(f"mem{position}: {summary(array)}")
     named = any(dispatch.nodes for dispatch in run.dispatches)
-    rows = [(*_HEADINGS, "nodes" * named)]
+    rows: list[tuple[str, ...]] = [(*_HEADINGS, "nodes" * named)]
     for dispatch in run.dispatches:
         rows.append(
             (

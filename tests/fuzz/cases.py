@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
+import ml_dtypes
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr, TensorType
 
@@ -15,7 +16,7 @@ from snitch_backend.comparison import Tolerance, difference, outputs
 from snitch_backend.compiler import build, read_source
 from snitch_backend.sources import source_of
 from snitch_isa.machine import Machine
-from snitch_lowering.analysis.arrays import BFLOAT16, stored_dtype
+from snitch_lowering.analysis.arrays import stored_dtype
 from snitch_lowering.pipeline import lower
 from snitch_lowering.read import read
 from snitch_lowering.reference import Evaluator
@@ -78,7 +79,10 @@ class Case:
         header = json.loads(text.partition("\n")[0].removeprefix("//"))
         with np.load(path.with_suffix(".npz")) as data:
             arrays = [data[f"in{n}"] for n in range(len(data))]
-        arrays = [array.view(BFLOAT16) if array.dtype.kind == "V" else array for array in arrays]
+        arrays = [
+            array.view(np.dtype(ml_dtypes.bfloat16)) if array.dtype.kind == "V" else array
+            for array in arrays
+        ]
         known = {
             key: Known(ulps=ulps, signed_zero=zero) for key, (ulps, zero) in header["slack"].items()
         }

@@ -8,13 +8,15 @@ is only moved, and then compared within that function's bound in ULP.
 
 from dataclasses import dataclass, replace
 
+import ml_dtypes
 import numpy as np
 
-from snitch_lowering.analysis.arrays import BFLOAT16, round_to
+from snitch_lowering.analysis.arrays import round_to
 
 PRECISION = {"f64": 53, "f32": 24, "f16": 11, "bf16": 8}
 WIDTH = {"i32": 32, "i64": 64, "i8": 8, "i16": 16, "index": 32, "i1": 1}
-DTYPE = {"f64": np.float64, "f32": np.float32, "f16": np.float16, "bf16": BFLOAT16} | {
+DTYPE = {"f64": np.float64, "f32": np.float32, "f16": np.float16} | {
+    "bf16": ml_dtypes.bfloat16,
     "i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32,
     "i64": np.int64, "index": np.int64,
 }  # fmt: skip

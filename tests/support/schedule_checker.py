@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 import numpy as np
 from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, MemRefType
+from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, IndexType, MemRefType
 
 from snitch_backend.arrays import conform_all
 from snitch_backend.program import Program
@@ -28,7 +28,7 @@ from snitch_lowering.link.manifest import Slot, slots
 from snitch_lowering.pipeline import PIPELINE
 from snitch_lowering.rewrite.scratch import scratch_bytes
 from snitch_lowering.target import target_of
-from tests.support.schedule.accesses import Buffer
+from tests.support.schedule.accesses import Buffer, SameWrites
 from tests.support.schedule.clusters import Cluster, follow_all
 from tests.support.schedule.harts import RUNTIME_PREFIX, Abandoned
 from tests.support.schedule.memory import Memory
@@ -121,8 +121,12 @@ class Schedule:
         """The way through the program may differ from call to call."""
 
     def check(self):
+        # An index argument may be the step of a view, whose elements a made-up value makes overlap.
+        given = zip(self.slots, self.types, strict=True)
+        steps = any(slot.role == "value" and type_ == IndexType() for slot, type_ in given)
         for seed, size in enumerate(_SIZES):
-            self._check_made_up(seed, size)
+            with contextlib.suppress(*[SameWrites] * steps):
+                self._check_made_up(seed, size)
             if not self.varies:
                 break
 

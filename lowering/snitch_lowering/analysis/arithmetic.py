@@ -12,7 +12,10 @@ ROUNDINGS = frozenset(
 """Their inputs must be computed exactly as written, so that quantizing is repeatable."""
 
 EXACT_ATTRIBUTE = "snitch.exact"
-"""Marks an op whose result reaches such a rounding by way of a tensor."""
+"""Marks an op whose result reaches such a rounding by way of a tensor, or that does one."""
+
+REQUANTIZED_ATTRIBUTE = "snitch.requantized"
+"""Marks the rounding of a scaled sum of products, which may move by a step and so is not exact."""
 
 AT_MOST_ZERO_ATTRIBUTE = "snitch.at_most_zero"
 """Marks a `math.exp` whose argument is never positive."""

@@ -10,6 +10,8 @@ from xdsl.dialects.builtin import (
     BFloat16Type,
     BytesAttr,
     DenseIntOrFPElementsAttr,
+    Float8E4M3Type,
+    Float8E5M2Type,
     Float16Type,
     Float32Type,
     Float64Type,
@@ -27,13 +29,13 @@ from snitch_lowering.analysis.operations import element_of
 Array = NDArray[Any]
 DType = np.dtype[Any]
 
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
-
 _BY_CLASS: dict[type[Attribute], DType] = {
     Float64Type: np.dtype(np.float64),
     Float32Type: np.dtype(np.float32),
     Float16Type: np.dtype(np.float16),
-    BFloat16Type: BFLOAT16,
+    BFloat16Type: np.dtype(ml_dtypes.bfloat16),
+    Float8E5M2Type: np.dtype(ml_dtypes.float8_e5m2),
+    Float8E4M3Type: np.dtype(ml_dtypes.float8_e4m3),
     IndexType: np.dtype(np.int32),
 }
 _BY_WIDTH: dict[int, DType] = {1: np.dtype(bool)} | {
@@ -74,7 +76,7 @@ def round_to_odd(rounded: Array, error: Array) -> Array:
 def round_to(values: Array, dtype: DType) -> Array:
     """Convert floats with one rounding. ml_dtypes rounds an f64 twice, through f32."""
     with np.errstate(all="ignore"):
-        if dtype == BFLOAT16 and values.dtype == np.float64:
+        if dtype.type.__module__ == ml_dtypes.__name__ and values.dtype == np.float64:
             single = np.asarray(values, np.float32)
             values = round_to_odd(single, values - single)
         return values.astype(dtype, copy=False)

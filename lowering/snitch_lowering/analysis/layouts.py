@@ -46,7 +46,7 @@ def layout_of(type: MemRefType) -> StridedLayout | None:
 
 def row_major_strides(sizes: Sequence[T]) -> tuple[T, ...]:
     """Of numbers, or of polynomials."""
-    return tuple(prod(cast(Any, sizes[dim + 1 :])) for dim in range(len(sizes)))
+    return tuple(cast(T, prod(cast(Any, sizes[dim + 1 :]))) for dim in range(len(sizes)))
 
 
 def static_shape(sizes: Iterable[object]) -> tuple[int, ...]:

@@ -18,7 +18,8 @@ SMALL_ELEMENTS = 16
 RESHAPES = (tensor.CollapseShapeOp, tensor.ExpandShapeOp, tensor.CastOp)
 VIEWS = (*RESHAPES, tensor.ExtractSliceOp)
 
-_PURE_DIALECTS = ("arith.", "math.", "tensor.", "affine.apply", "linalg.index", "fpu.")
+_PURE_DIALECTS = ("arith.", "math.", "tensor.", "affine.apply", "linalg.index")
+_PURE_DIALECTS += ("fpu.instruction", "fpu.bits", "fpu.retype", "fpu.watch")
 _PURE_DIALECTS += ("cluster.assume", "cluster.address_of", "cluster.buffer_at", "cluster.hart_id")
 _PURE_DIALECTS += ("cluster.place", "chip.part", "chip.hart_id")
 _STRUCTURE = {"scf.for", "scf.if", "scf.while", "scf.yield", "scf.condition", "linalg.yield"}

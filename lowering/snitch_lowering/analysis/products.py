@@ -6,11 +6,11 @@ from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import AnyFloat, IntegerType
 from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from snitch_lowering.analysis.control_flow import terminator
+from snitch_lowering.analysis.multiply_adds import peak_lanes
 from snitch_lowering.analysis.operations import VIEWS, element_of, rank_of
-from snitch_lowering.dialects.buffers import WORD_BYTES, size_bytes
 
 MULTIPLICATIONS = ("arith.mulf", "arith.muli", "math.fma")
 _SUMS = ("arith.addf", "arith.subf", "arith.addi", "arith.subi", "math.fma")
@@ -63,11 +63,6 @@ def summed_products(block: Block) -> list[Operation]:
             numbers = (AnyFloat, IntegerType)
             found |= {op: None for op in products if isinstance(op.results[0].type, numbers)}
     return list(found)
-
-
-def peak_lanes(element: Attribute) -> int:
-    """Products that a hart can do in a cycle. An integer counts as the float that holds it."""
-    return max(1, WORD_BYTES // size_bytes(element) // (1 + isinstance(element, IntegerType)))
 
 
 class Origin(NamedTuple):

@@ -37,7 +37,7 @@ UNSIGNED_RESULTS = "snitch.unsigned_results"
 
 ELEMENT_BYTES = {
     **{"i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "index": 4},
-    **{"f16": 2, "bf16": 2, "f32": 4, "f64": 8},
+    **{"f8E5M2": 1, "f8E4M3": 1, "f16": 2, "bf16": 2, "f32": 4, "f64": 8},
 }
 """The types that a caller can pass, with their size on the device."""
 

@@ -15,11 +15,36 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.traits import Pure
 
+from snitch_isa.instructions import BY_MNEMONIC, Instruction
+
 _mnemonic_attribute = cache(StringAttr)
 _FP_TYPES = frozenset((*get_args(AnyFloat), VectorType))
+
+STANDARD_MODE, ALTERNATE_MODE = 0, 3
+ALL_MODES = frozenset(range(4))
+"""Of CSR `fmode`. Bit 0 makes results, and bit 1 sources, bf16 for f16 and f8E4M3 for f8E5M2."""
+_ALTERNATES = {"ah": "h", "ab": "b"}
+
+
+@cache
+def row_of(mnemonic: str) -> Instruction | None:
+    """The hardware's instruction. In our mnemonics `ah` stands for bf16, and `ab` for f8E4M3."""
+    return BY_MNEMONIC.get(".".join(_ALTERNATES.get(part, part) for part in mnemonic.split(".")))
+
+
+@cache
+def modes_of(mnemonic: str) -> frozenset[int]:
+    """The values of `fmode` under which the hardware's instruction does what the mnemonic says."""
+    formats = [part for part in mnemonic.split(".")[1:] if part != "r"] or [""]
+    modes = ALL_MODES
+    for bit, suffix in enumerate((formats[0], formats[-1])):
+        if suffix in _ALTERNATES or suffix in _ALTERNATES.values():
+            modes = frozenset(mode for mode in modes if mode >> bit & 1 == (suffix in _ALTERNATES))
+    return modes
 
 
 def in_fp_register(value: SSAValue | Attribute) -> bool:
@@ -65,6 +90,12 @@ class InstructionOp(IRDLOperation):
             self, operands=sources, result_types=[result_type], properties=properties
         )
 
+    @property
+    def row(self) -> Instruction:
+        found = row_of(self.mnemonic.data)
+        assert found is not None
+        return found
+
 
 @irdl_op_definition
 class BitsOp(IRDLOperation):
@@ -99,6 +130,19 @@ class RetypeOp(IRDLOperation):
 
 
 @irdl_op_definition
+class RegroupOp(IRDLOperation):
+    """In a payload that is being lowered: an operand of several words as those, or the reverse."""
+
+    name = "fpu.regroup"
+
+    values = var_operand_def()
+    regrouped = var_result_def()
+
+    def __init__(self, values: Sequence[SSAValue], types: Sequence[Attribute]) -> None:
+        super().__init__(operands=[values], result_types=[types])
+
+
+@irdl_op_definition
 class WatchOp(IRDLOperation):
     """In a payload that is being lowered: the code is right only if these values are no NaN.
 
@@ -116,4 +160,18 @@ class WatchOp(IRDLOperation):
         )
 
 
-Fpu = Dialect("fpu", [InstructionOp, BitsOp, RetypeOp, WatchOp])
+@irdl_op_definition
+class SetModeOp(IRDLOperation):
+    """Write CSR `fmode`. No instruction that depends on it moves past this op."""
+
+    name = "fpu.set_mode"
+
+    mode = prop_def(IntegerAttr)
+
+    assembly_format = "$mode attr-dict"
+
+    def __init__(self, mode: int) -> None:
+        super().__init__(properties={"mode": IntegerAttr(mode, i64)})
+
+
+Fpu = Dialect("fpu", [InstructionOp, BitsOp, RetypeOp, RegroupOp, WatchOp, SetModeOp])

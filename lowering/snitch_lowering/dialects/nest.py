@@ -101,6 +101,10 @@ class NestSchedule:
     """Words of `interleaved_loop` to run side by side; 0 for as many as suit the bound."""
     keep_order: bool = False
     """The operands were laid out for the loops as they stand, so none is moved."""
+    shares_words: bool = False
+    """Another hart may be writing an element that lies in one word with an input's."""
+    overshoots: bool = False
+    """Some iterations lie past the end, and work on whatever their tiles happen to hold."""
 
 
 @irdl_attr_definition

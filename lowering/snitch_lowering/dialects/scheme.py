@@ -1,7 +1,7 @@
 """The decisions of a plan: how the harts share a tile, how each walks its share, and its size."""
 
 from dataclasses import dataclass
-from math import prod
+from math import lcm, prod
 from typing import NamedTuple
 
 from xdsl.irdl import irdl_attr_definition
@@ -50,6 +50,9 @@ class Scheme:
     gathered: int | None = None
     """An input that is strided along the packed loop keeps its rows, which run along this loop,
     and the harts put its words together. Otherwise the DMA would move it element by element."""
+    aligned: int | None = None
+    alignment: int = 1
+    """Shares along this loop are multiples of that, for the words of a narrower epilogue."""
     buffers: int = 2
     """What a changing tile takes turns in. More than two make a *ring*, for a matrix that is read
     once: neither the FPUs nor the DMA ever stop, and all other operands are kept whole."""
@@ -81,7 +84,8 @@ class Scheme:
         """A hart's share of `loop` is a multiple of this, except at a ragged edge."""
         words = self.interleave if loop == self.interleaved else 1
         turns = self.copies if loop == self.shifted else self.fold if loop == self.folded else 1
-        return words * turns * (self.lanes if loop in (self.packed, self.gathered) else 1)
+        lanes = self.lanes if loop in (self.packed, self.gathered) else 1
+        return lcm(words * turns * lanes, self.alignment if loop == self.aligned else 1)
 
     def unit(self, loop: int) -> int:
         """The smallest tile that gives every hart a register tile."""
@@ -95,7 +99,7 @@ class Scheme:
 
     def even_share(self, loop: int, extent: int) -> int:
         """Each hart's part in whole words, which need not be whole register tiles."""
-        lanes = self.lanes_along(loop)
+        lanes = lcm(self.lanes_along(loop), self.alignment if loop == self.aligned else 1)
         return -(-extent // (self.harts[loop] * lanes)) * lanes
 
     def room(self, loop: int, extent: int) -> int:

@@ -15,9 +15,11 @@ from snitch_lowering.dispatch.outline_dispatches import OutlineDispatchesPass
 from snitch_lowering.dispatch.pad_in_tiles import PadInTilesPass
 from snitch_lowering.dispatch.place_buffers import PlaceBuffersPass
 from snitch_lowering.dispatch.split_reductions import SplitReductionsPass
+from snitch_lowering.dispatch.widen_operands import WidenOperandsPass
 
 PASSES = (
     ChooseLayoutsPass(),
+    WidenOperandsPass(),
     PadInTilesPass(),
     SplitReductionsPass(),
     FoldIntoReductionsPass(),

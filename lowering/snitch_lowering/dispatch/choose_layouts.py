@@ -15,13 +15,12 @@ from typing import NamedTuple
 from xdsl.context import Context
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
-from xdsl.ir import Block, BlockArgument, SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.operations import find_ops
-from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.analysis.static_nests import BufferUse, StaticAccess, nest_order, static_uses
 from snitch_lowering.dialects.buffers import (
     WORD_BYTES,
@@ -30,8 +29,15 @@ from snitch_lowering.dialects.buffers import (
     size_bytes,
     static_length,
 )
-from snitch_lowering.dialects.nest import ANY_NAN_ATTRIBUTE, Access, NestOp, NestYieldOp
-from snitch_lowering.rewrite.reindex import NewLoop, is_copy, kept_loops, reindex, with_accesses
+from snitch_lowering.dialects.nest import ANY_NAN_ATTRIBUTE, Access, NestOp
+from snitch_lowering.rewrite.reindex import (
+    NewLoop,
+    copy_nest,
+    is_copy,
+    kept_loops,
+    reindex,
+    with_accesses,
+)
 from snitch_lowering.schedule.payload import Reduction
 from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.target import Target, target_of
@@ -89,7 +95,9 @@ class _Window(NamedTuple):
         stored = summary.iterations / prod(n for n, _ in steps) * (width % summary.lanes > 0)
         rows = fetched / (width if stride == 1 else 1) + 2 * stored / width
         moving = rows * target.machine.dma_row_cycles
-        wasted = -width % summary.lanes / width
+        # A dot product needs the channels that it sums side by side.
+        sums_channels = len(steps) > len(taps) and summary.dot_product is not None
+        wasted = -width % summary.lanes / width + sums_channels
         return work * wasted + max(moving - work, 0) + _EXPOSED_DMA * moving
 
 
@@ -126,12 +134,10 @@ def _cut_at_planes(walk: StaticAccess, pixels: int) -> StaticAccess:
 
 
 def _conversion(source: SSAValue, destination: SSAValue, pixels: int, inward: bool) -> NestOp:
-    planes, element = (static_length(source) or 0) // pixels, element_type(source)
+    planes = (static_length(source) or 0) // pixels
     layouts = [(pixels, 1), (1, planes)][:: 1 if inward else -1]
-    payload = Block(arg_types=[INDEX, INDEX, element, element])
-    payload.add_op(NestYieldOp(payload.args[2]))
     ends = Access(source, 0, layouts[0]), Access(destination, 0, layouts[1])
-    return _for_arithmetic(NestOp([planes, pixels], [True, True], ends[:1], ends[1:], payload))
+    return _for_arithmetic(copy_nest([planes, pixels], *ends))
 
 
 def _for_arithmetic(copy: NestOp) -> NestOp:

@@ -1,9 +1,10 @@
 """Give a reduction the nest that prepares its results as `init`, and the next as `finish`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
+from typing import cast
 
 import numpy as np
 from xdsl.context import Context
@@ -14,13 +15,15 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.aliasing import Effects, effects, roots
-from snitch_lowering.analysis.arrays import to_array
+from snitch_lowering.analysis.arrays import Array, to_array
+from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.sizes import polynomial
+from snitch_lowering.analysis.static_nests import StaticAccess
 from snitch_lowering.dialects.nest import Access, Ends, NestOp, NestYieldOp, Size
 from snitch_lowering.expand import constant_float, feeding_roundings, packed_lanes
 from snitch_lowering.rewrite.index_builder import IndexBuilder
-from snitch_lowering.rewrite.reindex import transposes
+from snitch_lowering.rewrite.reindex import transposes, with_accesses
 from snitch_lowering.schedule.payload import Payload, Reduction
 from snitch_lowering.schedule.space import Loop, Space
 from snitch_lowering.schedule.summary import NestSummary
@@ -93,6 +96,11 @@ def _copy_payload(nest: NestOp, into: Block, elements: Sequence[SSAValue]) -> SS
     return renamed.get(nest.yielded[0], nest.yielded[0])
 
 
+def _sums_from_zero(nest: NestOp) -> bool:
+    init, step = nest.ends.init, Reduction.find(nest.payload.args[-1], nest.yielded[0])
+    return bool(init and step and step.is_sum and constant_float(terminator(init).operands[0]) == 0)
+
+
 class _Folder:
     def __init__(self, module: ModuleOp, most_slots: int) -> None:
         self.target, self.most_slots = target_of(module), most_slots
@@ -147,18 +155,26 @@ class _Folder:
             Rewriter.erase_op(writer)
         return new
 
-    def fold_finish(self, nest: NestOp) -> NestOp:
+    def _user(self, nest: NestOp) -> tuple[NestOp, list[int], list[Access]] | None:
+        """The elementwise nest that next touches the results: where, and in the loops of `nest`."""
         own = self.effects(nest)
         later = islice(self._neighbours(nest, forward=True), _LOOKED_AT)
         user = next((op for op in later if self.effects(op).conflicts_with(own)), None)
         if not isinstance(user, NestOp) or len(nest.outputs) != 1 or any(user.ends):
-            return nest
+            return None
         (held,) = nest.outputs
         near = [n for n, a in enumerate(user.accesses) if roots(a.buffer) & roots(held.buffer)]
-        if len({user.accesses[n] for n in near}) != 1 or not self._is_light(user, nest):
+        if len({user.accesses[n] for n in near}) != 1 or not any(map(user.reads, near)):
+            return None
+        walks = _along(nest, held, user, near[0])
+        return None if walks is None else (user, near, walks)
+
+    def fold_finish(self, nest: NestOp) -> NestOp:
+        if (found := self._user(nest)) is None:
             return nest
-        if not any(map(user.reads, near)) or (walks := _along(nest, held, user, near[0])) is None:
-            return nest
+        (user, near, walks), (held,), own = found, nest.outputs, self.effects(nest)
+        if not self._is_light(user, nest):
+            return self._take_bias(nest, user, near, walks)
         last, others = len(walks) - 1, [n for n in range(len(walks) - 1) if n not in near]
         if last not in near:
             # The sums move into the user's output, so nothing else may want either buffer's values.
@@ -178,21 +194,45 @@ class _Folder:
             Rewriter.erase_op(held.buffer.owner)
         return new
 
+    def _take_bias(
+        self, nest: NestOp, user: NestOp, near: list[int], walks: list[Access]
+    ) -> NestOp:
+        """Of an epilogue that stays a nest, the addition of a constant to the sums."""
+        (held,), total = nest.outputs, user.element_arguments[near[0]]
+        add = total.get_user_of_unique_use()
+        if not isinstance(add, arith.AddfOp) or add in feeding_roundings(user.payload):
+            return nest
+        bias = next(
+            (a for a in user.element_arguments if a in add.operands and a is not total), None
+        )
+        alone = {use.operation for use in held.buffer.uses} == {nest, user} and len(near) == 1
+        if bias is None or not (alone and isinstance(held.buffer.owner, memref.AllocOp)):
+            return nest
+        walk = walks[bias.index - user.rank]
+        if (
+            self._values(walk) is None
+            or StaticAccess.of(nest, walk) is None
+            or not _sums_from_zero(nest)
+        ):
+            return nest
+        lookup = cast(Operation, walk.buffer.owner).clone()
+        moved = replace(walk, buffer=IndexBuilder(InsertPoint.before(nest)).emit(lookup))
+        new = _rebuilt(nest, [moved], [held])
+        new.finish.add_block(finish := Block(arg_types=new.payload.arg_types))
+        finish.add_op(moved := add.clone({total: finish.args[-1], bias: finish.args[-2]}))
+        finish.add_op(NestYieldOp(moved.result))
+        Rewriter.replace_op(nest, new)
+        Rewriter.replace_op(add, (), [total])
+        with_accesses(user, user.accesses)
+        return new
+
     def start_from_bias(self, nest: NestOp) -> None:
         """(0 + sum) + b becomes (b + 0) + sum, a reordering that saves an instruction."""
         init, finish = nest.ends
-        if init is None or finish is None or init.last_op is None:
+        if init is None or finish is None or init.last_op is None or not _sums_from_zero(nest):
             return
         total, (zero,) = finish.args[-1], init.last_op.operands
-        add, step = (
-            total.get_user_of_unique_use(),
-            Reduction.find(nest.payload.args[-1], *nest.yielded),
-        )
-        if (
-            not isinstance(add, arith.AddfOp)
-            or constant_float(zero) != 0
-            or not (step and step.is_sum)
-        ):
+        if not isinstance(add := total.get_user_of_unique_use(), arith.AddfOp):
             return
         bias = next((a for a in finish.args if a in add.operands and a is not total), None)
         if bias is None or not bias.has_one_use() or add in feeding_roundings(finish):
@@ -208,17 +248,17 @@ class _Folder:
         if finish.first_op is finish.last_op and total.first_use is not None:
             nest.finish.erase_block(finish)
 
-    def _may_hold_minus_zero(self, access: Access) -> bool:
+    def _values(self, access: Access) -> Array | None:
+        """Those of the buffer, if it is a constant."""
         owner = access.buffer.owner
         found = isinstance(owner, memref.GetGlobalOp) and self.globals[owner.name_.string_value()]
-        if (
-            not found
-            or not found.constant
-            or not isinstance(found.initial_value, DenseIntOrFPElementsAttr)
-        ):
-            return True
-        values = to_array(found.initial_value)
-        return bool(np.signbit(values[values == 0]).any())
+        if found and found.constant and isinstance(found.initial_value, DenseIntOrFPElementsAttr):
+            return to_array(found.initial_value)
+        return None
+
+    def _may_hold_minus_zero(self, access: Access) -> bool:
+        values = self._values(access)
+        return values is None or bool(np.signbit(values[values == 0]).any())
 
 
 @dataclass(frozen=True)

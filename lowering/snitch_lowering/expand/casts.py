@@ -9,14 +9,14 @@ from xdsl.ir import SSAValue
 
 from snitch_lowering.analysis.ranges import known
 from snitch_lowering.expand.floats import Float, each_register, fma, register_type
-from snitch_lowering.expand.formats import BF16, F16, F32, F64, Format
+from snitch_lowering.expand.formats import BF16, E4M3, E5M2, F16, F32, F64, Format
 from snitch_lowering.expand.integers import Int, width_of
-from snitch_lowering.expand.words import MAGIC, from_single_word, low_word, single_word
 
 Function = Callable[..., Float]
 
 _WORD = 2.0**32
 _DEEPEST_RANGE_SEARCH = 4
+_TWICE_AS_WIDE = {E5M2: F16, E4M3: BF16, F16: F32, BF16: F32}
 
 
 def convert(x: Float, format: Format, rounding: str | None = None) -> Float:
@@ -25,59 +25,58 @@ def convert(x: Float, format: Format, rounding: str | None = None) -> Float:
         return x
     if x.known is not None and format.bits > x.format.bits:
         return Float.constant(x.builder, format, x.known, x.lanes)
-    if x.format is BF16:
-        return convert(from_single_word(fma(low_word(x), 2.0**16, MAGIC)), format, rounding)
-    if format is BF16:
-        wide = convert(x, F64)
-        return round_to_bf16(wide, wide, rounding)
     if x.lanes == 1:
         mnemonic = f"fcvt.{format.suffix}.{x.format.suffix}"
         return each_register(mnemonic, format, x, rounding=rounding)
+    if format.bits == x.format.bits:
+        return convert(convert(x, F32), format)
     return _unpack(x, format) if format.bits > x.format.bits else _pack(x, format)
 
 
 def _unpack(x: Float, format: Format) -> Float:
-    wider = F32 if x.format is F16 else F64
+    """Each step doubles the width, by way of formats that need no other `fmode`."""
+    wider = format if format.bits == 2 * x.format.bits else _TWICE_AS_WIDE[x.format]
     result = register_type(wider, x.lanes)
     registers = tuple(
         x.builder.instruction(f"{half}.{wider.suffix}.{x.format.suffix}", (register,), result)
         for register in x.registers
-        for half in ("vfcvt", "vfcvtu")
+        for half in ("vfcvt", "vfcvtu")[: 1 + (x.lanes > wider.word_lanes)]
     )
     return convert(Float(x.builder, wider, x.lanes, registers), format)
 
 
 def _pack(x: Float, format: Format) -> Float:
+    """A conversion fills the low end of a register, and `vfcpk` puts two more lanes anywhere.
+
+    Two half-filled registers are joined as if they were f32. That would spoil a half that looks
+    like a NaN, which only a bf16 that is infinite or NaN can make it.
+    """
+
     def emit(mnemonic: str, *sources: SSAValue) -> SSAValue:
         return x.builder.instruction(mnemonic, sources, register_type(format, x.lanes))
 
     wide = convert(x, F64).registers
-    if format is F32:
-        registers = tuple(emit("vfcpka.s.d", *wide[i : i + 2]) for i in range(0, x.lanes, 2))
-        return Float(x.builder, F32, x.lanes, registers)
-    # `vfcpka.h` keeps the upper lanes of its destination, for which any dead value will do.
-    if x.format is F32:
-        lower = emit("vfcvt.h.s", x.registers[0])
-    else:
-        lower = emit("vfcpka.h.d", wide[0], wide[1], wide[0])
-    return Float(x.builder, F16, x.lanes, (emit("vfcpkb.h.d", wide[2], wide[3], lower),))
 
+    def filled(first: int, count: int) -> SSAValue:
+        """A register whose low lanes are so many of `x`."""
+        # `vfcpk` keeps the other lanes of its destination, for which any dead value will do.
+        register, done = wide[first], 0
+        if x.format is not F64:
+            done = x.format.word_lanes
+            register = emit(f"vfcvt.{format.suffix}.{x.format.suffix}", x.registers[first // done])
+        for lane in range(done, count, 2):
+            mnemonic = f"vfcpk{'abcd'[lane // 2]}.{format.suffix}.d"
+            kept = () if format is F32 else (register,)
+            register = emit(mnemonic, *wide[first + lane : first + lane + 2], *kept)
+        return register
 
-def round_to_bf16(below: Float, above: Float, rounding: str | None = None) -> Float:
-    """The bf16 for a number that lies between two f64, which are equal or adjacent.
+    def word(first: int) -> SSAValue:
+        if x.format is F64 or format is BF16 or x.lanes < format.word_lanes:
+            return filled(first, min(x.lanes, format.word_lanes))
+        half = format.word_lanes // 2
+        return emit("vfcpka.s.s", filled(first, half), filled(first + half, half))
 
-    A bf16 is the upper half of an f32. The bits of the two f32 around the number have a mean that
-    is on its side of every tie, and rounding that mean's upper half rounds the number.
-    """
-    doubled = single_word(below, "rdn") + single_word(above, "rup")
-    # The bits are a sign and a magnitude, so rounding them down rounds the number toward zero.
-    if rounding in ("rup", "rdn"):
-        outward, inward = (fma(doubled, 2.0**-17, MAGIC, mode).register for mode in ("rup", "rdn"))
-        choices = (inward, outward) if rounding == "rup" else (outward, inward)
-        bits = doubled.builder.insert(arith.SelectOp(_is_negative(doubled).value, *choices))
-    else:
-        bits = fma(doubled, 2.0**-17, MAGIC, rounding).registers
-    return Float(doubled.builder, BF16, 1, tuple(bits))
+    return Float(x.builder, format, x.lanes, tuple(map(word, range(0, x.lanes, format.word_lanes))))
 
 
 def _is_negative(x: Float) -> Int:
@@ -85,13 +84,13 @@ def _is_negative(x: Float) -> Int:
 
 
 def computed_in(least: Format) -> Callable[[Function], Function]:
-    """Run a function on narrower floats in the format `least`, and on bf16 in f64."""
+    """Run a function on narrower floats in the format `least`."""
 
     def decorate(function: Function) -> Function:
         @wraps(function)
         def widened(first: Float, *others: Float) -> Float:
             format = first.format
-            wide = F64 if format is BF16 else least if format.bits < least.bits else format
+            wide = least if format.bits < least.bits else format
             return convert(function(*(convert(x, wide) for x in (first, *others))), format)
 
         return widened
@@ -123,7 +122,7 @@ def _from_word(x: Int, format: Format, signed: bool) -> Float:
 def from_integer(x: Int, format: Format, signed: bool) -> Float:
     # Front ends widen quantized values to i64 before they convert them.
     if x.width <= 32 or (signed and _signed_bits(x.value) <= 32):
-        return convert(_from_word(x, F64 if format is BF16 else format, signed), format)
+        return _from_word(x, format, signed)
     x = x.cast(i64, signed)
     if format is not F64:
         # Rounding to f64 first could make a tie. Fold the bits that it may drop into a sticky one.
@@ -141,7 +140,7 @@ def _to_word(x: Float, signed: bool) -> Int:
 def to_integer(x: Float, width: int, signed: bool) -> Int:
     """Round toward zero, to an i32 or, if `width` needs it, an i64."""
     if width <= 32:
-        return _to_word(convert(x, F64) if x.format is BF16 else x, signed)
+        return _to_word(x, signed)
     x = convert(x, F64)
     size = abs(x) if signed else x
     high = _to_word(size * (1 / _WORD), signed=False)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import i1
 
-from snitch_lowering.expand.casts import computed_in, convert, from_integer
+from snitch_lowering.expand.casts import convert, from_integer
 from snitch_lowering.expand.floats import (
     Float,
     Operand,
@@ -25,7 +25,7 @@ from snitch_lowering.expand.floats import (
     known,
     multiply_add,
 )
-from snitch_lowering.expand.formats import BF16, F16, F32, F64, Format
+from snitch_lowering.expand.formats import F32, Format
 from snitch_lowering.expand.integers import Int
 
 OPPOSITES = {
@@ -76,8 +76,7 @@ class Mask:
 
     def number(self, format: Format, if_true: float) -> Float:
         """`if_true` or 0."""
-        signs = self.signs(F64 if format is BF16 else format)
-        return convert(multiply_add(signs, -if_true / 2, if_true / 2), format)
+        return multiply_add(self.signs(format), -if_true / 2, if_true / 2)
 
 
 def less(a: Operand, b: Operand) -> Mask:
@@ -106,8 +105,6 @@ def equal(a: Float, b: Operand) -> Mask:
 
 def compare_lanes(predicate: str, a: Float, b: Float) -> Mask:
     """`arith.cmpf` on the FP side."""
-    if a.format is BF16:
-        a, b = convert(a, F64), convert(b, F64)
     if predicate in OPPOSITES:
         return ~compare_lanes(OPPOSITES[predicate], a, b)
     if predicate in ("ogt", "oge"):
@@ -131,8 +128,6 @@ def compare_lanes(predicate: str, a: Float, b: Float) -> Mask:
 
 def compare(predicate: str, a: Float, b: Float) -> Int:
     """`arith.cmpf` into an integer register."""
-    if a.format is BF16:
-        a, b = convert(a, F64), convert(b, F64)
     if predicate in OPPOSITES:
         return ~compare(OPPOSITES[predicate], a, b)
 
@@ -180,12 +175,10 @@ def _extremum(a: Float, b: Operand, direction: int) -> Float:
     return away(fma(toward(best, direction), zero, best), limit if direction > 0 else -limit)
 
 
-@computed_in(F16)
 def maximum(a: Float, b: Float) -> Float:
     return _extremum(a, b, 1)
 
 
-@computed_in(F16)
 def minimum(a: Float, b: Float) -> Float:
     return _extremum(a, b, -1)
 

@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 from snitch_lowering.analysis.arithmetic import (
     AT_MOST_ZERO_ATTRIBUTE,
     EXACT_ATTRIBUTE,
+    REQUANTIZED_ATTRIBUTE,
     ROUNDINGS,
     SUM_OF_POWERS_ATTRIBUTE,
 )
@@ -28,7 +29,7 @@ from snitch_lowering.expand.division import (
 )
 from snitch_lowering.expand.exponentials import erf, exp_of_negative, logistic
 from snitch_lowering.expand.floats import Float, fma, fmax, fmin
-from snitch_lowering.expand.formats import BF16, F16, format_of, lanes_of
+from snitch_lowering.expand.formats import F16, format_of, lanes_of
 from snitch_lowering.expand.logarithms import MOST_MULTIPLIED_EXPONENT, power_by_multiplying
 from snitch_lowering.expand.rules import Match, predicate_of
 
@@ -64,6 +65,8 @@ def feeding_roundings(block: Block) -> set[Operation]:
         for operand in pending.pop().operands:
             source = operand.owner if isinstance(operand, OpResult) else operand.owner.parent_op()
             if format_of(operand.type) is None or not isinstance(source, Operation):
+                continue
+            if REQUANTIZED_ATTRIBUTE in source.attributes:
                 continue
             if source.regions and source.dialect_name() != "scf":
                 continue
@@ -161,7 +164,7 @@ class Composites:
                     return fma(a, b, c)
                 return fma(a, b, -c) if first else fma(-a, b, c)
 
-            return Match(computed_in(F16)(formula), (*product.operands, addend))
+            return Match(formula, (*product.operands, addend))
         return None
 
     def logistic(self, op: arith.DivfOp) -> Match | None:
@@ -190,7 +193,7 @@ class Composites:
     def extremum(self, op: arith.SelectOp) -> Match | None:
         """A choice between the two values compared, which is how front ends write ReLU."""
         test = op.cond.owner
-        if not isinstance(test, arith.CmpfOp) or format_of(op.result.type) in (None, BF16):
+        if not isinstance(test, arith.CmpfOp) or format_of(op.result.type) is None:
             return None
         predicate, first, second = predicate_of(test), op.lhs, op.rhs
         if predicate in OPPOSITES:

@@ -23,7 +23,7 @@ from snitch_lowering.expand.floats import (
     fmin,
     multiply_add,
 )
-from snitch_lowering.expand.formats import BF16, F64, Format
+from snitch_lowering.expand.formats import DIVIDED, F64, Format
 from snitch_lowering.expand.words import (
     MAGIC,
     choose,
@@ -159,21 +159,20 @@ def _divide_narrow(a: Float, b: Float) -> Float:
 
 
 def _has_exact_reciprocal(b: float, format: Format) -> bool:
-    return abs(math.frexp(b)[0]) == 0.5 and format.smallest_normal <= abs(b)
+    return abs(math.frexp(b)[0]) == 0.5 and format.smallest_normal <= abs(b) <= 1 / format.smallest
 
 
 def divide(a: Float, b: Float) -> Float:
-    if a.format is not BF16:
-        if b.known is not None and _has_exact_reciprocal(b.known, a.format):
-            return a * (1 / b.known)
-        if a.builder.has_divider and (a.format is F64 or b.known is None):
-            return apply("div", a, b)
+    if b.known is not None and _has_exact_reciprocal(b.known, a.format):
+        return a * (1 / b.known)
+    if a.builder.has_divider and a.format in DIVIDED and (a.format is F64 or b.known is None):
+        return apply("div", a, b)
     return _divide_f64(a, b) if a.format is F64 else _divide_narrow(a, b)
 
 
 def multiply_by_reciprocal(a: Float, b: Float) -> Float:
     """a * (1 / b), as `arcp` allows. The reciprocal of an f16 would easily be subnormal."""
-    if a.format.bits == 16:
+    if a.format.bits <= 16:
         return divide(a, b)
     return a * (1 / b.known if b.known else divide(b.like(1), b))
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from xdsl.ir import Block, Operation, SSAValue
 
 from snitch_lowering.analysis.control_flow import blocks_of
-from snitch_lowering.dialects.fpu import WatchOp
+from snitch_lowering.dialects.fpu import RegroupOp, WatchOp
 from snitch_lowering.expand.builder import FpuBuilder
 from snitch_lowering.expand.casts import convert
 from snitch_lowering.expand.comparisons import Mask
 from snitch_lowering.expand.composites import constant_float, flags_of
 from snitch_lowering.expand.floats import Float, register_type
-from snitch_lowering.expand.formats import BF16, F64, format_of, lanes_of
+from snitch_lowering.expand.formats import F16, F32, format_of, lanes_of, vector_type
 from snitch_lowering.expand.integers import Int
 from snitch_lowering.expand.rules import Match, Value
 from snitch_lowering.target import Target
@@ -39,7 +39,13 @@ class Expander:
             return Int(self._builder, value)
         if (number := constant_float(value)) is not None:
             return Float.constant(self._builder, format, number)
-        return Float(self._builder, format, lanes_of(value.type), (value,))
+        lanes = lanes_of(value.type)
+        if lanes <= format.word_lanes:
+            return Float(self._builder, format, lanes, (value,))
+        types = [register_type(format, lanes)] * (lanes // format.word_lanes)
+        words = self._builder.insert(RegroupOp([value], types))
+        self._values[value] = Float(self._builder, format, lanes, tuple(words))
+        return self._values[value]
 
     def _register(self, original: SSAValue, lanes: int) -> SSAValue:
         if lanes == 1 and original not in self._values:
@@ -48,14 +54,18 @@ class Expander:
         assert not isinstance(value, Mask)
         if isinstance(value, Int):
             return value.value
-        return value.spread(max(lanes, value.lanes)).register
+        value = value.spread(max(lanes, value.lanes))
+        if len(value.registers) == 1:
+            return value.register
+        whole = vector_type(value.format.type, value.lanes)
+        return self._builder.insert(RegroupOp(value.words, [whole]))[0]
 
     def _words(self, original: SSAValue) -> list[SSAValue]:
-        """The registers of a float, in a format that has instructions."""
+        """The registers of a float, with nothing else in them."""
         x = self._value(original)
         assert isinstance(x, Float)
-        x = convert(x, F64) if x.format is BF16 else x
-        return [self._builder.retyped(r, register_type(x.format, x.lanes)) for r in x.registers]
+        filled = next(f for f in (x.format, F32, F16) if x.lanes == 1 or f.word_lanes <= x.lanes)
+        return convert(x, filled).words
 
     def _expand_block(self, block: Block, yielded_lanes: int = 1) -> None:
         ops = list(block.ops)

@@ -22,6 +22,7 @@ class Float:
     """`lanes` values of one format, in as many registers as they need.
 
     A value of one lane, or a Python number, may meet a value of several and is then broadcast.
+    Lanes that do not fill their register leave anything in the rest of it.
     """
 
     builder: FpuBuilder
@@ -45,10 +46,15 @@ class Float:
         return self.lanes > 1 and self.format is not F64
 
     @property
+    def words(self) -> list[SSAValue]:
+        """The registers, under the type of this value."""
+        of_type = register_type(self.format, self.lanes)
+        return [self.builder.retyped(register, of_type) for register in self.registers]
+
+    @property
     def register(self) -> SSAValue:
-        """The only register, under the type of this value."""
-        (register,) = self.registers
-        return self.builder.retyped(register, register_type(self.format, self.lanes))
+        (register,) = self.words
+        return register
 
     def holding(self, *registers: SSAValue) -> Float:
         """Another value of this format and lane count."""
@@ -72,8 +78,10 @@ class Float:
             register = self.builder.instruction("vfcpka.s.s", (register, register), packed)
         elif self.format is not F64:
             ones = Float.constant(self.builder, self.format, 1, lanes).register
-            register = self.builder.instruction("vfmul.r.h", (ones, register), packed)
-        count = lanes // self.format.word_lanes
+            register = self.builder.instruction(
+                f"vfmul.r.{self.format.suffix}", (ones, register), packed
+            )
+        count = max(lanes // self.format.word_lanes, 1)
         return Float(self.builder, self.format, lanes, (register,) * count)
 
     def __add__(self, other: Operand) -> Float:
@@ -150,7 +158,7 @@ def apply(operation: str, *operands: Operand, rounding: str | None = None) -> Fl
     """The scalar or packed instruction for an operation such as `add`."""
     values = aligned(*operands)
     first = values[0]
-    assert first.format.suffix and all(value.format is first.format for value in values)
+    assert all(value.format is first.format for value in values)
     mnemonic = f"{'vf' if first.packed else 'f'}{operation}.{first.format.suffix}"
     return each_register(mnemonic, first.format, *values, rounding=rounding)
 

@@ -1,13 +1,15 @@
 """The floating-point formats, and how their values sit in a 64-bit FP register."""
 
 import math
-import struct
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
-from xdsl.dialects.builtin import BFloat16Type, VectorType, f16, f32, f64
+import numpy as np
+from xdsl.dialects.builtin import VectorType, bf16, f8E4M3, f8E5M2, f16, f32, f64
 from xdsl.ir import Attribute
+
+from snitch_lowering.analysis.arrays import dtype_of, round_to
 
 REGISTER_BITS = 64
 
@@ -16,7 +18,7 @@ REGISTER_BITS = 64
 class Format:
     type: Attribute
     suffix: str
-    """In mnemonics. bf16 has none: it would need a mode switch, which needs a fence."""
+    """In mnemonics."""
     bits: int
     precision: int
     """Bits of the significand, the hidden one included."""
@@ -40,16 +42,13 @@ class Format:
     @cached_property
     def word_lanes(self) -> int:
         """How many values one packed instruction works on."""
-        return REGISTER_BITS // self.bits if self.suffix else 1
+        return REGISTER_BITS // self.bits
 
     def encode(self, value: float) -> int:
-        """The bits of the nearest value. A bf16 must be exact already."""
-        if self is BF16:
-            return F32.encode(value) >> 16
-        if abs(value) >= self.largest + 2.0 ** (self.bias - self.precision):
-            value = math.copysign(math.inf, value)
-        layout = {64: "<d", 32: "<f", 16: "<e"}[self.bits]
-        return int.from_bytes(struct.pack(layout, value), "little")
+        """The bits of the nearest value."""
+        return int.from_bytes(
+            round_to(np.array(float(value)), dtype_of(self.type)).tobytes(), "little"
+        )
 
     def register_bits(self, value: float, packed: bool) -> int:
         """A register that holds the value in every lane, or once and NaN-boxed."""
@@ -62,9 +61,14 @@ class Format:
 F64 = Format(f64, "d", 64, 53)
 F32 = Format(f32, "s", 32, 24)
 F16 = Format(f16, "h", 16, 11)
-BF16 = Format(BFloat16Type(), "", 16, 8)
+BF16 = Format(bf16, "ah", 16, 8)
+E5M2 = Format(f8E5M2, "b", 8, 3)
+E4M3 = Format(f8E4M3, "ab", 8, 4)
 
-_BY_CLASS = {type(format.type): format for format in (F64, F32, F16, BF16)}
+DIVIDED = (F64, F32, F16)
+"""Those for which the divider has run on the RTL."""
+
+_BY_CLASS = {type(format.type): format for format in (F64, F32, F16, BF16, E5M2, E4M3)}
 
 
 def format_of(type_: Attribute) -> Format | None:

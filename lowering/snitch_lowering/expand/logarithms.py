@@ -17,7 +17,7 @@ from snitch_lowering.expand.floats import (
     fmax,
     fmin,
 )
-from snitch_lowering.expand.formats import F16, F64
+from snitch_lowering.expand.formats import F64
 from snitch_lowering.expand.integers import Int
 from snitch_lowering.expand.polynomials import ordered_two_sum, polynomial, two_product
 from snitch_lowering.expand.roots import rough_sqrt
@@ -173,7 +173,6 @@ def power_by_multiplying(x: Float, n: int) -> Float:
     if n <= 0:
         return divide(x.like(1), x) if n else x.like(1)
 
-    @computed_in(F16)
     def product(x: Float) -> Float:
         return (x, x * x, x * x * x, (x * x) * (x * x))[n - 1]
 

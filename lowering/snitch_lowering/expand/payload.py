@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
-from snitch_isa.instructions import BY_MNEMONIC
 from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.operations import is_arithmetic, structure_of
 from snitch_lowering.dialects import fpu
 from snitch_lowering.expand.composites import Composites, feeding_roundings, varying_in
 from snitch_lowering.expand.expander import Expander
-from snitch_lowering.expand.formats import BF16, format_of, vector_type
+from snitch_lowering.expand.formats import format_of, vector_type
 from snitch_lowering.expand.nans import ignore_bypassed_nans
 from snitch_lowering.expand.rules import NEEDING_TABLE, Match, lanewise_plan, scalar_plan
 from snitch_lowering.target import Target
@@ -72,10 +71,10 @@ def _why_not_fp_side(block: Block, varying: set[SSAValue]) -> str | None:
 
 
 def packed_lanes(block: Block) -> int:
-    """How many elements of the payload's float arguments fill a word; 1 if their types differ."""
-    formats = {format_of(argument.type) for argument in block.args} - {None}
-    format = formats.pop() if len(formats) == 1 else None
-    return 1 if format is None else format.word_lanes
+    """How many elements of the payload's narrowest float operand fill a word."""
+    used = (*(a for a in block.args if a.first_use is not None), *terminator(block).operands)
+    formats = filter(None, (format_of(value.type) for value in used))
+    return max((format.word_lanes for format in formats), default=1)
 
 
 def why_not_packed(block: Block, lanes: int, uniform: Collection[SSAValue] = ()) -> str | None:
@@ -85,17 +84,10 @@ def why_not_packed(block: Block, lanes: int, uniform: Collection[SSAValue] = ())
     varying = varying_in(block, uniform)
     if (reason := _why_not_fp_side(block, varying)) is not None:
         return reason
-    elements = [argument for argument in block.args if argument in varying]
+    elements = [a for a in block.args if a in varying and a.first_use is not None]
     for value in (*elements, *terminator(block).operands):
-        if (format := format_of(value.type)) is not None and format.word_lanes != lanes:
-            return f"an operand of type {value.type} does not pack {lanes} to a word"
-    for op in block.ops:
-        formats = {format_of(value.type) for value in (*op.operands, *op.results)}
-        if any(result in varying for result in op.results) and any(
-            format is BF16 or (format is not None and format.word_lanes > lanes)
-            for format in formats
-        ):
-            return f"{op.name} works on a type that does not pack with the operands'"
+        if (format := format_of(value.type)) is not None and format.word_lanes > lanes:
+            return f"{lanes} elements of type {value.type} do not fill a word"
     return None
 
 
@@ -136,6 +128,8 @@ def expand_payload(
 ) -> Expansion:
     """A copy of the payload in which float arithmetic is instructions on `lanes` elements at once.
 
+    An operand whose lanes take several words is split, or put together, by an `fpu.regroup`.
+
     The `uniform` arguments are the same in every lane and change rarely. They stay scalars, and
     the work that depends on them alone is kept apart so that the caller can hoist it.
 
@@ -164,7 +158,7 @@ def issue_cycles(op: Operation, target: Target) -> float:
     if isinstance(op, fpu.WatchOp):
         return len(op.operands) * (1 if op.infinite else 0.5)
     if isinstance(op, fpu.InstructionOp):
-        row = BY_MNEMONIC[op.mnemonic.data]
+        row = op.row
         if row.unit == "fdiv":
             return target.machine.latency(row.unit)
         if not _is_fp_work(op):

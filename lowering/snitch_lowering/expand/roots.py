@@ -6,7 +6,7 @@ from snitch_lowering.expand import coefficients
 from snitch_lowering.expand.casts import computed_in, convert
 from snitch_lowering.expand.comparisons import less, select
 from snitch_lowering.expand.floats import Float, apply, clamp, copysign, fma, fmax
-from snitch_lowering.expand.formats import BF16, F64
+from snitch_lowering.expand.formats import DIVIDED, F64
 from snitch_lowering.expand.polynomials import polynomial, two_product
 from snitch_lowering.expand.words import (
     MAGIC,
@@ -46,7 +46,7 @@ def rough_sqrt(x: Float, rounding: str | None = None) -> Float:
 
 def sqrt(x: Float) -> Float:
     """Correctly rounded. The root of a narrow float is further than 2^-52 from every tie."""
-    if x.builder.has_divider and x.format is not BF16:
+    if x.builder.has_divider and x.format in DIVIDED:
         return apply("sqrt", x)
     wide = convert(x, F64)
     if x.format is F64:

@@ -1,8 +1,6 @@
 """Rounding to an integral float. All are exact, keep the sign of zero and pass NaN on."""
 
-from snitch_lowering.expand.casts import computed_in
 from snitch_lowering.expand.floats import Float, copysign, fmin
-from snitch_lowering.expand.formats import F16
 
 
 def _nearest_magnitude(size: Float) -> Float:
@@ -20,27 +18,22 @@ def _floor_magnitude(size: Float) -> Float:
     return _step_down(size, _nearest_magnitude(size))
 
 
-@computed_in(F16)
 def round_even(x: Float) -> Float:
     return copysign(_nearest_magnitude(abs(x)), x)
 
 
-@computed_in(F16)
 def floor(x: Float) -> Float:
     return _step_down(x, round_even(x))
 
 
-@computed_in(F16)
 def ceil(x: Float) -> Float:
     return -floor(-x)
 
 
-@computed_in(F16)
 def truncate(x: Float) -> Float:
     return copysign(_floor_magnitude(abs(x)), x)
 
 
-@computed_in(F16)
 def round_away(x: Float) -> Float:
     """Adding just under a half carries a tie upward, but not the value just below it."""
     almost_half = 0.5 - 2.0 ** (-x.format.precision - 1)

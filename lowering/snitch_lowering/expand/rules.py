@@ -18,10 +18,8 @@ from snitch_lowering.expand import (
     trigonometry,
 )
 from snitch_lowering.expand.casts import (
-    computed_in,
     convert,
     from_integer,
-    round_to_bf16,
     to_integer,
 )
 from snitch_lowering.expand.comparisons import (
@@ -33,7 +31,7 @@ from snitch_lowering.expand.comparisons import (
     select,
 )
 from snitch_lowering.expand.floats import Float, copysign, fma, fmax, fmin
-from snitch_lowering.expand.formats import BF16, F16, F64, Format, format_of
+from snitch_lowering.expand.formats import Format, format_of
 from snitch_lowering.expand.integers import Int, width_of
 
 Value = Float | Int | Mask
@@ -46,30 +44,19 @@ class Match(NamedTuple):
     operands: Sequence[SSAValue]
 
 
-_native = computed_in(F16)
-
-
-def _fused(a: Float, b: Float, c: Float) -> Float:
-    if a.format is not BF16:
-        return fma(a, b, c)
-    a, b, c = (convert(x, F64) for x in (a, b, c))
-    # An exact zero that is rounded down has the wrong sign.
-    return round_to_bf16(copysign(fma(a, b, c, "rdn"), fma(a, b, c)), fma(a, b, c, "rup"))
-
-
 LANEWISE: dict[str, Callable[..., Any]] = {
-    "arith.addf": _native(lambda a, b: a + b),
-    "arith.subf": _native(lambda a, b: a - b),
-    "arith.mulf": _native(lambda a, b: a * b),
+    "arith.addf": lambda a, b: a + b,
+    "arith.subf": lambda a, b: a - b,
+    "arith.mulf": lambda a, b: a * b,
     "arith.divf": division.divide,
-    "arith.negf": _native(lambda x: -x),
+    "arith.negf": lambda x: -x,
     "arith.maximumf": maximum,
     "arith.minimumf": minimum,
-    "arith.maxnumf": _native(fmax),
-    "arith.minnumf": _native(fmin),
-    "math.absf": _native(Float.__abs__),
-    "math.copysign": _native(copysign),
-    "math.fma": _fused,
+    "arith.maxnumf": fmax,
+    "arith.minnumf": fmin,
+    "math.absf": Float.__abs__,
+    "math.copysign": copysign,
+    "math.fma": fma,
     "math.ceil": rounding.ceil,
     "math.floor": rounding.floor,
     "math.round": rounding.round_away,
@@ -154,7 +141,7 @@ def _as_mask(condition: Int | Mask) -> Mask:
 
 
 def _select_floats(condition: Int | Mask, a: Float, b: Float) -> Float:
-    return _native(partial(select, _as_mask(condition)))(a, b)
+    return select(_as_mask(condition), a, b)
 
 
 def _select_masks(*conditions: Int | Mask) -> Mask:

@@ -146,7 +146,8 @@ def flatten_loop(state: State, op: scf.ForOp | scf.WhileOp, flatten_block: Flatt
     }
     points: dict[Operation | Block, InsertPoint] = {
         block: InsertPoint.at_start(block) for block in blocks_of(op)
-    } | {op: InsertPoint.after(op)}
+    }
+    points[op] = InsertPoint.after(op)
     changing: list[tuple[CarriedSlots, int, int]] = []
     for slots, slot in [(slots, slot) for slots, each in memrefs.items() for slot in each]:
         received = slots.received(slot)

@@ -17,6 +17,7 @@ from snitch_lowering.graph.order_operations import OrderOperationsPass
 from snitch_lowering.graph.simplify_generics import SimplifyGenericsPass
 from snitch_lowering.graph.simplify_softmax import SimplifySoftmaxPass
 from snitch_lowering.graph.split_at_seams import SplitAtSeamsPass
+from snitch_lowering.graph.sum_on_fpu import SumOnFpuPass
 from snitch_lowering.graph.unify_sizes import UnifySizesPass
 from snitch_lowering.rewrite.clean_up import CleanUpPass
 
@@ -30,6 +31,8 @@ PASSES: tuple[ModulePass, ...] = (
     FoldScalarsPass(),
     CountWorkPass(),
     SimplifyGenericsPass(),
+    SumOnFpuPass(),
+    FoldScalarsPass(),
     ExtractTablesPass(),
     FoldConstantsPass(),
     ExpandSelectsPass(),

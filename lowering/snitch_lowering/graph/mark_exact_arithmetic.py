@@ -10,7 +10,7 @@ from xdsl.dialects.linalg.ops import GenericOp
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.arithmetic import EXACT_ATTRIBUTE, ROUNDINGS
+from snitch_lowering.analysis.arithmetic import EXACT_ATTRIBUTE, REQUANTIZED_ATTRIBUTE, ROUNDINGS
 from snitch_lowering.analysis.control_flow import carried_values, terminator
 from snitch_lowering.analysis.operations import all_ops, element_of, tensor_functions
 
@@ -31,16 +31,24 @@ def _computes(op: Operation) -> bool:
     return op.name.startswith(("arith.", "math.")) and not isinstance(op, arith.ConstantOp)
 
 
+def _rounds(op: Operation) -> bool:
+    return op.name in ROUNDINGS or (
+        isinstance(op, arith.TruncFOp) and EXACT_ATTRIBUTE in op.attributes
+    )
+
+
 def _mark(function: Operation) -> None:
     ops = all_ops(function)
     carried = carried_values(ops)
-    pending = [(op.operands[0], op.parent) for op in ops if op.name in ROUNDINGS]
+    pending = [(op.operands[0], op.parent) for op in ops if _rounds(op)]
     seen: set[SSAValue] = set()
     while pending:
         value, user_block = pending.pop()
         if not isinstance(element_of(value), AnyFloat):
             continue
         op = value.owner
+        if isinstance(op, Operation) and REQUANTIZED_ATTRIBUTE in op.attributes:
+            continue
         if isinstance(op, Operation) and op.parent is not user_block and _computes(op):
             op.attributes[EXACT_ATTRIBUTE] = UnitAttr()
         if value not in seen:

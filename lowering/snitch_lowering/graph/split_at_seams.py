@@ -93,7 +93,7 @@ class _Reader(NamedTuple):
     @staticmethod
     def of(shapes: Shapes, use: Use, joined: _Concatenation) -> "_Reader | None":
         generic = Structured.of(shapes, use.operation)
-        if generic is None or use.index >= len(generic.inputs) or len(generic.outputs) > 1:
+        if generic is None or use.index >= len(generic.inputs) or len(generic.outputs) != 1:
             return None
         access, _ = through_views(shapes, generic.inputs[use.index], generic.bounds)
         output, loops = generic.outputs[0], list[Expr](map(loop, range(len(generic.bounds))))

@@ -31,7 +31,7 @@ from snitch_lowering.rewrite.control import (
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule import lanes
 from snitch_lowering.schedule.jobs import Role
-from snitch_lowering.schedule.routine import Routine, is_fp_work, issue_slots, product_for
+from snitch_lowering.schedule.routine import Routine, is_fp_work, issue_slots, product_for, words_of
 from snitch_lowering.schedule.schedule import Schedule
 
 Positions = Mapping[int, Size]
@@ -266,7 +266,10 @@ class Emitter:
         return [value for held in rows for row in held for value in row]
 
     def _row(self, routine: Routine, value: SSAValue, copy: int) -> Row:
-        return [self._copy_of(value, copy, u) for u in range(self.schedule.width_of(routine))]
+        """If the value takes several words, those of each chain follow each other."""
+        words = words_of(value) if isinstance(value.owner, fpu.RegroupOp) else [value]
+        chains = range(self.schedule.width_of(routine))
+        return [self._copy_of(word, copy, u) for u in chains for word in words]
 
     def _copy_of(self, value: SSAValue, copy: int, chain: int) -> SSAValue:
         if (rows := self.values.get(value)) is None:
@@ -289,27 +292,40 @@ class Emitter:
                 a, role = due.pop(value), roles[value]
                 if role is Role.MAIN and self.operands.streams(a, False, Role.SECOND_USER):
                     due[value], roles[value] = a, Role.SECOND_USER
-                chains = range(width if schedule.fetched[a].chained else 1)
-                self.values[value] = [
-                    [self._fetch(a, positions, chain, value.type, role) for chain in chains]
-                    for positions in copies
+                chains, words = range(width if schedule.fetched[a].chained else 1), words_of(value)
+                fetched = [
+                    [
+                        [self._fetch(a, at, u, word.type, role, n) for n, word in enumerate(words)]
+                        for u in chains
+                    ]
+                    for at in copies
                 ]
+                for n, word in enumerate(words):
+                    self.values[word] = [[each[n] for each in row] for row in fetched]
 
         if routine.payload.opaque:
             fetch(list(due))
-        for op in routine.ops:
-            if (place := schedule.places[op]).depth == depth:
-                used = routine.sources[op]
-                fetch([value for value in dict.fromkeys(used) if value in due])
-                chains = range(width if place.chained else 1)
-                if isinstance(op, fpu.WatchOp):
-                    words = product(range(len(copies)), chains, used)
-                    self.checks.watch(op, [self._copy_of(value, s, u) for s, u, value in words])
-                    continue
-                clones = [[self._clone(op, used, s, u) for u in chains] for s in range(len(copies))]
-                for index, result in enumerate(op.results):
-                    self.values[result] = [[one.results[index] for one in row] for row in clones]
+        for bundle in routine.bundles:
+            places = [schedule.places[op] for op in bundle]
+            for ops in [bundle] if len(set(places)) == 1 else ([op] for op in bundle):
+                if (place := schedule.places[ops[0]]).depth == depth:
+                    used = (value for op in ops for value in routine.sources[op])
+                    fetch([value for value in dict.fromkeys(used) if value in due])
+                    self._copies_of(routine, ops, len(copies), width if place.chained else 1)
         fetch(list(due))
+
+    def _copies_of(self, routine: Routine, ops: list[Operation], copies: int, chains: int) -> None:
+        if isinstance(first := ops[0], fpu.WatchOp):
+            words = product(range(copies), range(chains), first.operands)
+            self.checks.watch(first, [self._copy_of(value, s, u) for s, u, value in words])
+        elif not isinstance(first, fpu.RegroupOp):
+            clones = [
+                [[self._clone(op, routine.sources[op], s, u) for op in ops] for u in range(chains)]
+                for s in range(copies)
+            ]
+            for n, op in enumerate(ops):
+                for index, result in enumerate(op.results):
+                    self.values[result] = [[one[n].results[index] for one in row] for row in clones]
 
     def _clone(self, op: Operation, values: Sequence[SSAValue], copy: int, chain: int) -> Operation:
         used = {value: self._copy_of(value, copy, chain) for value in values}
@@ -332,10 +348,11 @@ class Emitter:
         chain: int,
         wanted: Attribute,
         role: Role = Role.MAIN,
+        word: int = 0,
     ) -> SSAValue:
         if self.operands.streams(argument, False):
             return self.operands.pop(argument, chain, wanted, role)
-        position = self.operands.position(argument, positions, chain)
+        position = self.operands.position(argument, positions, chain, word)
         return self.operands.load(argument, position, wanted)
 
     def _old(self, output: int, positions: Positions, started: Callable[[], dict[int, Row]]) -> Row:
@@ -354,8 +371,13 @@ class Emitter:
     def _deliver(self, output: int, positions: Positions, row: Row) -> None:
         chains = self.schedule.chains
         if not self.operands.streams(output, True):
-            for chain, value in zip(range(0, chains, chains // len(row)), row, strict=True):
-                self.operands.store(output, self.operands.position(output, positions, chain), value)
+            places = product(
+                range(0, chains, max(1, chains // len(row))), range(max(1, len(row) // chains))
+            )
+            for place, value in zip(places, row, strict=True):
+                self.operands.store(
+                    output, self.operands.position(output, positions, *place), value
+                )
             return
         unpaired = output in self.schedule.paired and len(row) == chains
         for value in self._pairs(row) if unpaired else row:

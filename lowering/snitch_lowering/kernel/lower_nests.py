@@ -95,7 +95,7 @@ def _lower(nest: NestOp, dispatches: list[int]) -> None:
     lowering = NestLowering(build, routines, dispatches)
 
     def exactly() -> None:
-        fallback = versions.fallback(routines)
+        fallback = versions.fallback(routines, space)
         NestLowering(build, fallback, dispatches).run(Space.of(fallback.payload))
 
     if scans:

@@ -12,6 +12,7 @@ from snitch_lowering.dialects.nest import Size
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.jobs import Role
 from snitch_lowering.schedule.movers import Move
+from snitch_lowering.schedule.packing import lanes_in_word
 from snitch_lowering.schedule.schedule import Schedule
 
 
@@ -23,9 +24,12 @@ class OperandAccess:
         self.jobs = {move: (s.mover, s.job) for move, s in schedule.streams.items()}
         self.schedule, self.payload = schedule, schedule.payload
 
-    def position(self, argument: int, positions: Mapping[int, Size], chain: int) -> Size:
+    def position(
+        self, argument: int, positions: Mapping[int, Size], chain: int, word: int = 0
+    ) -> Size:
         chains = self.schedule.chains_in(self.schedule.readers.get(argument))
         step = self.build.mul(chain, chains.stride(argument))
+        step = self.build.add(step, word * lanes_in_word(self.payload, argument))
         return self.build.add(positions[argument], step) if step != 0 else positions[argument]
 
     def _address(self, argument: int, position: Size) -> Size:

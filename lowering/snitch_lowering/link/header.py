@@ -10,7 +10,7 @@ from snitch_lowering.link.manifest import Manifest, Slot, slots
 _C_TYPES = {
     **{"i1": "bool", "i8": "int8_t", "i16": "int16_t", "i32": "int32_t", "i64": "int64_t"},
     **{"index": "int32_t", "f32": "float", "f64": "double"},
-    **{"f16": "snitch_f16", "bf16": "snitch_bf16"},
+    **{name: f"snitch_{name}" for name in ("f16", "bf16", "f8E5M2", "f8E4M3")},
 }
 _HALF_TYPE = """\
 #ifndef SNITCH_{upper}
@@ -28,6 +28,19 @@ static inline snitch_{element} snitch_{element}_from_bits(uint16_t bits) {{
 #endif
 
 """
+_BYTE_TYPE = """\
+#ifndef SNITCH_{upper}
+#define SNITCH_{upper}
+/* An 8-bit float is passed as the low byte of a float. */
+typedef struct {{ float boxed; }} snitch_{element};
+static inline snitch_{element} snitch_{element}_from_bits(uint8_t bits) {{
+  union {{ uint32_t word; snitch_{element} value; }} both = {{0xffffff00u | bits}};
+  return both.value;
+}}
+#endif
+
+"""
+_BYTE_FLOATS = ("f8E5M2", "f8E4M3")
 _NATIVE_HALVES = {
     "f16": ("_Float16", "defined(__FLT16_MANT_DIG__)"),
     "bf16": ("__bf16", "defined(__BFLT16_MANT_DIG__) || __clang_major__ + 0 >= 18"),
@@ -46,9 +59,10 @@ def _c_type(parameter: Parameter) -> str:
 
 
 def _pointee(parameter: Parameter) -> str:
-    """Not every compiler has the 16-bit float types, and a pointer can do without them."""
-    is_half = parameter.element in ("f16", "bf16")
-    return "uint16_t" if is_half else _c_type(parameter)
+    """Not every compiler has the narrow float types, and a pointer can do without them."""
+    if parameter.element in _BYTE_FLOATS:
+        return "uint8_t"
+    return "uint16_t" if parameter.element in _NATIVE_HALVES else _c_type(parameter)
 
 
 def _literal(text: str) -> str:
@@ -96,6 +110,10 @@ def _half_types(manifest: Manifest) -> str:
     return "".join(
         _HALF_TYPE.format(element=name, upper=name.upper(), native=native, available=available)
         for name, (native, available) in _NATIVE_HALVES.items()
+        if name in scalars
+    ) + "".join(
+        _BYTE_TYPE.format(element=name, upper=name.upper())
+        for name in _BYTE_FLOATS
         if name in scalars
     )
 

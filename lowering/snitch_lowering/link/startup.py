@@ -6,7 +6,7 @@ its index in s0 and, if there are several clusters, its cluster's number in s5 a
 cluster's distance from the first in s4.
 """
 
-from xdsl.dialects.builtin import bf16, f16, f32, f64, i32, i64
+from xdsl.dialects.builtin import bf16, f8E4M3, f8E5M2, f16, f32, f64, i32, i64
 
 from snitch_isa.machine import Machine
 from snitch_isa.program import Align, Item, Label, Op, Operand, Program, Ref, Zeros
@@ -41,7 +41,7 @@ TRAP_EXIT_CODE = 1 << 24
 
 _BARRIER = Op("csrr", ("zero", 0x7C2), "barrier")
 _DMA_COMPLETED_ID = 0
-_PASSED_AS = {"f64": f64, "f32": f32, "f16": f16, "bf16": bf16, "i64": i64}
+_PASSED_AS = {str(each): each for each in (f64, f32, f16, bf16, f8E5M2, f8E4M3, i64)}
 
 
 def _op(mnemonic: str, *operands: Operand) -> Op:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import product
 from math import prod
 
 from xdsl.ir import Block
@@ -9,7 +10,6 @@ from xdsl.rewriter import InsertPoint
 
 from snitch_lowering.dialects.buffers import WORD_BYTES, in_tcdm
 from snitch_lowering.dialects.nest import Access, NestSchedule, Size
-from snitch_lowering.dialects.scheme import Scheme
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.cost import NestCost, nest_cost
 from snitch_lowering.schedule.nan_checks import Versions
@@ -28,15 +28,28 @@ def _static(size: Size) -> int:
     return size if isinstance(size, int) else _UNKNOWN_STRIDE
 
 
-def _laid_out_for(workload: Workload, member: Member, scheme: Scheme) -> NestSchedule:
+def _laid_out_for(plan: Plan, member: Member) -> NestSchedule:
     """What the scheme asks of a nest. Only the main one has its operands laid out for it."""
+    workload, scheme = plan.workload, plan.scheme
+    inputs = [use.operand for use in member.uses[: member.nest.input_count]]
+    written = [operand for operand in workload.operands if operand.written]
+    varying = (operand for operand in inputs if operand not in plan.roles.constants)
+    asked = NestSchedule(
+        shares_words=scheme.hart_count > 1
+        and any(
+            scheme.lanes == 1 if a is b else workload.may_overlap(a, b)
+            for a, b in product(inputs, written)
+        ),
+        overshoots=any(not scheme.padded.isdisjoint(operand.strides) for operand in varying),
+    )
     if member is not workload.main or (scheme.packed is None and scheme.interleaved is None):
-        return NestSchedule()
+        return asked
     packed, chained = (
         None if d is None else member.loops.index(d) for d in (scheme.packed, scheme.interleaved)
     )
-    return NestSchedule(
-        packed, chained, 0 if chained is None else scheme.interleave, keep_order=True
+    chains = 0 if chained is None else scheme.interleave
+    return replace(
+        asked, packed_loop=packed, interleaved_loop=chained, chains=chains, keep_order=True
     )
 
 
@@ -74,12 +87,12 @@ class NestCosts:
             ]
             # Unless a scheme packs, nothing makes the harts' shares start on words.
             offset = int(scheme.lanes == 1)
-            asked = _laid_out_for(workload, member, scheme)
+            asked = _laid_out_for(plan, member)
             self._known[key] = self._ask(plan, member, lengths, asked, offset)
         if self._known[key].scans and steps and scheme.lanes > 1:
             lengths = [scheme.share(d, min(plan.sizes[d], workload.sizes[d])) for d in member.loops]
             if (key := (key, *lengths)) not in self._known:
-                asked = _laid_out_for(workload, member, scheme)
+                asked = _laid_out_for(plan, member)
                 self._known[key] = self._ask(plan, member, lengths, asked, 0)
         return self._known[key]
 
@@ -88,7 +101,7 @@ class NestCosts:
         workload, scheme = self.workload, plan.scheme
         # A lone hart on operands that stay where they are is best left to choose for itself.
         lone = not plan.tiles and scheme.hart_count == 1
-        asked = NestSchedule() if lone else _laid_out_for(workload, member, scheme)
+        asked = NestSchedule() if lone else _laid_out_for(plan, member)
         lengths = [scheme.share(d, min(plan.sizes[d], workload.sizes[d])) for d in member.loops]
         cost = self._ask(plan, member, lengths, asked, 0)
         if asked.packed_loop is None:

@@ -5,13 +5,15 @@ from dataclasses import replace
 from math import prod
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.multiply_adds import word_lanes
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dialects.scheme import Scheme
 from snitch_lowering.plan.nest_costs import NestCosts
 from snitch_lowering.schedule.interleaving import FP_REGISTERS
+from snitch_lowering.schedule.workload import Workload
 from snitch_lowering.tiles.forms import Roles
-from snitch_lowering.tiles.layout import BEAT_WORDS
+from snitch_lowering.tiles.layout import BEAT_WORDS, round_up
 from snitch_lowering.tiles.plan import Plan
 
 _MOST_SPLIT_LOOPS = 2
@@ -44,12 +46,12 @@ def _hart_grids(roles: Roles, harts: int) -> list[tuple[int, ...]]:
     return found
 
 
-def _interleaves(words: int, machine: Machine) -> list[int]:
+def _interleaves(words: int, step: int, machine: Machine) -> list[int]:
     """For a share of so many words: the widths that waste least, and the round ones."""
     least = machine.latency("fma")
     # A chain has two registers, and two steps have to fit in the sequencer's buffer.
     most = min(machine.stream_max_repeat, FP_REGISTERS // 2, (machine.frep_depth - 1) // 2, words)
-    widths = range(least, most + 1)
+    widths = range(round_up(least, step), most + 1, step)
     ranked = sorted(widths, key=lambda width: -(-words // width) * (width + 0.3))
     return sorted({*ranked[:3], *(width for width in widths if width % 4 == 0)})
 
@@ -154,10 +156,21 @@ def _arrangements(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
     yield _with_shift(roles, scheme)
 
 
+def _aligned(workload: Workload, scheme: Scheme) -> Scheme:
+    """For the nest beside the main one that has most lanes, if more than the main one's results."""
+    lanes = word_lanes(workload.main.nest.accesses[-1].element) if workload.main.uses else 1
+    for member in workload.members:
+        if member is not workload.main and member.nest.lanes > max(lanes, scheme.alignment):
+            strides = member.uses[-1].operand.strides
+            along = next((d for d in range(workload.shared) if strides.get(d) == 1), None)
+            scheme = replace(scheme, aligned=along, alignment=member.nest.lanes)
+    return scheme
+
+
 def packings(roles: Roles, machine: Machine, costs: NestCosts) -> list[Plan]:
     """Plans of one tile on one hart: unpacked, and for each loop that the scheduler packs."""
     workload, main = roles.workload, roles.workload.main
-    plain = Scheme((1,) * len(workload.sizes))
+    plain = _aligned(workload, Scheme((1,) * len(workload.sizes)))
     found = [Plan(roles, plain, roles.forms(plain) or [], workload.sizes, machine)]
     for position, d in enumerate(main.loops):
         for scheme in _arrangements(roles, replace(plain, packed=d, lanes=main.nest.lanes)):
@@ -197,7 +210,9 @@ def refinements(sample: Plan, plain: Scheme) -> Iterator[Scheme]:
     for position, d in enumerate(main.loops[: workload.shared]):
         if not (main.nest.is_contraction and main.nest.reuses_input(position) and roles.busy(d)):
             continue
-        for width in _interleaves(-(-workload.sizes[d] // plain.unit(d)), sample.machine):
+        words = -(-workload.sizes[d] // (plain.harts[d] * plain.lanes_along(d)))
+        step = plain.register_tile(d) // plain.lanes_along(d)
+        for width in _interleaves(words, step, sample.machine):
             for laid_out in _layouts(roles, replace(plain, interleaved=d, interleave=width)):
                 for scheme in _paddings(roles, laid_out):
                     yield scheme

@@ -234,7 +234,8 @@ class Planner:
             cut = [d for d, size in enumerate(sizes) if size < self.roles.limits[d]]
             uneven = {d for d in cut if sizes[d] % scheme.unit(d)}
             if uneven and (
-                scheme.has_fixed_layout or uneven & {scheme.packed, scheme.shifted, scheme.gathered}
+                scheme.has_fixed_layout
+                or uneven & {scheme.packed, scheme.shifted, scheme.gathered, scheme.aligned}
             ):
                 continue
             scheme = replace(scheme, padded=scheme.padded - uneven)

@@ -111,7 +111,7 @@ class _Gap:
             and result.is_float == self.is_float
             and len(self.moved) < (_MOVED_FLOATS if self.is_float else _MOVED_INTEGERS)
             and self.later.isdisjoint(instruction.sources)
-            and not instruction.uses_stream
+            and not instruction.is_anchored
             and (self.is_float or not any(source.is_float for source in instruction.sources))
         )
 

@@ -7,6 +7,7 @@ from enum import Enum
 
 from snitch_isa.instructions import BY_MNEMONIC
 from snitch_isa.registers import CSRS
+from snitch_lowering.dialects.fpu import ALL_MODES, modes_of
 from snitch_lowering.riscv.registers import STREAMS, StackSlot, Value
 
 # Pseudo-instructions, besides the assembler's `li`, `la`, `mv` and `fmv.d`.
@@ -66,6 +67,11 @@ class Instruction:
         return self.result in _STREAM_SET or not _STREAM_SET.isdisjoint(self.sources)
 
     @property
+    def is_anchored(self) -> bool:
+        """It stays between the ordered instructions around it, for a stream or for CSR `fmode`."""
+        return self.mnemonic in _READS_MODE or self.uses_stream
+
+    @property
     def is_fpu_fence(self) -> bool:
         return self.effect is Effect.ORDERED and self.mnemonic == "fmv.x.w"
 
@@ -94,6 +100,7 @@ class Instruction:
 _STREAM_SET = frozenset(STREAMS)
 _MOVES = ("mv", "fmv.d")
 _READS_RESULT = frozenset(name for name, row in BY_MNEMONIC.items() if row.reads_rd)
+_READS_MODE = frozenset(name for name in BY_MNEMONIC if modes_of(name) != ALL_MODES)
 _UNITS = {name: row.unit for name, row in BY_MNEMONIC.items()}
 _UNITS |= {"fmv.d": "fcmp", JOIN: "fload", HIGH_WORD: "load"}
 

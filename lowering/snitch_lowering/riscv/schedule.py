@@ -220,7 +220,7 @@ def _add_memory_edges(tasks: list[_Task]) -> None:
         if in_memory:
             bases[task] = (base := instruction.sources[-1]), versions[base]
         versions[instruction.result] += 1
-        if instruction.effect is Effect.NONE and not instruction.uses_stream:
+        if instruction.effect is Effect.NONE and not instruction.is_anchored:
             continue
         if barrier is not None:
             task.after(barrier)

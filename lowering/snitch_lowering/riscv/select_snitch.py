@@ -1,14 +1,21 @@
 """Selects instructions for the `fpu`, `ssr`, `cluster` and `chip` ops."""
 
-from functools import partial
+from functools import cache, partial
 
-from snitch_isa.instructions import BY_MNEMONIC
 from snitch_isa.registers import CSRS
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects import chip, cluster, fpu, stream
 from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.errors import CompileError
 from snitch_lowering.riscv.floats import Floats
-from snitch_lowering.riscv.instructions import HART_ON_CHIP, MARK, POLL, memory_fence, move
+from snitch_lowering.riscv.instructions import (
+    HART_ON_CHIP,
+    MARK,
+    POLL,
+    Instruction,
+    memory_fence,
+    move,
+)
 from snitch_lowering.riscv.integers import Integers
 from snitch_lowering.riscv.operands import Operands
 from snitch_lowering.riscv.registers import IDLE_FLOAT, STREAMS, ZERO, Value
@@ -30,6 +37,7 @@ class SnitchSelector:
         self._builder = integers.builder
         self._floats = floats
         self.hart_ids: set[Value] = set()
+        self._switches_modes = cache(lambda module: bool(find_ops(module, fpu.SetModeOp)))
 
     def handlers(self) -> dict[str, Handler]:
         """By the name of the op."""
@@ -38,6 +46,9 @@ class SnitchSelector:
             fpu.InstructionOp: self._instruction,
             fpu.BitsOp: self._bits,
             fpu.RetypeOp: self._same,
+            fpu.SetModeOp: lambda op: ordered(
+                "csrrwi", (), (CSRS["fmode"], op.mode.value.data), ZERO
+            ),
             stream.ConfigureOp: self._configure,
             stream.EnableOp: lambda _: ordered("csrrsi", (), (CSRS["ssr"], 1), ZERO),
             stream.DisableOp: lambda _: ordered("csrrci", (), (CSRS["ssr"], 1), ZERO),
@@ -69,12 +80,19 @@ class SnitchSelector:
 
     def _instruction(self, op: fpu.InstructionOp) -> None:
         mnemonic = op.mnemonic.data
-        if mnemonic not in BY_MNEMONIC:
+        if (row := fpu.row_of(mnemonic)) is None:
             raise CompileError.at(op, f"`{mnemonic}` is not in the instruction table")
         sources, (value,) = tuple(map(self._operands.register, op.operands)), op.results
         rounding = () if op.rounding is None else (op.rounding.value.data,)
         is_float = in_fp_register(value)
-        result = self._builder.pure(mnemonic, sources, rounding, is_float)
+        if fpu.modes_of(mnemonic) != fpu.ALL_MODES and self._switches_modes(
+            op.get_toplevel_object()
+        ):
+            # It is neither shared nor hoisted, since its result depends on where it stands.
+            result = self._builder.fresh(is_float)
+            self._builder.append(Instruction(row.mnemonic, result, sources, rounding))
+        else:
+            result = self._builder.pure(row.mnemonic, sources, rounding, is_float)
         if is_float:
             self._operands[value] = result
         else:

@@ -11,6 +11,7 @@ from snitch_lowering.schedule.hoisting import Place
 from snitch_lowering.schedule.jobs import Role
 from snitch_lowering.schedule.movers import Move
 from snitch_lowering.schedule.nan_checks import Versions
+from snitch_lowering.schedule.packing import lanes_in_word
 from snitch_lowering.schedule.routine import Routine, Routines, reads_destination
 from snitch_lowering.schedule.schedule import Schedule
 from snitch_lowering.schedule.scheduler import Scheduler
@@ -64,8 +65,8 @@ def _routine_cycles(schedule: Schedule, routine: Routine) -> float:
         if a not in schedule.accumulators and schedule.readers.get(a, schedule.routine) is routine:
             place = schedule.fetched[a]
             each = ACCESS_CYCLES if place.depth == schedule.innermost.depth else 1
-            streamed = move in schedule.streams
-            cycles += schedule.runs(place) * (schedule.copies_word(move) if streamed else each)
+            each = 1 if move in schedule.streams else each
+            cycles += schedule.runs(place) * schedule.moves_of(move) * each
     return cycles * schedule.width_of(routine) / schedule.chains
 
 
@@ -81,8 +82,10 @@ def _result_cycles(schedule: Schedule) -> float:
     for a, (starts_late, starts_in_step, ends_in_step) in schedule.accumulations.items():
         words = 0.5 if a in schedule.paired else 1
         if routine.packing.across:
-            # A sum in f32 has an instruction that adds the lanes. Others go by way of f64.
-            each += 2 if schedule.payload.reductions[a].is_sum else 3 * routine.packing.lanes
+            # Sums have instructions that add the lanes. Others go by way of f64.
+            narrow = lanes_in_word(schedule.payload, a) - 2
+            sums = schedule.payload.reductions[a].is_sum
+            each += 2 + 1.5 * narrow + bool(routine.packing.widened) if sums else 6 + 1.5 * narrow
             each += 0.5 * (a in schedule.paired)
         else:
             each += starts_late + (schedule.init is None and not starts_in_step)

@@ -63,7 +63,8 @@ class Gather:
 
     @staticmethod
     def find(payload: Payload, space: Space) -> Gather | None:
-        if space.ordered or any(payload.ends) or len(payload.outputs) != 1:
+        plain = not (space.ordered or any(payload.ends)) and len(payload.outputs) == 1
+        if not plain or space.schedule.shares_words:
             return None
         for index, loop in enumerate(space.loops):
             strided = [a for a, stride in loop.strides.items() if stride != 1]
@@ -82,12 +83,12 @@ class Gather:
                 return Gather(a, packed, odd[0] if odd else None) if enough else None
         return None
 
-    def requirement(self, build: IndexBuilder, space: Space) -> Condition:
+    def requirement(self, build: IndexBuilder, space: Space, payload: Payload) -> Condition:
         """What must hold at run time. An offset that is not known has to be even."""
         offset = space.offsets[self.argument]
         even = isinstance(offset, int) or build.equal(build.rem(offset, 2), 0)
         contiguous = _contiguous(space, self.argument, self.packed.index)
-        return build.all(even, self.packed.requirement(build, contiguous))
+        return build.all(even, self.packed.requirement(build, contiguous, payload))
 
     def parts(
         self, build: IndexBuilder, space: Space, payload: Payload

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from snitch_lowering.dialects.buffers import size_bytes
+from snitch_lowering.dialects.buffers import WORD_BYTES, size_bytes
 from snitch_lowering.dialects.fpu import InstructionOp, WatchOp
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.dependences import revisited
@@ -129,13 +129,18 @@ class Movers:
         if (job := self._job(move, place, chains)) is None:
             self.not_streamed = "a loop is longer than a stream can count"
             return None
-        return _Candidate(hoisting.runs(own), job, place)
+        words = (self.routine if move.writes else self._reader(a)).word_count(a, move.writes)
+        return _Candidate(hoisting.runs(own) * words, job, place)
 
     def _job(self, move: Move, place: Place, chains: Loop) -> Job | None:
         a, loops = move.argument, self.hoisting.space.loops[: place.depth]
         element_bytes = size_bytes(self.payload.element(a))
         machine = self.target.machine
-        return plan_job(self.build, machine, a, move.writes, element_bytes, loops, chains)
+        depth, reader = len(loops), self.routine if move.writes else self._reader(a)
+        if (words := reader.word_count(a, move.writes)) > 1:
+            loops, chains = (*loops, chains), Loop(words, {a: WORD_BYTES // element_bytes})
+        job = plan_job(self.build, machine, a, move.writes, element_bytes, loops, chains)
+        return job if job is not None and job.launch_depth < max(depth, 1) else None
 
     def _with_stripes(self, chosen: list[_Candidate]) -> list[_Candidate]:
         """Share the stream that must deliver a word in every cycle between two movers.

@@ -112,9 +112,13 @@ class Versions:
         self._routines.append(Routines(payload))
         return self._routines[-1]
 
-    def fallback(self, fast: Routines) -> Routines:
-        """Exact, and as small as it can be, unless ordinary numbers can lead to it."""
-        if has_watched_quotients(fast.payload.block):
+    def fallback(self, fast: Routines, space: Space) -> Routines:
+        """Exact, and as small as it can be, unless ordinary numbers can lead to it.
+
+        Where leftovers in a tile can, a sum must keep its order, or its bits would depend on them.
+        """
+        sums = any(reduction.identity is not None for reduction in fast.payload.reductions.values())
+        if has_watched_quotients(fast.payload.block) or (sums and space.schedule.overshoots):
             return self.exact
         return self._keep(Payload(self.payload.nest, rare=True))
 

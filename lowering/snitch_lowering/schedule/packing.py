@@ -9,9 +9,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IndexType, IntegerType, f16, f32, f64
+from xdsl.dialects.builtin import IndexType, IntegerType, f32, f64
 from xdsl.ir import Block, BlockArgument, SSAValue
 
+from snitch_lowering.analysis.multiply_adds import MultiplyAdd, dot_product, word_lanes
 from snitch_lowering.analysis.ranges import facts, known
 from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.buffers import WORD_BYTES, size_bytes
@@ -34,7 +35,7 @@ class Packing:
 
     lanes: int = 1
     whole: frozenset[int] = frozenset()
-    """Operands that fill the lanes."""
+    """Operands that fill the lanes. One of a wider type than others takes several words."""
     lane_zero: frozenset[int] = frozenset()
     """Operands that change every step but not across lanes: lane 0 of a register holds them."""
     uniform: frozenset[int] = frozenset()
@@ -44,7 +45,7 @@ class Packing:
     verbatim: bool = False
     """The payload only copies or fills, so words can be moved whatever type they hold."""
     widened: tuple[int, ...] = ()
-    """The f16 operands of a sum, or a sum of products, in f32."""
+    """The narrow operands of a dot product."""
     gathered: tuple[int, int] | None = None
     """An input whose words are put together from two streams, and the lane to take of each."""
 
@@ -60,12 +61,13 @@ def _word_starts(space: Space, argument: int, packed: int | None) -> list[Size]:
 
 
 def widened_operands(payload: Payload) -> tuple[int, ...]:
+    """The operands of a sum, or of a sum of products, that are all of one narrower type."""
+
     def narrow(value: SSAValue) -> int | None:
         op = value.owner
         if not isinstance(op, arith.ExtFOp) or not isinstance(op.input, BlockArgument):
             return None
-        own = op.input.block is payload.block and op.input.type == f16
-        return op.input.index if own else None
+        return op.input.index if op.input.block is payload.block else None
 
     reduction = next(iter(payload.reductions.values()), None)
     if len(payload.outputs) > 1 or reduction is None or not reduction.is_sum:
@@ -73,7 +75,19 @@ def widened_operands(payload: Payload) -> tuple[int, ...]:
     term = reduction.term
     factors = term.owner.operands if isinstance(term.owner, arith.MulfOp) else [term]
     operands = [a for factor in factors if (a := narrow(factor)) is not None]
-    return tuple(operands) if term.type == f32 and len(operands) == len(factors) else ()
+    alike = len(operands) == len(factors) and len(set(map(payload.element, operands))) == 1
+    return tuple(operands) if alike else ()
+
+
+def dot_product_of(payload: Payload) -> MultiplyAdd | None:
+    """The instruction that is all of the payload's step, if there is one."""
+    operands = widened_operands(payload)
+    types = map(payload.element, (*operands[:1], *payload.outputs))
+    return dot_product(*types) if operands else None
+
+
+def lanes_in_word(payload: Payload, argument: int) -> int:
+    return word_lanes(payload.element(argument))
 
 
 def _moves_verbatim(payload: Payload, space: Space) -> bool:
@@ -95,12 +109,16 @@ class PackedLoop:
     index: int
     packing: Packing
 
-    def requirement(self, build: IndexBuilder, space: Space) -> Condition:
+    def requirement(self, build: IndexBuilder, space: Space, payload: Payload) -> Condition:
         """What must hold at run time: rows start on words, and are at least a word long."""
-        lanes = self.packing.lanes
-        starts = [s for a in sorted(self.packing.whole) for s in _word_starts(space, a, self.index)]
-        aligned = [build.equal(build.rem(s, lanes), 0) for s in starts if not isinstance(s, int)]
-        return build.all(*aligned, build.less(lanes - 1, space.loops[self.index].bound))
+        aligned = [
+            build.equal(build.rem(start, lanes_in_word(payload, a)), 0)
+            for a in sorted(self.packing.whole)
+            for start in _word_starts(space, a, self.index)
+            if not isinstance(start, int)
+        ]
+        long_enough = build.less(self.packing.lanes - 1, space.loops[self.index].bound)
+        return build.all(*aligned, long_enough)
 
     def words(self, build: IndexBuilder, space: Space) -> Space:
         """The iterations that fill words."""
@@ -122,8 +140,8 @@ def _pack(payload: Payload, space: Space, index: int, lanes: int) -> Packing | s
     whole = frozenset(loop.strides)
     if not whole <= space.near:
         return "an operand is not in the TCDM, so its alignment is unknown"
-    starts = [size for a in whole for size in _word_starts(space, a, index)]
-    if any(isinstance(size, int) and size % lanes for size in starts):
+    starts = ((a, size) for a in whole for size in _word_starts(space, a, index))
+    if any(isinstance(size, int) and size % lanes_in_word(payload, a) for a, size in starts):
         return "rows do not start on whole words"
     if not loop.parallel:
         if not can_reorder(payload, space):
@@ -148,12 +166,16 @@ def choose_packing(payload: Payload, space: Space) -> PackedLoop | str | None:
         return None
     if payload.opaque:
         return "the payload has effects of its own"
-    widened = widened_operands(payload)
-    lanes = LANES[f16] if widened else packed_lanes(payload.block)
+    dot = dot_product_of(payload)
+    widened = widened_operands(payload) if dot else ()
+    lanes = dot.lanes if dot else packed_lanes(payload.block)
     if verbatim:
         lanes = WORD_BYTES // size_bytes(payload.element(payload.outputs[0]))
     elif lanes == 1:
-        return "the payload mixes types of different widths"
+        return None
+    accumulates = not (dot or verbatim) and (space.ordered or any(payload.ends))
+    if accumulates and any(lanes_in_word(payload, a) < lanes for a in payload.outputs):
+        return "the accumulators are of a wider type than an operand"
     options: list[tuple[tuple[bool, int, int, bool], PackedLoop]] = []
     reason = "no loop is as long as a word"
     for index, loop in enumerate(space.loops):

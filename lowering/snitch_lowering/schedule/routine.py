@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from itertools import pairwise
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import f16, f64, i1
+from xdsl.dialects.builtin import f64, i1
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_isa.instructions import BY_MNEMONIC
 from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects import fpu
 from snitch_lowering.dialects.buffers import WORD_BYTES
@@ -19,13 +20,13 @@ from snitch_lowering.dialects.nest import NestYieldOp
 from snitch_lowering.expand import Expansion, expand_payload
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.lanes import PAIR, broadcast, gather, word_type
-from snitch_lowering.schedule.packing import Packing, uniform_in
+from snitch_lowering.schedule.packing import Packing, dot_product_of, uniform_in
 from snitch_lowering.schedule.payload import Payload, live_ops, reached_arguments, sources
 from snitch_lowering.schedule.pressure import registers_held
 
 _COMMUTATIVE = ("vfadd", "vfmul", "vfmac", "vfmre", "vfmin", "vfmax")
 _PRODUCTS = {"fmadd": "fmul", "vfmac": "vfmul"}
-_FREE = (fpu.RetypeOp, fpu.BitsOp, arith.ConstantOp)
+_FREE = (fpu.RetypeOp, fpu.RegroupOp, fpu.BitsOp, arith.ConstantOp)
 
 
 def is_fp_work(op: Operation) -> bool:
@@ -41,7 +42,7 @@ def issue_slots(op: Operation) -> int:
 
 def reads_destination(value: SSAValue) -> bool:
     op = value.owner
-    return isinstance(op, fpu.InstructionOp) and BY_MNEMONIC[op.mnemonic.data].reads_rd
+    return isinstance(op, fpu.InstructionOp) and op.row.reads_rd
 
 
 def product_for(op: object) -> str | None:
@@ -60,7 +61,7 @@ def _replicating_form(op: Operation, value: SSAValue) -> fpu.InstructionOp | Non
     operands = list(op.operands)
     if name in _COMMUTATIVE and operands[0] is value:
         operands[:2] = operands[1], value
-    if f"{name}.r.{suffix}" not in BY_MNEMONIC or operands[1:2] != [value]:
+    if fpu.row_of(f"{name}.r.{suffix}") is None or operands[1:2] != [value]:
         return None
     return fpu.InstructionOp(f"{name}.r.{suffix}", operands, op.result.type)
 
@@ -86,13 +87,23 @@ def _use_twin(block: Block, argument: int, lane: int) -> None:
         use.operation.operands[use.index] = word
 
 
-def _widening_sum(payload: Payload, operands: tuple[int, ...]) -> Block:
-    types = [word_type(f16) if a.index in operands else a.type for a in payload.block.args]
-    block = Block(arg_types=[*types[:-1], PAIR])
-    mnemonic = "vfdotpex.s.h" if len(operands) == 2 else "vfsumex.s.h"
-    step = fpu.InstructionOp(mnemonic, [*(block.args[a] for a in operands), block.args[-1]], PAIR)
+def _dot_product(payload: Payload, operands: tuple[int, ...]) -> Block:
+    row, arguments = dot_product_of(payload), payload.block.args
+    assert row is not None and row.of_terms is not None
+    packed = (*operands, *payload.outputs)
+    block = Block(arg_types=[word_type(a.type) if a.index in packed else a.type for a in arguments])
+    mnemonic = row.instruction if len(operands) == 2 else row.of_terms
+    step = fpu.InstructionOp(mnemonic, [block.args[a] for a in packed], block.args[-1].type)
     block.add_ops([step, NestYieldOp(step.result)])
     return block
+
+
+def words_of(value: SSAValue) -> Sequence[SSAValue]:
+    """The registers that an argument is split into, or that a result is put together from."""
+    if isinstance(op := value.owner, fpu.RegroupOp) and len(op.results) == 1:
+        return op.operands
+    user = value.get_user_of_unique_use()
+    return user.results if isinstance(user, fpu.RegroupOp) and len(user.results) > 1 else [value]
 
 
 def _verbatim_move(payload: Payload, lanes: int) -> Block:
@@ -144,7 +155,7 @@ class Routine:
         if packing.verbatim:
             return Expansion([], _verbatim_move(payload, packing.lanes))
         if packing.widened:
-            return Expansion([], _widening_sum(payload, packing.widened))
+            return Expansion([], _dot_product(payload, packing.widened))
         uniform = uniform_in(source, packing)
         expansion = expand_payload(source, packing.lanes, payload.target, uniform)
         for argument in sorted(packing.lane_zero):
@@ -153,6 +164,29 @@ class Routine:
             _use_twin(expansion.body, *packing.gathered)
         return expansion
 
+    @cached_property
+    def bundles(self) -> list[list[Operation]]:
+        """The ops. Neighbours on the words of one operand go together, as its stream has them."""
+        following: dict[SSAValue, SSAValue] = {}
+        for op in (op for op in self.ops if isinstance(op, fpu.RegroupOp)):
+            following |= pairwise(max(op.operands, op.results, key=len))
+        bundles: list[list[Operation]] = []
+        for op in self.ops:
+            last = bundles[-1][-1] if bundles and following else None
+            if isinstance(last, fpu.InstructionOp) and isinstance(op, fpu.InstructionOp):
+                later = (following.get(value) for value in (*last.operands, last.result))
+                if last.result not in op.operands and not {*op.operands, op.result}.isdisjoint(
+                    later
+                ):
+                    bundles[-1].append(op)
+                    continue
+            bundles.append([op])
+        return bundles
+
+    def word_count(self, argument: int, writes: bool) -> int:
+        """Of one step of an operand."""
+        return len(words_of(self.results[argument] if writes else self.block.args[argument]))
+
     def feeding(self, op: Operation) -> frozenset[int]:
         """The arguments that an op depends on."""
         return self.reached.get((op.results or op.operands)[0], frozenset())
@@ -160,7 +194,8 @@ class Routine:
     def registers(self, varying: Collection[int]) -> tuple[int, int]:
         """The most FP and integer registers that one chain holds, of what `varying` feeds."""
         # The only user of an operand reads it from its stream.
-        direct = {a for a in self.block.args if len(self.users[a]) == 1}
+        words = (word for argument in self.block.args for word in (argument, *words_of(argument)))
+        direct = {word for word in words if len(self.users[word]) == 1}
         fed = {value for value, reached in self.reached.items() if not reached.isdisjoint(varying)}
         return registers_held(self.ops, self.sources, self.results.values(), fed - direct)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from snitch_lowering.dialects.nest import Ends
 from snitch_lowering.rewrite.index_builder import IndexBuilder
@@ -18,6 +18,7 @@ from snitch_lowering.schedule.routine import (
     issue_slots,
     product_for,
     reads_destination,
+    words_of,
 )
 from snitch_lowering.schedule.space import Loop, Space, nominal_trips
 
@@ -122,18 +123,22 @@ class Schedule(Hoisting):
             if a in self.accumulators or self.fetched[a].depth != depth:
                 continue
             fp_only &= move in self.streams
-            slots += move not in self.streams or self.copies_word(move)
+            slots += self.moves_of(move)
         return max(1, slots), fp_only
 
-    def copies_word(self, move: Move) -> bool:
-        """Whether a streamed word takes an instruction of its own, to or from a register."""
+    def moves_of(self, move: Move) -> int:
+        """The loads, stores or copies that a step of an operand takes. Most streams need none."""
         a = move.argument
         if Move(a, move.writes, Role.SECOND_USER) in self.streams:
-            return False
+            return 0
         routine = self.readers.get(a, self.routine)
-        value = routine.results[a] if move.writes else routine.block.args[a]
-        place = self.places.get(value.owner) if isinstance(value.owner, Operation) else None
-        return len(routine.users[value]) > 1 or (move.writes and place != self.innermost)
+        words = words_of(routine.results[a] if move.writes else routine.block.args[a])
+
+        def is_copied(word: SSAValue) -> bool:
+            place = self.places.get(word.owner) if isinstance(word.owner, Operation) else None
+            return len(routine.users[word]) > 1 or (move.writes and place != self.innermost)
+
+        return sum(map(is_copied, words)) if move in self.streams else len(words)
 
     def _copies(self) -> int:
         """Iterations of the innermost loop that run side by side."""

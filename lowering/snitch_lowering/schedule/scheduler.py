@@ -169,7 +169,7 @@ class Scheduler(ABC):
                 lambda: self.alone(ends.finish if across and not self.carried else None),
             )
 
-        aligned = (gather or packed).requirement(build, space)
+        aligned = (gather or packed).requirement(build, space, payload)
         self._either(aligned, words_and_tail, lambda: self._interleaved(space, ends, Packing()))
 
     def _interleaved(self, space: Space, ends: Ends, packing: Packing) -> None:

@@ -4,16 +4,16 @@ from functools import cached_property
 from math import prod
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import f16, f64
+from xdsl.dialects.builtin import f64
 
 from snitch_lowering.analysis.aliasing import Effects, effects
+from snitch_lowering.analysis.multiply_adds import MultiplyAdd, word_lanes
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.nest import Access, NestOp
 from snitch_lowering.expand import can_pack, estimated_cycles, packed_lanes
 from snitch_lowering.schedule.cost import ACCESS_CYCLES
-from snitch_lowering.schedule.lanes import LANES
-from snitch_lowering.schedule.packing import widened_operands
+from snitch_lowering.schedule.packing import dot_product_of
 from snitch_lowering.schedule.payload import Payload
 from snitch_lowering.target import Target
 
@@ -88,22 +88,24 @@ class NestSummary:
         return position >= self.input_count and any(facts(n).least < 1 for n in unspanned)
 
     @cached_property
-    def _widens(self) -> bool:
-        halves = any(access.element == f16 for access in self.accesses)
-        return halves and bool(widened_operands(Payload(self.op)))
+    def dot_product(self) -> MultiplyAdd | None:
+        mixed = len({access.element for access in self.accesses}) > 1
+        return dot_product_of(Payload(self.op)) if mixed else None
 
     @cached_property
     def lanes(self) -> int:
         """Elements that one instruction can take, if the operands' layout allows."""
-        if self._widens:
-            return LANES[f16]
+        if self.dot_product is not None:
+            return self.dot_product.lanes
         lanes = packed_lanes(self.op.payload)
-        return lanes if can_pack(self.op.payload, lanes) else 1
+        sums = () if all(self.parallel) else self.accesses[self.input_count :]
+        fits = all(word_lanes(access.element) >= lanes for access in sums)
+        return lanes if fits and can_pack(self.op.payload, lanes) else 1
 
     @cached_property
     def issue_cycles(self) -> float:
         """The least that the FPU needs for one iteration, in the best of layouts."""
-        if self._widens:
+        if self.dot_product is not None:
             return 1 / self.lanes
         return estimated_cycles(self.op.payload, self.lanes, self.target)
 

@@ -13,7 +13,7 @@ import numpy as np
 from snitch_backend.importers.onnx_layer.nodes import Node, defaults_of, schema_of
 from snitch_backend.importers.onnx_layer.values import Value
 
-TESTED_FORMS = files(__package__).joinpath("tested_forms.json")
+TESTED_FORMS = files(__name__.rpartition(".")[0]).joinpath("tested_forms.json")
 
 _BY_VALUE = ("mode", "direction", "reduction", "auto_pad", "activation", "approximate", "rule")
 """Attributes whose name ends so choose among different computations."""

@@ -83,6 +83,10 @@ class Node:
     def values(self) -> list[Value]:
         return [value for value in self.inputs if isinstance(value, Value)]
 
+    def declared_size(self, axis: int, output: int = 0) -> int | None:
+        shape = self.shapes[output] if output < len(self.shapes) else None
+        return shape[axis] if shape else None
+
     def proto(self) -> onnx.NodeProto:
         inputs = ["" if value is None else f"in{n}" for n, value in enumerate(self.inputs)]
         node = helper.make_node(self.op_type, inputs, [f"out{n}" for n in range(len(self.shapes))])

@@ -59,7 +59,7 @@ class Scope:
     opset: int
     uses: list[Use] | None
     """Collects the nodes of the model. It is None in a definition, whose nodes are not its own."""
-    values: ChainMap[str, Any] = field(default_factory=ChainMap)
+    values: ChainMap[str, Any] = field(default_factory=ChainMap[str, Any])
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """The attributes of the node that a definition stands for."""
 

@@ -1,15 +1,21 @@
 """Against mpmath, and against the rules of IEEE 754 at the special values."""
 
+import ml_dtypes
 import mpmath
 import numpy as np
 import pytest
 from xdsl.dialects.arith import CMPF_COMPARISON_OPERATIONS
 
-from snitch_lowering.analysis.arrays import BFLOAT16, round_to
+from snitch_lowering.analysis.arrays import round_to
 from snitch_lowering.reference.floats import FLOAT_OPS, compare, from_integer
 from tests.fuzz.knowledge import Known, mismatch
 
-PRECISIONS = {np.dtype("f8"): 53, np.dtype("f4"): 24, np.dtype("f2"): 11, BFLOAT16: 8}
+PRECISIONS = {
+    np.dtype("f8"): 53,
+    np.dtype("f4"): 24,
+    np.dtype("f2"): 11,
+    np.dtype(ml_dtypes.bfloat16): 8,
+}
 MEANINGS = {
     name: getattr(mpmath, name)
     for name in [
@@ -70,7 +76,7 @@ def test_functions(dtype):
 def test_nothing_is_rounded_twice():
     tiny = np.float32(2.0**-40)
     assert FLOAT_OPS["math.fma"](np.float32(4097), np.float32(4097), tiny) == 4097**2 + 1
-    assert round_to(np.array(1 + 2.0**-8 + 2.0**-40), BFLOAT16) == 1 + 2.0**-7
+    assert round_to(np.array(1 + 2.0**-8 + 2.0**-40), np.dtype(ml_dtypes.bfloat16)) == 1 + 2.0**-7
     assert from_integer(np.array((1 << 62) + (1 << 38) + 1), np.dtype("f4")) == (1 << 62) + (
         1 << 39
     )

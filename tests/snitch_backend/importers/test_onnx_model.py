@@ -80,7 +80,7 @@ def test_a_named_axis_can_be_fixed(tmp_path):
     path = saved(tmp_path, "g (float[batch, 5] x) => (float[batch, 5] y) { y = Relu(x) }")
     assert snitch_backend.compile(path).argument_types == ("tensor<?x5xf32>",)
     assert snitch_backend.compile(path, dims={"batch": 4}).argument_types == ("tensor<4x5xf32>",)
-    with pytest.raises(InputError, match="no input has an axis named `rows`; .* are batch"):
+    with pytest.raises(InputError, match=r"no input has an axis named `rows`; .* are batch"):
         snitch_backend.compile(path, dims={"rows": 4})
 
 
@@ -90,7 +90,9 @@ def test_an_untested_form_gets_a_warning(tmp_path, monkeypatch):
         source_of_file(path)
     (tested := tmp_path / "forms.json").write_text('{"Elu": ["version 6", "float32"]}')
     monkeypatch.setattr("snitch_backend.importers.onnx_layer.forms.TESTED_FORMS", tested)
-    with pytest.warns(UserWarning, match=r"`Elu` \(node `Elu\(y\)`\) to be right with alpha.*--check"):
+    with pytest.warns(
+        UserWarning, match=r"`Elu` \(node `Elu\(y\)`\) to be right with alpha.*--check"
+    ):
         source_of_file(path)
 
 
@@ -128,7 +130,9 @@ def test_a_long_sequence_stays_a_loop(tmp_path):
 
 
 def test_an_operator_under_too_old_an_opset_label(tmp_path):
-    graph = "g (float[4, 5] x, float[5] gain) => (float[4, 5] y) { y = LayerNormalization(x, gain) }"
+    graph = (
+        "g (float[4, 5] x, float[5] gain) => (float[4, 5] y) { y = LayerNormalization(x, gain) }"
+    )
     result = snitch_backend.compile(saved(tmp_path, graph, opset=12))(X, X[0])
     centred = X - X.mean(1, keepdims=True)
     expected = centred / np.sqrt(centred.var(1, keepdims=True) + 1e-5) * X[0]

@@ -13,6 +13,10 @@ class ScheduleError(AssertionError):
     pass
 
 
+class SameWrites(ScheduleError):
+    """Two harts run one op, and write the same bytes of DRAM or of an argument."""
+
+
 class Buffer(NamedTuple):
     """What a pointer was derived from: an argument, a global, or one run of a `buffer_at`."""
 
@@ -100,7 +104,9 @@ def check_races(accesses, epoch):
             pairs += 1
             is_new = epoch in (access.epoch, other.epoch) or access.cluster != other.cluster
             if is_new and (hazard := _hazard(other, access)) and share_a_byte(other, access):
-                raise ScheduleError(f"{hazard}: {other}, and {access}")
+                same = other.site is access.site and other.writes and access.writes
+                kind = SameWrites if same and not access.buffer.in_scratch else ScheduleError
+                raise kind(f"{hazard}: {other}, and {access}")
         (writes if access.writes else reads).append(access)
     return pairs
 

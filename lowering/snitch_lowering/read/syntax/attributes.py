@@ -38,7 +38,7 @@ from snitch_lowering.read.syntax.split_files import SPLIT
 
 T = TypeVar("T")
 
-SUPPORTED_TYPES = "f64, f32, f16, bf16, i1, i8, i16, i32, i64 and index"
+SUPPORTED_TYPES = "f64, f32, f16, bf16, f8E5M2, f8E4M3, i1, i8, i16, i32, i64 and index"
 
 _SHAPED_TYPE = re.compile(r"(?:tensor|memref)<[^<>\n]*+(?:<[^<>\n]*+>)?>")
 _LOOP_ATTRIBUTES = re.compile(r'\{indexing_maps = [^{}"/]*+(?:"\w++"[^{}"/]*+)*+\}')

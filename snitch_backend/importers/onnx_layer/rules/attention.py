@@ -195,8 +195,8 @@ def _cached(past: Value | None, new: Value, positions: Value, total: Value) -> V
     """The cache, grown to `total` tokens if it is shorter, with the new ones at their positions."""
     if past is None:
         return new
-    g, declared = new.graph, new.graph.node.shapes[1:2]
-    length = (declared and declared[0] and declared[0][2]) or total.op("Max", past.size(2))
+    g = new.graph
+    length = g.node.declared_size(2, output=1) or total.op("Max", past.size(2))
     grown = g.concat([past, g.full(new.sizes, 0, new.dtype)], 2).slice(2, 0, length)
     places = positions.unsqueeze(1, 3).expand(*new.sizes)
     return grown.op("ScatterElements", places, new, axis=2)

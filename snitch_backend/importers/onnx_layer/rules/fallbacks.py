@@ -39,7 +39,8 @@ _BETTER_WHOLE = {
 
 def _definition(g: Graph) -> onnx.FunctionProto | None:
     node = g.node
-    if node.op_type in _BETTER_WHOLE or (schema := schema_of(node.op_type, node.version)) is None:
+    schema: Any = schema_of(node.op_type, node.version)  # ONNX's stubs lack its function body.
+    if node.op_type in _BETTER_WHOLE or schema is None:
         return None
     if schema.has_function:
         return schema.function_body

@@ -149,6 +149,7 @@ def quantized_embeddings(
 ) -> list[Value]:
     tables, mask, scales, zeros = others[:5], others[5], others[6:11], others[11:]
     real: list[Any] = [
-        q and dequantized(q, *rest) for q, *rest in zip(tables, scales, zeros, strict=True)
+        q and dequantized(q, scale, zero)
+        for q, scale, zero in zip(tables, scales, zeros, strict=True)
     ]
     return embeddings(g, tokens, segments, *real, mask=mask, epsilon=epsilon)

@@ -144,8 +144,8 @@ def eye(g: Graph, x: Value, *, k: int, dtype: int = 0) -> Value:
 
 @rule("OneHot")
 def one_hot(g: Graph, indices: Value, depth: Value, values: Value, *, axis: int) -> Value:
-    rank, declared = indices.rank + 1, g.node.shapes[0]
-    count = (declared and declared[axis]) or depth.reshape().cast(INT64)
+    rank = indices.rank + 1
+    count = g.node.declared_size(axis) or depth.reshape().cast(INT64)
     classes = g.arange(count).unsqueeze(*range(1, rank - axis % rank))
     hot = _wrapped(indices, count).unsqueeze(axis % rank).equal(classes)
     return hot.where(values.take(1), values.take(0))

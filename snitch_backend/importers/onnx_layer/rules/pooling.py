@@ -36,7 +36,7 @@ def _pooled(op_type: str, x: Value, axes: list[Window], ceil: bool) -> Value:
         raise Unsupported("it is supported with up to 3 spatial axes")
     if len(axes) == 1:
         return _pooled(op_type, x.unsqueeze(2), [Window(1, 1, 1, 1, 0, 0), *axes], ceil).squeeze(2)
-    result = g.new(x.dtype, (*x.shape[:2], *shape_of(axis.count(ceil) for axis in axes)))
+    result = g.new(x.dtype, (*x.shape[:2], *shape_of(axis.windows(ceil) for axis in axes)))
     attributes = {
         "kernel_shape": [axis.taps for axis in axes],
         "strides": [axis.stride for axis in axes],
@@ -52,7 +52,7 @@ def _places_of_maxima(
     g, sizes, pads = x.graph, x.sizes, [axis.pads(ceil) for axis in axes]
     order = [0, 1, *(reversed(range(2, x.rank)) if by_column else range(2, x.rank))]
     places = g.arange(prod(sizes)).reshape(*(sizes[d] for d in order)).transpose(*order)
-    counts = [axis.count(ceil) for axis in axes]
+    counts = [axis.windows(ceil) for axis in axes]
     candidates = zip(
         _taps(x.pad(pads, np.nan), axes, counts), _taps(places.pad(pads), axes, counts), strict=True
     )
@@ -82,7 +82,7 @@ def _mean_with_zeros(x: Value, axes: list[Window], ceil: bool) -> Value:
     padded = x.pad([axis.pads(ceil) for axis in axes])
     if all(axis.dilation == 1 for axis in axes):
         return _pooled("AveragePool", padded, axes, ceil)
-    taps = _taps(padded, axes, [axis.count(ceil) for axis in axes])
+    taps = _taps(padded, axes, [axis.windows(ceil) for axis in axes])
     return reduce(add, taps) / len(taps)
 
 
@@ -95,7 +95,7 @@ def average_pooling(
     mean = _mean_with_zeros(x, axes, ceil)
     correction = g.constant(1, widened(x.dtype))
     for d, axis in enumerate(axes):
-        starts = g.arange(axis.count(ceil)).unsqueeze(1) * axis.stride - axis.before
+        starts = g.arange(axis.windows(ceil)).unsqueeze(1) * axis.stride - axis.before
         places = starts + np.arange(0, axis.reach, axis.dilation)
         if count_include_pad:
             counted = places < axis.size + axis.after

@@ -175,7 +175,7 @@ def matrix_product(
     zero: Value,
 ) -> Value:
     y = _real(a, a_scale, a_zero, -2) @ _real(b, b_scale, b_zero, -1)
-    return quantized(y, *(_spread(each, y, -2, 0) for each in (scale, zero)))
+    return quantized(y, _spread(scale, y, -2, 0), _spread(zero, y, -2, 0))
 
 
 def _channels_first(x: Value, channels_last: int) -> Value:
@@ -309,7 +309,7 @@ def unary(
 
 @rule(f"{_MS}QLinearConcat")
 def concat(g: Graph, scale: Value, zero: Value, *inputs: Value, axis: int) -> Value:
-    parts = [_real(*inputs[n : n + 3]) for n in range(0, len(inputs), 3)]
+    parts = [_real(inputs[n], inputs[n + 1], inputs[n + 2]) for n in range(0, len(inputs), 3)]
     return _requantized(g.concat(parts, axis), scale, zero, zero.dtype)
 
 
@@ -384,11 +384,12 @@ def gather_blocks(
     quantize_axis: int = 1,
 ) -> Value:
     if data.dtype == UINT8:
-        data, zeros = (
-            v and g.constant(_unpacked(v, 1, bits).reshape(*v.shape[:-1], -1))
-            for v in (data, zeros)
-        )
-        zeros = zeros or g.constant(1 << (bits - 1), UINT8)
+
+        def unpacked(v: Value) -> Value:
+            return g.constant(_unpacked(v, 1, bits).reshape(*map(v.fixed, range(v.rank - 1)), -1))
+
+        data = unpacked(data)
+        zeros = unpacked(zeros) if zeros else g.constant(1 << (bits - 1), UINT8)
     table = dequantize(g, data, scales, zeros, axis=quantize_axis, block_size=block_size)
     return table.take(indices, gather_axis)
 

@@ -138,9 +138,10 @@ def resize(
             )
             continue
         radius, stretch = _RADIUS[mode], scale.op("Min", 1) if antialias else old.like(1)
-        if antialias and isinstance(new, Value):
-            raise Unsupported("with `antialias` it needs static shapes; fix them with --dim")
-        radius = -(-radius * max(x.fixed(axis), new) // new) + 1 if antialias else radius
+        if antialias:
+            if isinstance(new, Value):
+                raise Unsupported("with `antialias` it needs static shapes; fix them with --dim")
+            radius = -(-radius * max(x.fixed(axis), new) // new) + 1
         places = sources.op("Floor") + np.arange(1 - radius, radius + 1)[:, None]
         weights = _weight(mode, (places - sources) * stretch, cubic_coeff_a)
         inside = places.clip(0, old - 1)
@@ -202,10 +203,10 @@ def sample(
 @rule("AffineGrid")
 def grid(g: Graph, theta: Value, sizes: Value, *, align_corners: int) -> Value:
     """Each point is `theta` times (x, y, 1) or (x, y, z, 1), where x runs along the last axis."""
-    rank, declared = theta.fixed(1), g.node.shapes[0]
+    rank = theta.fixed(1)
     points = theta.take(rank, 2).unsqueeze(*range(1, rank + 1))
     for d in range(rank):
-        size = (declared and declared[1 + d]) or sizes.take(2 + d)
+        size = g.node.declared_size(1 + d) or sizes.take(2 + d)
         steps, count = g.arange(size).cast(theta.dtype), g.integers(size).cast(theta.dtype)
         places = 2 * steps / (count - 1).op("Max", 1) if align_corners else (2 * steps + 1) / count
         column = theta.take(rank - 1 - d, 2).unsqueeze(*range(1, rank + 1))

@@ -20,7 +20,7 @@ class Window(NamedTuple):
     def reach(self) -> int:
         return (self.taps - 1) * self.dilation + 1
 
-    def count(self, ceil: bool = False) -> Size:
+    def windows(self, ceil: bool = False) -> Size:
         """With `ceil`, the last may stick out of the padding, but must not start in it."""
         last = self.size + self.before + self.after - self.reach
         if not ceil:
@@ -33,7 +33,7 @@ class Window(NamedTuple):
         """With which all the windows fit, and no more of them."""
         if not ceil:
             return self.before, self.after
-        end = (self.count(ceil) - 1) * self.stride + self.reach
+        end = (self.windows(ceil) - 1) * self.stride + self.reach
         return self.before, maximum(end - self.size - self.before, 0)
 
 
