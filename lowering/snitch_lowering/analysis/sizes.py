@@ -4,6 +4,7 @@ from itertools import count
 from typing import cast
 from weakref import WeakKeyDictionary
 
+from xdsl.dialects import arith
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from snitch_lowering.analysis.control_flow import ancestors
@@ -45,6 +46,20 @@ def _expanded(size: Size, depth: int) -> Expr:
 def polynomial(*factors: Size) -> Expr:
     """The product of `factors`, in terms of the values that they are computed from."""
     return product(_expanded(factor, _SEARCH_DEPTH) for factor in factors)
+
+
+def distance(start: Size, end: Size) -> int | None:
+    """`end - start`, if that is the same in every run."""
+
+    def split(size: Size) -> Expr:
+        """An added constant does not count towards the depth, so equal sums expand alike."""
+        op = None if isinstance(size, int) else size.owner
+        if isinstance(op, arith.AddiOp) and isinstance(constant := known(op.rhs), int):
+            return split(op.lhs) + constant
+        return _expanded(size, _SEARCH_DEPTH)
+
+    difference = split(end) - split(start)
+    return difference if isinstance(difference, int) else None
 
 
 def _place(value: SSAValue) -> tuple[int, ...]:

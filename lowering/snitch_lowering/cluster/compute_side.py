@@ -170,9 +170,10 @@ class ComputeSide:
         code, steps, whole = self.code, self.steps, member.nest.op
         shares = [self._share(d, at) for d in member.loops]
         walk = Walk(code, self.plan, member, [share.length for share in shares], steps.size)
-        accesses = [
-            Access(*self._locate(use.operand, at), walk.strides(use)) for use in member.uses
-        ]
+        accesses: list[Access] = []
+        for use in member.uses:
+            buffer, offset = self._locate(use.operand, at)
+            accesses.append(Access(buffer, walk.shifted(use, offset), walk.strides(use)))
         starts = [code.add(share.origin, share.start) for share in shares]
         nest = nest_from(whole, walk.loops, starts, accesses, steps.values, ends=ends)
         if whole.schedule is not None:

@@ -71,8 +71,9 @@ class Images:
         ] + [(count, _static(source), stride) for count, source, stride in layout.dimensions]
         first = _static(operand.offset)
         for d, stride in layout.loop_strides.items():
-            if stride < 0:
-                first += _static(operand.strides[d]) * (tile.extents[d] - 1)
+            before, after = operand.reach(d)
+            lowest = tile.extents[d] + after - 1 if stride < 0 else -before
+            first += _static(operand.strides[d]) * lowest
         length *= prod(plan.counts[d] for d in loops)
         for coordinates, step in reversed(parts):
             dimensions.insert(0, (len(coordinates), step, length))

@@ -52,9 +52,13 @@ class Transfers:
             for d, step in axis.steps.items():
                 origin = 0 if tile.whole else steps.origin(position, d)
                 extent = steps.bounds[d] if tile.whole else steps.extent(position, d)
-                count = code.add(count, code.mul(extent, abs(step)), -abs(step))
-                if step < 0:  # The last iteration has the lowest address.
-                    origin = code.add(origin, extent, -1)
+                before, after = operand.reach(d)
+                halo = code.select(code.less(0, extent), before + after, 0) if before + after else 0
+                count = code.add(count, code.mul(code.add(extent, halo), abs(step)), -abs(step))
+                if step > 0:
+                    origin = code.add(origin, -before)
+                else:  # The last iteration has the lowest address.
+                    origin = code.add(origin, extent, after - 1)
                     unused = code.sub(tile.extents[d], extent)
                     skipped.append(code.mul(unused, -step * dimension.stride * size))
                 first = code.add(first, code.mul(origin, step))

@@ -6,6 +6,7 @@ from snitch_lowering.dispatch.defer_checks import DeferChecksPass
 from snitch_lowering.dispatch.expose_operands import ExposeOperandsPass
 from snitch_lowering.dispatch.fold_into_reductions import FoldIntoReductionsPass
 from snitch_lowering.dispatch.form_dispatches import FormDispatchesPass
+from snitch_lowering.dispatch.hold_over_loops import HoldOverLoopsPass
 from snitch_lowering.dispatch.keep_in_tcdm import KeepInTcdmPass
 from snitch_lowering.dispatch.mark_in_place import MarkInPlacePass
 from snitch_lowering.dispatch.merge_loops import MergeLoopsPass
@@ -19,6 +20,7 @@ from snitch_lowering.dispatch.split_reductions import SplitReductionsPass
 PASSES = (
     ChooseLayoutsPass(),
     PadInTilesPass(),
+    HoldOverLoopsPass(),
     SplitReductionsPass(),
     FoldIntoReductionsPass(),
     FormDispatchesPass(),

@@ -4,36 +4,52 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from xdsl.context import Context
-from xdsl.dialects import func, memref
+from xdsl.dialects import func, memref, scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.control_flow import ancestors
 from snitch_lowering.analysis.lifetimes import assign_offsets, lifetimes
 from snitch_lowering.analysis.operations import find_ops, move
 from snitch_lowering.dialects.buffers import buffer_type, element_type, static_bytes
 from snitch_lowering.dialects.cluster import DispatchOp, PlaceOp
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.rewrite.scratch import available_bytes, scratch_argument
+from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.schedule.workload import Workload
 from snitch_lowering.target import record, target_of
 
 _KEPT_FRACTION = 3
 """Buffers may take one part in so many of the scratch space; the rest is for tiles."""
+_LEAST_TILE_FRACTION = 12
 _STREAMING_BYTES = 50 << 10
 """What tiles get first if an operand is larger than the TCDM: short tiles lose more than a trip to
 DRAM does."""
 
 
+def _streams_far(module: ModuleOp) -> bool:
+    buffers = (buffer for nest in find_ops(module, NestOp) for buffer in nest.input_buffers)
+    return max(map(static_bytes, buffers), default=0) > available_bytes(module)
+
+
 def _budget_bytes(module: ModuleOp) -> int:
     available = available_bytes(module)
-    nests = find_ops(module, NestOp)
-    largest = max(
-        (static_bytes(buffer) for nest in nests for buffer in nest.input_buffers), default=0
-    )
-    spare = available - _STREAMING_BYTES if largest > available else available
+    spare = available - _STREAMING_BYTES * _streams_far(module)
     return max(0, min(spare, available // _KEPT_FRACTION))
+
+
+def loop_budget_bytes(module: ModuleOp) -> int:
+    """What the buffers of loops may take, if all fit: each then saves a transfer in every trip."""
+    target, available = target_of(module), available_bytes(module)
+    tiles = [available // _LEAST_TILE_FRACTION]
+    summaries = (NestSummary(nest, target) for nest in find_ops(module, NestOp))
+    if _streams_far(module) or any(summary.is_contraction for summary in summaries):
+        tiles.append(_STREAMING_BYTES)
+    for workload in map(Workload.of, find_ops(module, DispatchOp)):
+        tiles.append(workload.tile_bytes(target.compute_harts if workload.pinned else 1))
+    return available - max(tiles) - target.machine.bank_period_bytes
 
 
 def _localize(dispatch: DispatchOp, free_bytes: int) -> None:
@@ -65,11 +81,20 @@ def _can_move(alloc: memref.AllocOp) -> bool:
     )
 
 
-def _keep(function: func.FuncOp, budget_bytes: int) -> None:
-    """The smallest first: they save as much waiting as the largest."""
+def _is_looped(alloc: memref.AllocOp) -> bool:
+    nests = (use.operation for use in alloc.memref.uses if isinstance(use.operation, NestOp))
+    return any(isinstance(op, scf.ForOp | scf.WhileOp) for nest in nests for op in ancestors(nest))
+
+
+def _keep(module: ModuleOp, function: func.FuncOp, budget_bytes: int) -> None:
+    """The smallest first, as they save as much waiting as the largest; before them, a loop's."""
     live = lifetimes(function)
     sizes = {op: static_bytes(op.memref) for op in live if _can_move(op)}
     wanted = {op: (live[op], size) for op, size in sorted(sizes.items(), key=itemgetter(1))}
+    if looped := {op: need for op, need in wanted.items() if _is_looped(op)}:
+        _, peak = assign_offsets(looped, Machine.dma_beat_bytes)
+        if peak <= max(budget_bytes, loop_budget_bytes(module)):
+            wanted, budget_bytes = looped | wanted, max(budget_bytes, peak)
     offsets, peak = assign_offsets(wanted, Machine.dma_beat_bytes, budget_bytes)
     record(function, "temporary_bytes", bytes=peak)
     for number, (alloc, offset) in enumerate(offsets.items()):
@@ -98,4 +123,4 @@ class KeepInTcdmPass(ModulePass):
         for function in [inner for inner in op.ops if isinstance(inner, func.FuncOp)]:
             for dispatch in find_ops(function, DispatchOp):
                 _localize(dispatch, tile_bytes)
-            _keep(function, budget_bytes)
+            _keep(op, function, budget_bytes)

@@ -286,6 +286,8 @@ class Emitter:
 
         def fetch(values: list[SSAValue]) -> None:
             for value in values:
+                self.operands.launch_step_job(due[value], copies[0])
+            for value in values:
                 a, role = due.pop(value), roles[value]
                 if role is Role.MAIN and self.operands.streams(a, False, Role.SECOND_USER):
                     due[value], roles[value] = a, Role.SECOND_USER

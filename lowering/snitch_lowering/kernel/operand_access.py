@@ -22,6 +22,9 @@ class OperandAccess:
         self.build = build
         self.jobs = {move: (s.mover, s.job) for move, s in schedule.streams.items()}
         self.schedule, self.payload = schedule, schedule.payload
+        self._distinct = [
+            (mover, job) for move, (mover, job) in self.jobs.items() if move.argument == job.argument
+        ]
 
     def position(self, argument: int, positions: Mapping[int, Size], chain: int) -> Size:
         chains = self.schedule.chains_in(self.schedule.readers.get(argument))
@@ -35,16 +38,17 @@ class OperandAccess:
 
     def configure(self) -> None:
         """Repeat comes last, since a change of it has to wait for the FPU."""
-        for mover, job in self.jobs.values():
-            job.configure(self.build, mover)
-        for mover, job in self.jobs.values():
+        for mover, job in self._distinct:
+            if job.argument not in self.schedule.step_jobs or job.writes:
+                job.configure(self.build, mover)
+        for mover, job in self._distinct:
             job.configure_repeat(self.build, mover)
         if self.jobs:
             self.build.insert(stream.EnableOp())
 
     def launch(self, depth: int, positions: Mapping[int, Size]) -> None:
         """All addresses first, so that the launches follow each other without a gap."""
-        due = [(mover, job) for mover, job in self.jobs.values() if job.launch_depth == depth]
+        due = [(mover, job) for mover, job in self._distinct if job.launch_depth == depth]
         addresses = [
             self._address(
                 job.argument,
@@ -54,6 +58,12 @@ class OperandAccess:
         ]
         for (mover, job), address in zip(due, addresses, strict=True):
             job.launch(self.build, mover, address)
+
+    def launch_step_job(self, argument: int, positions: Mapping[int, Size]) -> None:
+        """If a job starts with this input. The mover's earlier words must have been popped."""
+        if (found := self.schedule.step_jobs.get(argument)) is not None:
+            found.job.configure(self.build, found.mover)
+            found.job.launch(self.build, found.mover, self._address(argument, positions[argument]))
 
     def _location(
         self, argument: int, position: Size, whole: bool

@@ -96,7 +96,10 @@ class NestCosts:
         """The answer names the nest's own loops."""
         walk = Walk(IndexBuilder(InsertPoint.at_end(Block())), plan, member, lengths, _static)
         walk.loops = [loop._replace(bound=loop.bound or 1) for loop in walk.loops]
-        accesses = [Access(use.operand.buffer, offset, walk.strides(use)) for use in member.uses]
+        accesses = [
+            Access(use.operand.buffer, walk.shifted(use, offset), walk.strides(use))
+            for use in member.uses
+        ]
         near = [bool(plan.tile_of(u.operand)) or in_tcdm(u.operand.buffer) for u in member.uses]
         versions = self._versions[member]
         space = Space.over(versions.payload, walk.loops, accesses, near, walk.schedule(asked))

@@ -84,12 +84,13 @@ class IndexBuilder:
         constant = 0
         total: Size = 0
         for term in map(known, terms):
+            op = None if isinstance(term, int) else term.owner
+            if type(op) is arith.AddiOp and isinstance(n := known(op.rhs), int):
+                constant, term = constant + n, known(op.lhs)
             if isinstance(term, int):
                 constant += term
-                continue
-            if type(op := term.owner) is arith.AddiOp and isinstance(n := known(op.rhs), int):
-                constant, term = constant + n, op.lhs
-            total = term if total == 0 else self._binary(arith.AddiOp, total, term)
+            else:
+                total = term if total == 0 else self._binary(arith.AddiOp, total, term)
         if isinstance(total, int):
             return constant
         return self._binary(arith.AddiOp, total, constant) if constant else total

@@ -9,7 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.cluster import DispatchOp
-from snitch_lowering.dialects.nest import NO_ENDS, Access, Ends, NestOp, Size
+from snitch_lowering.dialects.nest import NO_ENDS, Access, Ends, NestOp, NestYieldOp, Size
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
@@ -101,6 +101,13 @@ def with_accesses(nest: NestOp, accesses: Sequence[Access]) -> NestOp:
     """Replace `nest` with one that has these operands."""
     Rewriter.replace_op(nest, new := nest_from(nest, kept_loops(nest), [0] * nest.rank, accesses))
     return new
+
+
+def copy_nest(bounds: Sequence[Size], source: Access, destination: Access) -> NestOp:
+    """A detached nest that copies."""
+    payload = Block(arg_types=[INDEX] * len(bounds) + [source.element] * 2)
+    payload.add_op(NestYieldOp(payload.args[-2]))
+    return NestOp(bounds, [True] * len(bounds), [source], [destination], payload)
 
 
 def is_copy(nest: NestOp) -> bool:

@@ -8,6 +8,7 @@ from xdsl.rewriter import InsertPoint
 from snitch_lowering.expand import issue_cycles
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.hoisting import Place
+from snitch_lowering.schedule.interleaving import LOOP_SLOTS
 from snitch_lowering.schedule.jobs import Role
 from snitch_lowering.schedule.movers import Move
 from snitch_lowering.schedule.nan_checks import Versions
@@ -71,7 +72,13 @@ def _step_cycles(schedule: Schedule) -> float:
     in_flight = schedule.chains * schedule.copies
     waiting = schedule.machine.latency("fma") / in_flight if schedule.accumulators else 1
     least = schedule.runs(schedule.innermost) * max(1, waiting)
-    return max(least, _routine_cycles(schedule, schedule.routine))
+    cycles = _routine_cycles(schedule, schedule.routine)
+    if (sharing := schedule.sharing) is not None:
+        looping = LOOP_SLOTS * (schedule.body_slots > schedule.machine.frep_depth)
+        stalls = max(1, schedule.width.enough / schedule.chains)
+        steps = schedule.runs(schedule.innermost) / schedule.chains
+        cycles = cycles * stalls + steps * (sharing.launch_slots + looping)
+    return max(least, cycles)
 
 
 def _result_cycles(schedule: Schedule) -> float:

@@ -17,8 +17,9 @@ from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.dependences import accumulated, can_reorder
-from snitch_lowering.schedule.routine import Routine, issue_slots
+from snitch_lowering.schedule.routine import Routine, issue_slots, reads_destination
 from snitch_lowering.schedule.space import Loop, Space, nominal_trips
+from snitch_lowering.schedule.taps import share_movers
 
 FP_REGISTERS = 29
 """Those that are not streams."""
@@ -34,6 +35,10 @@ CONFLICT_CYCLES = 1 / 16
 """Lost to bank conflicts for each word that a stream fetches."""
 MOST_DOUBLED_SLOTS = 48
 """A plain loop gets twice the copies that it needs if its body is then no longer than this."""
+
+LOOP_SLOTS = 2
+"""Of a loop that the core runs: a step and a branch."""
+_MOST_SHARING_CHAINS, _MOST_SHARING_SLOTS = 16, 320
 
 NO_CHAINS = Loop(1, {})
 
@@ -98,9 +103,34 @@ class Interleaver:
         self.machine = machine
         self.width = Width.of(routine, space, machine)
         self.most = _most_chains(routine, self.width, machine)
+        self.least = self.width.enough
+        self.shares_movers = False
         if not space.ordered:
             # Every chain also holds the values that stay the same along its row.
             self.most = min(self.most, self.width.enough + 1)
+            self._consider_sharing(space)
+
+    def _consider_sharing(self, space: Space) -> None:
+        """Inputs that share movers take turns by the block, so that needs chains in any nest."""
+        routine, width, payload = self.routine, self.width, self.routine.payload
+        inputs = [a for a in routine.read if a in space.loops[-1].strides and self._streams(space, a)]
+        if len(inputs) < self.machine.streams or width.most < 2:
+            return
+        many = min(_MOST_SHARING_CHAINS, _MOST_SHARING_SLOTS // max(1, routine.slots))
+        most = max(width.enough, min(many, max(width.roomy, width.most * 4 // 5)))
+        if (sharing := share_movers(routine, space, inputs, most)) is None:
+            return
+        self.shares_movers, self.least, self.most = True, max(self.least, most * 2 // 3), most
+        moves = sum(len(routine.users[routine.block.args[a]]) > 1 for a in inputs)
+        moves += sum(map(reads_destination, routine.results.values()))
+        fit = min(self.machine.frep_depth // (routine.slots + moves), width.roomy)
+        streamed = sharing.taps == len(inputs) and len(payload.outputs) == 1
+        if streamed and not sharing.launch_slots and fit >= width.enough:
+            self.least, self.most = width.enough, fit  # An FREP costs nothing, however short.
+
+    def _streams(self, space: Space, argument: int) -> bool:
+        whole = argument in self.routine.packing.whole
+        return argument in space.near and (whole or self.routine.payload.streams_alone(argument))
 
     def choose_loop(self, space: Space) -> int | None:
         """The parallel loop to take chains from."""
@@ -111,6 +141,8 @@ class Interleaver:
             chosen = space.loops[index].origin == space.schedule.interleaved_loop
             if chosen and space.schedule.chains != 1:
                 return index
+        if self.shares_movers:
+            return max(reversed(candidates), key=lambda d: min(nominal(space.loops[d].bound), self.least))
         if not space.ordered:
             return len(space.loops) - 2 if self._has_short_rows(space) else None
         return min((*reversed(candidates), None), key=lambda index: self._cost(space, index))
@@ -130,7 +162,7 @@ class Interleaver:
 
     def _runs(self, asked: int, bound: int) -> list[tuple[int, int]]:
         wanted = min(asked, self.width.most, self.machine.stream_max_repeat)
-        return _blocks(bound, self.width.enough, max(self.most, wanted), wanted)
+        return _blocks(bound, self.least, max(self.most, wanted), wanted)
 
     def _cost(self, space: Space, index: int | None) -> float:
         """Cycles beyond the payload's own, roughly."""
@@ -143,10 +175,8 @@ class Interleaver:
             each = 0.0
             for a in self.routine.read:
                 if a in payload.buffers and a in space.loops[-1].strides:
-                    in_words = a in self.routine.packing.whole or payload.streams_alone(a)
-                    streams = in_words and a in space.near
                     shared = 1 if a in loop.strides else chains
-                    each += steps * (CONFLICT_CYCLES if streams else 1) / shared
+                    each += steps * (CONFLICT_CYCLES if self._streams(space, a) else 1) / shared
             if chains < self.width.enough:
                 stalls = steps * (latency / chains - 1)
                 splits = can_reorder(payload, space)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -16,6 +17,7 @@ from snitch_lowering.schedule.jobs import Job, Role, plan_job
 from snitch_lowering.schedule.packing import word_aligned
 from snitch_lowering.schedule.routine import Routine, reads_destination
 from snitch_lowering.schedule.space import Loop, nominal_trips
+from snitch_lowering.schedule.taps import Run, Sharing, share_movers
 
 LEAST_STREAMED_WORDS = 4
 """Fewer are loaded or stored in less time than a job takes to set up."""
@@ -51,11 +53,14 @@ class Movers:
         self.routine, self.payload = hoisting.routine, hoisting.routine.payload
         self.not_streamed: str | None = None
         """Why an operand of the innermost loop is loaded or stored."""
+        self.sharing: Sharing | None = None
 
     def assign(self, moves: Iterable[Move]) -> dict[Move, Stream]:
         count, depth = self.target.machine.streams, self.hoisting.innermost.depth
         candidates = [found for found in map(self._candidate, moves) if found is not None]
         candidates.sort(key=lambda candidate: (-candidate.saved, not candidate.job.writes))
+        if (shared := self._shared(candidates)) is not None:
+            return shared
         if any(candidate.place.depth == depth for candidate in candidates[count:]):
             self.not_streamed = "there are more operands than streams"
         chosen = self._with_second_users(self._with_stripes(candidates[:count]))
@@ -69,6 +74,47 @@ class Movers:
                 *enumerate(writes, count - len(writes)),
             )
         }
+
+    def _shared(self, candidates: list[_Candidate]) -> dict[Move, Stream] | None:
+        """The last mover for an output, and the others for all the inputs of the steps."""
+        hoisting, place = self.hoisting, self.hoisting.innermost
+        stepping = [
+            candidate.job
+            for candidate in candidates
+            if candidate.place == place == hoisting.fetched[candidate.job.argument]
+            and candidate.job.argument in hoisting.chain_loop.strides
+            and candidate.job.argument not in hoisting.accumulators
+        ]
+        inputs = [job.argument for job in stepping if not job.writes]
+        if len(stepping) <= self.target.machine.streams or hoisting.chains < 2:
+            return None
+        self.sharing = share_movers(self.routine, hoisting.space, inputs, hoisting.chains)
+        if self.sharing is None:
+            return None
+        streams: dict[Move, Stream] = {}
+        by_load = sorted(self.sharing.movers, key=lambda runs: sum(len(run.taps) for run in runs))
+        for mover, runs in enumerate(by_load):
+            for run in runs:
+                stream = Stream(mover, self._run_job(run, alone=len(runs) == 1), place)
+                streams |= {Move(tap.argument, False): stream for tap in run.taps}
+        for _, job, place in [candidate for candidate in candidates if candidate.job.writes][:1]:
+            streams[Move(job.argument, True)] = Stream(self.target.machine.streams - 1, job, place)
+        if any(Move(job.argument, job.writes) not in streams for job in stepping):
+            self.not_streamed = "there are more operands than streams"
+        return streams
+
+    def _run_job(self, run: Run, alone: bool) -> Job:
+        """A job that has its mover to itself also takes on loops of the nest."""
+        hoisting, a = self.hoisting, run.taps[0].argument
+        taps = [Loop(count, {a: distance}) for count, distance in reversed(run.steps)]
+        loops, chains = hoisting.space.loops, hoisting.chain_loop
+        element_bytes = size_bytes(self.payload.element(a))
+        plan = partial(plan_job, self.build, self.target.machine, a, False, element_bytes)
+        if alone and (job := plan([*loops, *taps], chains)) is not None:
+            return job
+        job = plan(taps, chains)
+        assert job is not None
+        return replace(job, launch_depth=len(loops))
 
     def _reader(self, argument: int) -> Routine:
         return self.hoisting.readers.get(argument, self.routine)

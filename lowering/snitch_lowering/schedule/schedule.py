@@ -67,7 +67,12 @@ class Schedule(Hoisting):
         stepped = set(self.routine.read) - set(self.accumulators)
         movers = Movers(build, self)
         self.streams = movers.assign(m for m in self.moves if not carried or m.argument in stepped)
-        self.not_streamed = movers.not_streamed
+        self.not_streamed, self.sharing = movers.not_streamed, movers.sharing
+        depth = self.innermost.depth
+        self.step_jobs = {
+            s.job.argument: s for s in self.streams.values() if s.job.launch_depth == depth
+        }
+        """By their first argument, the jobs that are launched in every step."""
         for move, stream in self.streams.items():
             if move.argument not in self.accumulators:
                 self.fetched[move.argument] = stream.place
@@ -123,7 +128,7 @@ class Schedule(Hoisting):
                 continue
             fp_only &= move in self.streams
             slots += move not in self.streams or self.copies_word(move)
-        return max(1, slots), fp_only
+        return max(1, slots), fp_only and not self.step_jobs
 
     def copies_word(self, move: Move) -> bool:
         """Whether a streamed word takes an instruction of its own, to or from a register."""
@@ -139,6 +144,8 @@ class Schedule(Hoisting):
         """Iterations of the innermost loop that run side by side."""
         payload, ordered = self.routine.payload, self.space.ordered
         slots, fp_only = self.slots, self.fp_only
+        if self.sharing is not None:
+            return 1  # Its jobs deliver one step after the other.
         if not (self.accumulators or self.routine.watches) and slots == 1 and fp_only:
             return 1  # No instruction waits for another.
         if ordered:

@@ -8,11 +8,11 @@ a transformation of the loops needs no special care for either.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import prod
 
 from snitch_lowering.analysis.ranges import known
-from snitch_lowering.analysis.sizes import nominal, polynomial
+from snitch_lowering.analysis.sizes import distance, nominal, polynomial
 from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dialects.nest import Access, NestSchedule, Size
 from snitch_lowering.rewrite.index_builder import IndexBuilder
@@ -56,6 +56,22 @@ def nominal_trips(loops: Iterable[Loop]) -> int:
     return prod(nominal(loop.bound) for loop in loops)
 
 
+def _views(accesses: Mapping[int, Access]) -> dict[int, tuple[int, int]]:
+    views: dict[int, tuple[int, int]] = {}
+    firsts: dict[int, Access] = {}
+    for a, access in accesses.items():
+        for first, other in firsts.items():
+            alike = other.buffer is access.buffer and all(
+                distance(x, y) == 0 for x, y in zip(other.strides, access.strides, strict=True)
+            )
+            if alike and (offset := distance(other.offset, access.offset)) is not None:
+                views[a] = first, offset
+                break
+        else:
+            views[a], firsts[a] = (a, 0), access
+    return views
+
+
 @dataclass(frozen=True)
 class Space:
     """Loops from the outermost in: the parallel ones, then the others in their given order."""
@@ -65,6 +81,8 @@ class Space:
     near: frozenset[int]
     """The operands that are in the TCDM."""
     schedule: NestSchedule
+    views: Mapping[int, tuple[int, int]] = field(default_factory=dict)
+    """For each operand, the first one that it keeps a fixed distance from, and that distance."""
 
     @staticmethod
     def of(payload: Payload) -> Space:
@@ -93,7 +111,8 @@ class Space:
         loops.sort(key=lambda loop: not loop.parallel)
         inside = (a for a in payload.buffers if near[a - rank])
         offsets = {a: known(walks[a][0]) for a in arguments}
-        return Space(tuple(loops), offsets, frozenset(inside), schedule)
+        views = _views(dict(enumerate(accesses, rank)))
+        return Space(tuple(loops), offsets, frozenset(inside), schedule, views)
 
     @property
     def parallel(self) -> tuple[Loop, ...]:
@@ -108,7 +127,7 @@ class Space:
         return self.schedule.chains if loop.origin == self.schedule.interleaved_loop else 0
 
     def with_loops(self, loops: Iterable[Loop]) -> Space:
-        return Space(tuple(loops), self.offsets, self.near, self.schedule)
+        return Space(tuple(loops), self.offsets, self.near, self.schedule, self.views)
 
     def with_loop(self, index: int, loop: Loop) -> Space:
         return self.with_loops((*self.loops[:index], loop, *self.loops[index + 1 :]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise, product
 from math import prod
@@ -22,6 +22,7 @@ from snitch_lowering.analysis.sizes import NOMINAL_SIZE, nominal, polynomial, so
 from snitch_lowering.dialects.buffers import element_type, size_bytes
 from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import NestOp, Padding, Size
+from snitch_lowering.schedule.halos import Halo, Shift, View, shifted_views
 from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.target import target_of
 
@@ -45,6 +46,13 @@ class Operand:
     stageable: bool = True
     """The harts may work on a copy of it."""
     padding: Padding | None = None
+    halo: Halo = field(default_factory=dict)
+    """The shifts at which it is read, if several views of the buffer share it."""
+
+    def reach(self, loop: int) -> tuple[int, int]:
+        """How many iterations a tile holds before its first, and after its last."""
+        least, most = self.halo.get(loop, (0, 0))
+        return -least, most
 
     @cached_property
     def element_bytes(self) -> int:
@@ -56,6 +64,7 @@ class Use:
     operand: Operand
     loops: tuple[int | None, ...]
     """For each loop of the nest, the key of `operand.strides` that it walks."""
+    shift: Shift = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +97,7 @@ class Workload:
         self.members: list[Member] = []
         self.pinned: set[int] = set()
         self._footprints: dict[object, tuple[Operand, list[int], NestSummary]] = {}
+        self._written = {buffer for nest, _ in nests for buffer in nest.op.output_buffers}
         for nest, shared in nests:
             self._add(nest, shared)
         self.main = max(self.members, key=_importance)
@@ -131,11 +141,13 @@ class Workload:
                 self.bounds.append(bound)
                 self.parallel.append(nest.parallel[d])
         loops = tuple(numbers[d] for d in range(len(nest.bounds)))
-        uses = tuple(self._use(nest, loops, position) for position in range(len(nest.accesses)))
+        views, positions = shifted_views(nest, self._written), range(len(nest.accesses))
+        uses = tuple(self._use(nest, loops, views.get(n) or View(n, {}, {})) for n in positions)
         self.members.append(Member(nest, loops, uses))
 
-    def _use(self, nest: NestSummary, loops: Sequence[int], position: int) -> Use:
-        access, writes = nest.accesses[position], position >= nest.input_count
+    def _use(self, nest: NestSummary, loops: Sequence[int], view: View) -> Use:
+        access, writes = nest.accesses[view.first], view.first >= nest.input_count
+        halo = {loops[d]: shifts for d, shifts in view.halo.items()}
         strides = {
             d: stride for d, stride in zip(loops, access.strides, strict=True) if stride != 0
         }
@@ -149,6 +161,7 @@ class Workload:
         key = (
             access.buffer,
             access.padding,
+            *halo.items(),
             polynomial(access.offset),
             frozenset((d, polynomial(s)) for d, s in strides.items() if d < self.shared),
             tuple(map(shape, own)),
@@ -158,17 +171,18 @@ class Workload:
         worth_sharing = theirs == own or (maker is not nest and row_bytes <= _SHARED_ROW_BYTES)
         if operand is None or not (writes or operand.written or worth_sharing):
             operand = Operand(access.buffer, access.offset, strides, False, padding=access.padding)
-            theirs = own
+            operand.halo, theirs = halo, own
             self._footprints[key] = operand, own, nest
             self.operands.append(operand)
         if theirs != own:
             self.pinned.update(own, theirs)
-        operand.loaded |= nest.reads(position) and not operand.written
+        operand.loaded |= (bool(halo) or nest.reads(view.first)) and not operand.written
         if writes:
             operand.written = True
             operand.stageable &= self._is_written_once(strides, loops)
         alias = {d: d for d in strides} | dict(zip(own, theirs, strict=True))
-        return Use(operand, tuple(alias.get(d) for d in loops))
+        shift = {loops[d]: steps for d, steps in view.shift.items()}
+        return Use(operand, tuple(alias.get(d) for d in loops), shift)
 
     def _is_written_once(self, strides: Mapping[int, Size], loops: Sequence[int]) -> bool:
         """Whether each element belongs to one tile, and that tile is never come back to."""
@@ -197,8 +211,9 @@ class Workload:
         low, high, _ = facts(operand.offset)
         for d, stride in operand.strides.items():
             trips = facts(self.bounds[d]).most - 1 if d >= first_loop else 0
-            low += min(0, facts(stride).least * trips)
-            high += max(0, facts(stride).most * trips)
+            before, after = operand.reach(d)
+            ends = [n * step for n in (-before, trips + after) for step in facts(stride)[:2]]
+            low, high = low + min(0, *ends), high + max(0, *ends)
         return low, high
 
     def may_overlap(self, a: Operand, b: Operand) -> bool:
@@ -258,5 +273,8 @@ class Workload:
         """
         most = {d: facts(self.bounds[d]).most for d in self.pinned}
         most |= {} if longest is None else dict.fromkeys(self.open_rows, longest)
-        extents = (prod(most.get(d, 1) for d in o.strides) * o.element_bytes for o in self.operands)
+        extents = (
+            prod(most.get(d, 1) + sum(o.reach(d)) for d in o.strides) * o.element_bytes
+            for o in self.operands
+        )
         return sum(2 * (rows * extent + Machine.dma_beat_bytes) for extent in extents)

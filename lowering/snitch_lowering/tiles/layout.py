@@ -34,7 +34,7 @@ class Layout:
     """Outermost first: one for each axis or, if prepacked, for each digit."""
     size_bytes: int
     origin: int = 0
-    """Where the first iteration's element is; not at the start if a loop runs backwards."""
+    """Where the first iteration's element is; a halo or a backward loop moves it from the start."""
     loop_strides: dict[int, int] = field(default_factory=dict)
     copy_stride: int = 0
     """From an element of one shifted copy to the next element, in the next copy."""
@@ -58,9 +58,10 @@ def lay_out(form: Form, roles: Roles, scheme: Scheme, extents: Sequence[int]) ->
             pitch_bytes = _pitch(form, roles, scheme, position, pitch_bytes)
         count = 1
         for d, step in axis.steps.items():
-            count += abs(step) * (extents[d] - 1)
-            layout.loop_strides[d] = step * pitch_bytes // size
-            layout.origin += max(0, -layout.loop_strides[d]) * (extents[d] - 1)
+            before, after = form.operand.reach(d)
+            count += abs(step) * (before + extents[d] + after - 1)
+            layout.loop_strides[d] = stride = step * pitch_bytes // size
+            layout.origin += max(stride * before, -stride * (extents[d] + after - 1))
         layout.dimensions.insert(0, Dimension(count, axis.stride, pitch_bytes // size))
         pitch_bytes *= count
     if form.copies > 1:

@@ -52,6 +52,15 @@ class Walk:
                 strides.append(self.build.mul(tile.layout.loop_strides[d], loop.step))
         return tuple(strides)
 
+    def shifted(self, use: Use, offset: Size) -> Size:
+        """Where a view of an operand starts, if the operand itself does at `offset`."""
+        if not use.shift:
+            return offset
+        tile = self.plan.tile_of(use.operand)
+        strides = use.operand.strides if tile is None else tile.layout.loop_strides
+        moved = self.build.dot(use.shift.values(), (self._size(strides[d]) for d in use.shift))
+        return self.build.add(offset, moved)
+
     def schedule(self, given: NestSchedule) -> NestSchedule:
         """The nest's schedule in these loops. Lanes are a loop's innermost digit."""
         packed = [n for n, loop in enumerate(self.loops) if loop.source == given.packed_loop]
