@@ -19,7 +19,7 @@ from snitch_lowering.tiles.layout import round_up
 from snitch_lowering.tiles.plan import Plan
 from snitch_lowering.tiles.walk import Walk
 
-_LONGEST_SAMPLE = 4096
+_LONGEST_SAMPLE, _LONGEST_BLOCK = 4096, 32
 _UNKNOWN_STRIDE = 1009 * WORD_BYTES
 """Stands for a dynamic one: rows are taken to start on words, and to continue nothing."""
 
@@ -65,6 +65,9 @@ class NestCosts:
             plan.carries_sums,
         )
         key = member, scheme.packed, own, prod(steps.values()).bit_length()
+        if any(use.operand.halo for use in member.uses):  # Its blocks need room in the share.
+            steps = {d: scheme.share(d, min(plan.sizes[d], workload.sizes[d])) for d in member.loops}
+            key = *key, *(min(n, _LONGEST_BLOCK).bit_length() for n in steps.values())
         if key not in self._known:
             # In a ring, a hart has one block of sums at a time.
             most = 1 if scheme.is_ring and own else _LONGEST_SAMPLE

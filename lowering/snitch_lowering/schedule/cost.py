@@ -8,7 +8,7 @@ from xdsl.rewriter import InsertPoint
 from snitch_lowering.expand import issue_cycles
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.hoisting import Place
-from snitch_lowering.schedule.interleaving import LOOP_SLOTS
+from snitch_lowering.schedule.interleaving import LOOP_SLOTS, bank_crowding
 from snitch_lowering.schedule.jobs import Role
 from snitch_lowering.schedule.movers import Move
 from snitch_lowering.schedule.nan_checks import Versions
@@ -76,6 +76,7 @@ def _step_cycles(schedule: Schedule) -> float:
     if (sharing := schedule.sharing) is not None:
         looping = LOOP_SLOTS * (schedule.body_slots > schedule.machine.frep_depth)
         stalls = max(1, schedule.width.enough / schedule.chains)
+        stalls *= bank_crowding(schedule.routine, schedule.chain_loop, schedule.machine)
         steps = schedule.runs(schedule.innermost) / schedule.chains
         cycles = cycles * stalls + steps * (sharing.launch_slots + looping)
     return max(least, cycles)

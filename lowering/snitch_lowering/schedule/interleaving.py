@@ -9,10 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import gcd
 
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import nominal
+from snitch_lowering.dialects.buffers import WORD_BYTES, size_bytes
 from snitch_lowering.dialects.fpu import in_fp_register
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.rewrite.index_builder import IndexBuilder
@@ -63,12 +65,20 @@ class Width:
         # The peak is brief, and a few spills there cost less than a stall at every instruction.
         spilling = min(machine.latency("fma") - 1, PEAK_FP_VALUES // fp)
         most = min(max(FP_REGISTERS // fp, spilling), MOST_BODY_SLOTS // (routine.slots + 1))
-        if any(not in_fp_register(value) for value in routine.users):
+        if any(not in_fp_register(value) for value, users in routine.users.items() if users):
             most = min(most, INTEGER_REGISTERS // integer)
         most = max(1, most)
         enough = min(most, machine.latency("fma"))
         free = FP_REGISTERS - routine.constants - machine.latency("fma") * routine.payload.watches
         return Width(enough, most, max(enough, min(most, free // fp)))
+
+
+def bank_crowding(routine: Routine, loop: Loop, machine: Machine) -> float:
+    """How many times as long streams take that walk `loop`, if that keeps them in few banks."""
+    elements = ((routine.payload.element(a), s) for a, s in loop.strides.items())
+    words = (s * size_bytes(of) // WORD_BYTES for of, s in elements if isinstance(s, int))
+    shared = max((gcd(n, machine.tcdm_banks) for n in words if n), default=1)
+    return 1 + 2 * (shared - 1) / machine.tcdm_banks
 
 
 def _most_chains(routine: Routine, width: Width, machine: Machine) -> int:
@@ -142,10 +152,14 @@ class Interleaver:
             if chosen and space.schedule.chains != 1:
                 return index
         if self.shares_movers:
-            return max(reversed(candidates), key=lambda d: min(nominal(space.loops[d].bound), self.least))
+            return max(reversed(candidates), key=lambda d: self._block_quality(space.loops[d]))
         if not space.ordered:
             return len(space.loops) - 2 if self._has_short_rows(space) else None
         return min((*reversed(candidates), None), key=lambda index: self._cost(space, index))
+
+    def _block_quality(self, loop: Loop) -> float:
+        """Blocks should be long, and their words in different banks."""
+        return min(nominal(loop.bound), self.least) / bank_crowding(self.routine, loop, self.machine)
 
     def _has_short_rows(self, space: Space) -> bool:
         """Whether the work done once a row, which has nothing to overlap with, costs too much."""
