@@ -19,7 +19,7 @@ from snitch_lowering.tiles.layout import round_up
 from snitch_lowering.tiles.plan import Plan
 from snitch_lowering.tiles.walk import Walk
 
-_LONGEST_SAMPLE = 4096
+_LONGEST_SAMPLE, _LONGEST_BLOCK = 4096, 32
 _UNKNOWN_STRIDE = 1009 * WORD_BYTES
 """Stands for a dynamic one: rows are taken to start on words, and to continue nothing."""
 
@@ -78,6 +78,11 @@ class NestCosts:
             plan.carries_sums,
         )
         key = member, scheme.packed, scheme.gathered, own, prod(steps.values()).bit_length()
+        if any(use.operand.halo for use in member.uses):  # Its blocks need room in the share.
+            steps = {
+                d: scheme.share(d, min(plan.sizes[d], workload.sizes[d])) for d in member.loops
+            }
+            key = *key, *(min(n, _LONGEST_BLOCK).bit_length() for n in steps.values())
         if key not in self._known:
             # In a ring, a hart has one block of sums at a time.
             most = 1 if scheme.is_ring and own else _LONGEST_SAMPLE
@@ -114,7 +119,10 @@ class NestCosts:
         """The answer names the nest's own loops."""
         walk = Walk(IndexBuilder(InsertPoint.at_end(Block())), plan, member, lengths, _static)
         walk.loops = [loop._replace(bound=loop.bound or 1) for loop in walk.loops]
-        accesses = [Access(use.operand.buffer, offset, walk.strides(use)) for use in member.uses]
+        accesses = [
+            Access(use.operand.buffer, walk.shifted(use, offset), walk.strides(use))
+            for use in member.uses
+        ]
         near = [bool(plan.tile_of(u.operand)) or in_tcdm(u.operand.buffer) for u in member.uses]
         versions = self._versions[member]
         space = Space.over(versions.payload, walk.loops, accesses, near, walk.schedule(asked))
