@@ -7,6 +7,10 @@ from typing import NamedTuple
 
 from snitch_isa.errors import ElfError
 
+STRAYING_GATHERS = "__snitch_gathers_may_stray"
+"""A program with this symbol gives indirect streams indices that are data, which may be out of
+range. Such a read gives some word of the TCDM, and is no misuse."""
+
 
 class Segment(NamedTuple):
     """`size` bytes of memory, which start with `data` and are zero after it."""

@@ -7,7 +7,7 @@ from typing import TextIO
 from snitch_isa.disassembler import disassemble
 from snitch_isa.elf_reader import read_elf
 from snitch_isa.errors import ElfError
-from snitch_isa.image import Image, Symbol
+from snitch_isa.image import STRAYING_GATHERS, Image, Symbol
 from snitch_isa.machine import Machine
 from snitch_sim import diagnosis
 from snitch_sim.counters import (
@@ -78,6 +78,8 @@ class Emulator:
         )
         self._memory = system.memory
         self._memory.races.conflicts.tolerates_luck = tolerate_luck
+        for cluster in system.clusters:
+            cluster.memory.gathers_stray = STRAYING_GATHERS in self.symbols
         self._load()
         if timeline or trace is not None:
             system.observer = Observer(

@@ -73,6 +73,10 @@ def effects(op: Operation, nest_operands: bool = True) -> Effects:
             found.reads |= roots(inner.memref)
         elif isinstance(inner, memref.StoreOp):
             found.writes |= roots(inner.memref)
+        elif type(inner) is cluster.RowsOp:
+            found.reads |= roots(inner.result)
+        elif type(inner) is cluster.SegmentsOp:
+            found.add(Effects({*roots(inner.lows), *roots(inner.highs)}, {*roots(inner.cursors)}))
         elif type(inner) is cluster.LinkedCallOp:
             passed = {root for value in filter(is_memref, inner.operands) for root in roots(value)}
             found.add(Effects(passed, passed))

@@ -2,8 +2,9 @@
 
 from math import inf, nan
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerType
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 ROUNDINGS = frozenset(
     {"arith.fptosi", "arith.fptoui"}
@@ -40,3 +41,24 @@ def neutral_element(kind: str, of: Attribute) -> float | None:
     """Of `arith.KIND` on the type `of`; None unless that is associative and commutative."""
     sign_bit = 1 << ((of.bitwidth if isinstance(of, IntegerType) else 32) - 1)
     return (_NEUTRAL | {"maxsi": -sign_bit, "minsi": sign_bit - 1}).get(kind)
+
+
+def neutral_of(op: Operation) -> float | None:
+    return neutral_element(op.name.removeprefix("arith."), op.results[0].type)
+
+
+def combiner_of(old: SSAValue, new: SSAValue) -> Operation | None:
+    """The associative and commutative op that alone makes `new` of `old`, if there is one."""
+    op = new.owner
+    if not isinstance(op, Operation) or old not in op.operands or neutral_of(op) is None:
+        return None
+    return op if old.has_one_use() and new.has_one_use() else None
+
+
+def comparison_of(op: Operation | Block) -> str | None:
+    """Its predicate, such as `ogt` or `sle`, if it is a comparison."""
+    if isinstance(op, arith.CmpfOp):
+        return arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data]
+    if isinstance(op, arith.CmpiOp):
+        return arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+    return None

@@ -49,6 +49,7 @@ def _flows(function: Operation) -> dict[SSAValue, list[SSAValue]]:
     """For each buffer, the values that may directly take it over."""
     flows: dict[SSAValue, list[SSAValue]] = defaultdict(list)
     chosen = {op.result: [op.lhs, op.rhs] for op in find_ops(function, arith.SelectOp)}
+    chosen |= {op.result: [op.table, op.starts] for op in find_ops(function, cluster.RowsOp)}
     for value, sources in (carried_values(all_ops(function)) | chosen).items():
         for source in sources:
             flows[source].append(value)

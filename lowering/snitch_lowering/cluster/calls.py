@@ -3,15 +3,15 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects import func, memref
+from xdsl.dialects import func
 from xdsl.dialects.builtin import AnyFloat, ModuleOp
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from snitch_lowering.analysis.operations import is_arithmetic
 from snitch_lowering.cluster.placement import Placement
 from snitch_lowering.cluster.steps import Steps
 from snitch_lowering.dialects import cluster
-from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.tiles.plan import Tile
 
@@ -33,8 +33,7 @@ class Binding:
         """Copy the function's constants and arithmetic. The DMA hart has no use for floats."""
         values = dict[SSAValue, SSAValue](zip(self.function.args, self.arguments, strict=True))
         for op in self.function.body.ops:
-            copied = not isinstance(op, NestOp | memref.AllocOp | func.ReturnOp)
-            if copied and (floats or not isinstance(op.results[0].type, AnyFloat)):
+            if is_arithmetic(op) and (floats or not isinstance(op.results[0].type, AnyFloat)):
                 code.insert(op.clone(values))
         return Steps(code, self.placement, values)
 

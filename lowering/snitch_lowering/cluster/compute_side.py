@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
+from snitch_lowering.cluster.segments import SegmentWalk
 from snitch_lowering.cluster.steps import Position, Steps, barriers_per_step
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.buffers import element_type
@@ -118,6 +119,14 @@ class ComputeSide:
                 nest = self._nest(main, at, Ends(init=init))
                 nest.carried = UnitAttr() if self.plan.carries_sums else None
                 self._insert([RingBarrierOp(release=False), nest, RingBarrierOp(release=True)])
+            return
+        if (segments := self.workload.segments) is not None:
+            with code.loop(0, steps.count(inner)) as part:
+                at = Visit(at.position | steps.position(part, inner))
+                nest, shares = self._nest(main, at), [self._share(d, at) for d in main.loops]
+                origins = [code.add(share.origin, share.start) for share in shares]
+                self._step([])
+                SegmentWalk(code, segments, steps.values, nest).emit(steps.bounds[0], origins)
             return
         if apart := bool(before or init or not inner):
             self._step([*nests, self._nest(main, at, Ends(init=init) if inner else None)])

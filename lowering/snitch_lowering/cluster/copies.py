@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from xdsl.dialects import memref
+from xdsl.ir import SSAValue
 
 from snitch_lowering.analysis.sizes import nominal, polynomial
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
+
+_PICKED_AHEAD = 4
 
 
 class Run(NamedTuple):
@@ -82,6 +87,37 @@ class Border(NamedTuple):
     """The runs that move along the axis, and by how many positions."""
 
 
+class Picks(NamedTuple):
+    """Dimensions whose source strides count in `starts`, which has the bytes to each row."""
+
+    starts: SSAValue
+    first: Size
+    runs: Sequence[Run]
+
+    def each(self, builder: IndexBuilder, copy: Copy) -> Iterator[Copy]:
+        """Builds the loops over the rows. Starts are loaded a few ahead, to hide their latency."""
+        *outer, inner = sorted(self.runs, key=lambda run: nominal(run.length)) or [Run(1, 0, 0)]
+        with ExitStack() as loops:
+            first, to = self.first, copy.destination
+            for run in outer:
+                index = loops.enter_context(builder.loop(0, run.length))
+                first = builder.add(first, builder.mul(index, run.source_stride))
+                to = builder.add(to, builder.mul(index, run.destination_stride))
+            whole = builder.mul(builder.div(inner.length, _PICKED_AHEAD), _PICKED_AHEAD)
+            for start, stop, count in ((0, whole, _PICKED_AHEAD), (whole, inner.length, 1)):
+                with (
+                    builder.when(builder.less(start, stop)),
+                    builder.loop(start, stop, count) as at,
+                ):
+                    rows = [builder.add(at, n) for n in range(count)]
+                    places = [builder.add(first, builder.mul(n, inner.source_stride)) for n in rows]
+                    loads = [memref.LoadOp.get(self.starts, [builder.value(n)]) for n in places]
+                    for row, moved in zip(rows, list(map(builder.emit, loads)), strict=True):
+                        destination = builder.add(to, builder.mul(row, inner.destination_stride))
+                        source = builder.add(copy.source, moved)
+                        yield replace(copy, source=source, destination=destination)
+
+
 @dataclass(frozen=True)
 class Load:
     """All that fills a tile's buffer. For a plain tile that is one copy."""
@@ -92,6 +128,7 @@ class Load:
     borders: Sequence[Border] = ()
     fills: Sequence[Copy] = ()
     needs_fill: Condition = False
+    picks: Picks | None = None
 
     def start(self, builder: IndexBuilder) -> None:
         with builder.when(self.needs_fill):
@@ -102,8 +139,12 @@ class Load:
             for border in self.borders:
                 copy = _clipped(builder, loops, copy, border)
             copy = copy.simplified(builder) if self.borders else copy
-            for shift in self.shifts:
-                replace(copy, destination=builder.add(copy.destination, shift)).start(builder)
+            if self.picks is not None:
+                loops.enter_context(builder.when(builder.less(0, copy.row_bytes)))
+                copy = replace(copy, row_bytes=builder.assume(copy.row_bytes, 1))
+            for one in [copy] if self.picks is None else self.picks.each(builder, copy):
+                for shift in self.shifts:
+                    replace(one, destination=builder.add(one.destination, shift)).start(builder)
 
 
 def _clipped(builder: IndexBuilder, loops: ExitStack, copy: Copy, border: Border) -> Copy:

@@ -1,6 +1,6 @@
 """One dispatch after another on both kinds of hart, with the waits and barriers between them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -42,6 +42,12 @@ def _dma_side(code: IndexBuilder, binding: Binding) -> DmaSide:
 
 def _looked_up(code: IndexBuilder, image: memref.GlobalOp) -> SSAValue:
     return code.emit(memref.GetGlobalOp(image.sym_name.data, image.type))
+
+
+def _read_for(tile: Tile, sources: Mapping[SSAValue, SSAValue]) -> list[SSAValue]:
+    """The caller's buffers that loading the tile reads."""
+    operand = tile.form.operand
+    return [sources[each] for each in (operand.rows.operands if operand.rows else [operand.buffer])]
 
 
 class Timeline:
@@ -93,9 +99,10 @@ class Timeline:
             self.dma.insert(self.meeting.clone(self.dma.values))
         self.meeting = None
 
-    def _is_steady(self, buffer: SSAValue) -> bool:
-        """Whether it may be read ahead of the barrier of all clusters that is due, if one is."""
-        return self.meeting is None or in_tcdm(buffer) or self.written.isdisjoint(roots(buffer))
+    def _is_steady(self, buffers: Iterable[SSAValue]) -> bool:
+        """Whether they may be read ahead of the barrier of all clusters that is due, if one is."""
+        shared = (roots(buffer) for buffer in buffers if not in_tcdm(buffer))
+        return self.meeting is None or all(map(self.written.isdisjoint, shared))
 
     def _finish(self, stored: bool = False) -> None:
         """End the running dispatch: its last tiles are on their way or, if `stored`, there."""
@@ -134,8 +141,8 @@ class Timeline:
         ready = [
             tile
             for tile in side.loaded
-            if running.written.isdisjoint(roots(source := sources[tile.form.operand.buffer]))
-            and self._is_steady(source)
+            if all(running.written.isdisjoint(roots(each)) for each in _read_for(tile, sources))
+            and self._is_steady(_read_for(tile, sources))
         ]
         early = side.steps.placement.start_early(ready, running.placement.busy_at_end())
         if early:
@@ -207,7 +214,7 @@ class Timeline:
         key = (function, barriers, *map(placement.slots, plan.tiles)) if shared else None
         if side is not None and binding is not None and barriers:
             self._wait()
-            steady = [tile for tile in late if self._is_steady(sources[tile.form.operand.buffer])]
+            steady = [tile for tile in late if self._is_steady(_read_for(tile, sources))]
             side.load_first(steady)
             self._meet()
             side.load_first([tile for tile in late if tile not in steady])

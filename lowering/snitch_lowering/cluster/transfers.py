@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.ranges import facts
-from snitch_lowering.cluster.copies import Border, Copy, Load, Run
+from snitch_lowering.cluster.copies import Border, Copy, Load, Picks, Run
 from snitch_lowering.cluster.images import FILL_BYTES, image_loops
 from snitch_lowering.cluster.steps import Position, Steps
 from snitch_lowering.dialects import cluster
@@ -37,6 +37,8 @@ class Transfers:
         size = tile.form.operand.element_bytes
         shifts = [n * (layout.copy_stride - 1) * size for n in range(tile.form.copies)]
         origins, copy = self._from_buffer(tile, position, to)
+        if (rows := tile.form.operand.rows) is not None:
+            return self._picked(rows, copy, shifts)
         if (padding := tile.form.operand.padding) is None:
             return Load(copy.simplified(code), shifts)
         return replace(self._padded(tile, position, padding, origins, copy), shifts=shifts)
@@ -69,8 +71,23 @@ class Transfers:
             origins.insert(0, first)
         moved = code.dot(origins, (run.source_stride for run in runs))
         offset_bytes = code.add(code.mul(steps.size(operand.offset), size), moved)
-        source = self._address(steps.values[operand.buffer], offset_bytes)
-        return origins, Copy(source, code.add(to, *skipped), size, runs)
+        if operand.rows is None:
+            offset_bytes = self._address(steps.values[operand.buffer], offset_bytes)
+        return origins, Copy(offset_bytes, code.add(to, *skipped), size, runs)
+
+    def _picked(self, rows: cluster.RowsOp, copy: Copy, shifts: list[int]) -> Load:
+        """Turn a copy from the gathered rows, as if they lay at address 0, into one of each."""
+        code, pitch_bytes = self.code, rows.pitch * copy.row_bytes
+        across = [run for run in copy.runs if facts(run.source_stride).multiple % pitch_bytes == 0]
+        within = [run for run in copy.runs if run not in across]
+        across = [
+            run._replace(source_stride=code.div(run.source_stride, pitch_bytes)) for run in across
+        ]
+        source = code.assume(copy.source)
+        table = self._address(self.steps.values[rows.table], code.rem(source, pitch_bytes))
+        numbers = Copy(code.div(source, pitch_bytes), 0, 0, across).simplified(code)
+        picks = Picks(self.steps.values[rows.starts], numbers.source, numbers.runs)
+        return Load(replace(copy, source=table, runs=within).simplified(code), shifts, picks=picks)
 
     def _padded(
         self, tile: Tile, position: Position, padding: Padding, origins: list[Size], copy: Copy

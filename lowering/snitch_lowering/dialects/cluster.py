@@ -34,6 +34,7 @@ from xdsl.irdl import (
 from xdsl.traits import NoTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
+from snitch_lowering.dialects.buffers import buffer_type, element_type
 from snitch_lowering.dialects.fields import FieldsAttr
 from snitch_lowering.dialects.scheme import PlanAttr
 
@@ -48,6 +49,9 @@ FACTS_ATTRIBUTE = "cluster.facts"
 VERSIONS_ATTRIBUTE = "cluster.versions"
 """A unit attribute on an op that holds several ways to tile one dispatch, or its parts for several
 clusters. All the dispatches in it have the label of the first."""
+
+INDEPENDENT_ATTRIBUTE = "cluster.independent"
+"""A unit attribute on a loop: no trip touches memory that another trip writes."""
 
 
 @irdl_op_definition
@@ -151,6 +155,72 @@ class PlaceOp(IRDLOperation):
     def __init__(self, memory: SSAValue, offset: int, size: int, type_: Attribute) -> None:
         properties = {"offset": IntegerAttr(offset, i64), "bytes": IntegerAttr(size, i64)}
         super().__init__(operands=[memory], result_types=[type_], properties=properties)
+
+
+@irdl_op_definition
+class RowsOp(IRDLOperation):
+    """A buffer that exists nowhere, and that only a dispatch can read: rows picked from a table.
+
+    Row n has the `width` elements from `starts[n]` bytes into the table on, and begins at element
+    n times `pitch`. That is more than the width, so no walk runs from one row into the next.
+    """
+
+    name = "cluster.rows"
+
+    table = operand_def(MemRefType)
+    starts = operand_def(MemRefType)
+    width = prop_def(IntegerAttr[I64])
+    result = result_def(MemRefType)
+
+    assembly_format = (
+        "`of` $width `at` $starts `in` $table attr-dict"
+        " `:` type($starts) `,` type($table) `->` type($result)"
+    )
+
+    def __init__(self, table: SSAValue, starts: SSAValue, width: int) -> None:
+        super().__init__(
+            operands=[table, starts],
+            result_types=[buffer_type(element_type(table))],
+            properties={"width": IntegerAttr(width, i64)},
+        )
+
+    @property
+    def pitch(self) -> int:
+        return max(16, 1 << self.width.value.data.bit_length())
+
+
+@irdl_op_definition
+class SegmentsOp(IRDLOperation):
+    """In a dispatch: the sum of its one nest is cut into rows (docs/sparse.md).
+
+    The nest's loops are parts, perhaps columns, and steps. `sizes` are the number of rows, the
+    first position, a part's share and the last part's end. Step s of part h is position
+    first + h * share + s, and adds to the output's row r if `lows[r]` <= position < `highs[r]`.
+    In the part's first row it adds to row `astray` + h, which is where the nest's access points.
+
+    `cursors[2 h]` is left as the part's first row and `cursors[2 h + 1]` as its last, or as
+    `astray` if a row did not start where the one before it ended. The `highs` of the row after the
+    last one and of row `astray` are the largest index.
+    """
+
+    name = "cluster.segments"
+
+    lows = operand_def(MemRefType)
+    highs = operand_def(MemRefType)
+    cursors = operand_def(MemRefType)
+    sizes = var_operand_def(INDEX)
+    astray = prop_def(IntegerAttr[I64])
+
+    def __init__(
+        self,
+        lows: SSAValue,
+        highs: SSAValue,
+        cursors: SSAValue,
+        sizes: Sequence[SSAValue],
+        astray: int,
+    ) -> None:
+        properties = {"astray": IntegerAttr(astray, i64)}
+        super().__init__(operands=[lows, highs, cursors, sizes], properties=properties)
 
 
 def versions_of(dispatch: DispatchOp | RunOp) -> Operation | None:
@@ -365,6 +435,8 @@ Cluster = Dialect(
         RunOp,
         LinkedCallOp,
         PlaceOp,
+        RowsOp,
+        SegmentsOp,
         CheckOp,
         AssumeOp,
         AddressOfOp,

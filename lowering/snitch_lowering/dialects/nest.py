@@ -135,6 +135,9 @@ def _values(array: DenseArrayBase) -> list[int]:
 ANY_NAN_ATTRIBUTE = "any_nan"
 """On a `nest.yield`: where it gives a NaN, any other NaN will do."""
 
+ANY_ELEMENT_ATTRIBUTE = "any_element"
+"""On the `arith.minui` that keeps a load in its buffer: where it clamps, any value will do."""
+
 
 @irdl_op_definition
 class NestYieldOp(AbstractYieldOperation[Attribute]):

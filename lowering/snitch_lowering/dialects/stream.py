@@ -30,6 +30,9 @@ STREAMS_ATTRIBUTE = "streams"
 REPEAT, BOUND, STRIDE, LAUNCH_READ, LAUNCH_WRITE = 1, 2, 6, 24, 28
 """A mover's registers. All but the first are followed by those for further dimensions."""
 
+INDEX_FORMAT, INDEX_BASE, LAUNCH_INDIRECT = 10, 11, 16
+"""For an indirect job: log2 of an index's bytes, the table's address, and that of the indices."""
+
 READ_ONLY = 12
 """A write to it changes nothing, but like any other it stalls while a job waits in the mover."""
 
@@ -74,7 +77,7 @@ class ConfigureOp(IRDLOperation):
 
     @property
     def launches(self) -> bool:
-        return self.register.value.data >= LAUNCH_READ
+        return self.register.value.data >= LAUNCH_INDIRECT
 
 
 @irdl_op_definition

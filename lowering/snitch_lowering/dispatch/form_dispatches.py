@@ -14,7 +14,9 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.aliasing import Effects, effects
+from snitch_lowering.analysis.control_flow import blocks_of
 from snitch_lowering.analysis.operations import find_ops, move
+from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import nominal, polynomial
 from snitch_lowering.dialects.buffers import in_tcdm, static_bytes
 from snitch_lowering.dialects.cluster import VERSIONS_ATTRIBUTE, DispatchOp
@@ -61,8 +63,11 @@ class Group:
         return found
 
     def harts(self, target: Target) -> int:
-        nest, loops = self.nests[0]
-        return min(target.compute_harts, prod(nominal(nest.bounds[d]) for d in loops))
+        """A loop that is known to be short is taken at its shortest."""
+        (nest, loops), harts = self.nests[0], target.compute_harts
+        bounds = (nest.bounds[d] for d in loops)
+        sizes = (max(1, facts(n).least) if facts(n).most < harts else nominal(n) for n in bounds)
+        return min(harts, prod(sizes))
 
     def cycles(self, target: Target) -> float:
         work = sum(nest.work_cycles for nest, _ in self.nests)
@@ -126,7 +131,7 @@ class Former:
         if workload.tile_bytes(group.harts(self.target), longest) > self.tile_bytes:
             return False
         aliased = workload.aliased()
-        if any(operand.padding for operand in aliased):
+        if not all(operand.exists for operand in aliased):
             return False
         if group.shared == 0:
             return True
@@ -145,7 +150,7 @@ class Former:
         group: Group | None = None
         for op, unit in self._units(block):
             if unit is None:
-                for inner in (region.block for region in op.regions if region.blocks):
+                for inner in () if type(op) is DispatchOp else blocks_of(op):
                     self.form(inner)
             elif (joined := unit if group is None else self.join(group, unit)) is not None:
                 group = joined

@@ -14,12 +14,14 @@ from snitch_lowering.analysis.control_flow import ancestors
 from snitch_lowering.analysis.lifetimes import assign_offsets, lifetimes, spans
 from snitch_lowering.analysis.operations import find_ops, move
 from snitch_lowering.dialects.buffers import buffer_type, element_type, static_bytes
-from snitch_lowering.dialects.cluster import DispatchOp, LinkedCallOp, PlaceOp
+from snitch_lowering.dialects.cluster import DispatchOp, LinkedCallOp, PlaceOp, RowsOp, SegmentsOp
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.rewrite.scratch import available_bytes, scratch_argument
 from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.schedule.workload import Workload
 from snitch_lowering.target import record, target_of
+
+_INDEXING = (memref.LoadOp, memref.StoreOp, SegmentsOp)
 
 _KEPT_FRACTION = 3
 """Buffers may take one part in so many of the scratch space; the rest is for tiles."""
@@ -75,15 +77,20 @@ def _can_move(alloc: memref.AllocOp) -> bool:
     return (
         static_bytes(alloc.memref) > 0
         and not isinstance(alloc.parent_op(), DispatchOp)
-        and all(
-            isinstance(op, NestOp | DispatchOp | memref.LoadOp | memref.StoreOp) for op in users
-        )
+        and all(isinstance(op, (NestOp, DispatchOp, RowsOp, *_INDEXING)) for op in users)
     )
 
 
 def _is_looped(alloc: memref.AllocOp) -> bool:
-    nests = (use.operation for use in alloc.memref.uses if isinstance(use.operation, NestOp))
-    return any(isinstance(op, scf.ForOp | scf.WhileOp) for nest in nests for op in ancestors(nest))
+    """Whether each trip of a loop, or of a nest's payload, uses it."""
+    for user in (use.operation for use in alloc.memref.uses):
+        if isinstance(user, _INDEXING):
+            repeats = (scf.ForOp, scf.WhileOp, NestOp, DispatchOp)
+        else:
+            repeats = (scf.ForOp, scf.WhileOp)
+        if any(isinstance(op, repeats) for op in ancestors(user)):
+            return True
+    return False
 
 
 def _keep(module: ModuleOp, function: func.FuncOp, budget_bytes: int) -> None:

@@ -37,7 +37,7 @@ class _Captures:
         if value in self.copies:
             return
         op = value.owner
-        if isinstance(op, arith.ConstantOp) or (
+        if isinstance(op, arith.ConstantOp | cluster.RowsOp) or (
             depth and value.type == INDEX and isinstance(op, _ARITHMETIC)
         ):
             for operand in op.operands:
@@ -127,3 +127,6 @@ class OutlineDispatchesPass(ModulePass):
             run = cluster.RunOp(operands=[passed], properties=properties)
             run.location = dispatch.location
             Rewriter.replace_op(dispatch, run)
+        for rows in find_ops(op, cluster.RowsOp):
+            if rows.result.first_use is None:
+                Rewriter.erase_op(rows)

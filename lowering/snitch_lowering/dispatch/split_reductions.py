@@ -10,9 +10,9 @@ from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, IntegerType,
 from xdsl.ir import Attribute, Block, Operation
 from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.arithmetic import neutral_element
+from snitch_lowering.analysis.arithmetic import combiner_of, neutral_of
 from snitch_lowering.analysis.operations import find_ops
-from snitch_lowering.analysis.ranges import INDEX
+from snitch_lowering.analysis.ranges import INDEX, facts
 from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.buffers import WORD_BYTES, buffer_type
 from snitch_lowering.dialects.nest import Access, NestOp, NestYieldOp, Size
@@ -24,32 +24,27 @@ from snitch_lowering.rewrite.reindex import (
     reindex,
     reindexed_accesses,
 )
+from snitch_lowering.schedule.payload import Payload
 from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.target import target_of
 
-_LEAST_CYCLES = 2000
+LEAST_SPLIT_CYCLES = 2000
 """With less work than this, combining the harts' results costs more than sharing saves."""
 
 
-def _neutral_element(op: Operation) -> float | None:
-    return neutral_element(op.name.removeprefix("arith."), op.results[0].type)
-
-
 def _combiner(nest: NestOp) -> Operation | None:
-    """The associative and commutative op that alone updates the only output, if there is one."""
-    if len(nest.output_buffers) != 1:
-        return None
-    accumulator, (result,) = nest.element_arguments[-1], nest.yielded
-    op = result.owner
-    if not isinstance(op, Operation) or accumulator not in op.operands:
-        return None
-    if _neutral_element(op) is None:
-        return None
-    return op if accumulator.has_one_use() and result.has_one_use() else None
+    alone = len(nest.output_buffers) == 1
+    return combiner_of(nest.element_arguments[-1], nest.yielded[0]) if alone else None
+
+
+def can_split(nest: NestSummary) -> bool:
+    if all(nest.parallel) or _combiner(nest.op) is None:
+        return False
+    return not nest.is_reduced_over(nest.accesses[-1]) and not Payload(nest.op).opaque
 
 
 def _neutral(combiner: Operation, element: Attribute) -> arith.ConstantOp:
-    value = _neutral_element(combiner)
+    value = neutral_of(combiner)
     assert value is not None
     if isinstance(element, AnyFloat):
         return arith.ConstantOp(FloatAttr(value, element))
@@ -122,16 +117,9 @@ class SplitReductionsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
         for nest in find_ops(op, NestOp):
-            if all(nest.parallel) or (combiner := _combiner(nest)) is None:
+            if not can_split(summary := NestSummary(nest, target)):
                 continue
-            summary = NestSummary(nest, target)
-            (output,) = nest.outputs
-            results = [n for n, flag in zip(nest.bounds, nest.parallel, strict=True) if flag]
-            if (
-                all(isinstance(n, int) for n in results)
-                and prod(map(nominal, results)) < target.compute_harts
-                and not summary.is_reduced_over(output)
-                and summary.is_speculatable
-                and summary.work_cycles >= _LEAST_CYCLES
-            ):
+            results = (n for n, flag in zip(nest.bounds, nest.parallel, strict=True) if flag)
+            few = prod(facts(n).most for n in results) < target.compute_harts
+            if few and summary.work_cycles >= LEAST_SPLIT_CYCLES and (combiner := _combiner(nest)):
                 _split(nest, combiner, target.compute_harts)

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     StringAttr,
     TensorType,
+    UnitAttr,
     i32,
     i64,
 )
@@ -29,7 +30,7 @@ from snitch_lowering.analysis.layouts import (
 )
 from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, facts, known
 from snitch_lowering.dialects.buffers import buffer_type, size_bytes
-from snitch_lowering.dialects.nest import Size
+from snitch_lowering.dialects.nest import ANY_ELEMENT_ATTRIBUTE, Size
 from snitch_lowering.errors import CompileError
 from snitch_lowering.flatten.nests import flatten_copy
 from snitch_lowering.flatten.state import State
@@ -160,7 +161,9 @@ def _load(state: State, view: FlatView, indices: Sequence[Size]) -> SSAValue:
                 index = state.convert(state.convert(wide.input, i32), INDEX)
             # Taken as unsigned, a negative index is past the end too.
             last = state.max(state.add(size, -1), 0)
-            index = state.emit(arith.MinUIOp(state.value(index), state.value(last)))
+            clamp = state.insert(arith.MinUIOp(state.value(index), state.value(last)))
+            clamp.attributes[ANY_ELEMENT_ATTRIBUTE] = UnitAttr()
+            index = clamp.result
         clamped.append(index)
     return state.load(view.buffer, [view.position(state, clamped)])
 

@@ -161,6 +161,11 @@ class _Fencer:
                 self.run(op.body.block, pending, in_section=True)
                 pending |= starts
                 _dissolve(op)
+            elif cluster.INDEPENDENT_ATTRIBUTE in op.attributes:
+                pending = _wait(before, pending, waits_for)
+                for region in op.regions:
+                    self.run(region.block, pending | (starts & BY_FPU_FENCE), in_section)
+                pending |= starts
             elif op.regions:
                 # Wait once, before the loop, for what the loop does not start again.
                 pending = _wait(before, pending, waits_for - starts) | starts

@@ -12,9 +12,11 @@ from xdsl.ir import Block
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_isa.image import STRAYING_GATHERS
 from snitch_lowering.analysis.calls import dispatch_numbers
 from snitch_lowering.analysis.operations import find_ops, move
-from snitch_lowering.dialects import stream
+from snitch_lowering.analysis.signature import entry_function
+from snitch_lowering.dialects import cluster, stream
 from snitch_lowering.dialects.nest import NestOp, NestYieldOp
 from snitch_lowering.errors import CompileError, source_line
 from snitch_lowering.kernel.emitter import Emitter
@@ -130,3 +132,7 @@ class LowerNestsPass(ModulePass):
         numbers = dispatch_numbers(op)
         for nest in reversed(find_ops(op, NestOp)):
             _lower(nest, numbers.get(nest, []))
+        launches = (each.register.value.data for each in find_ops(op, stream.ConfigureOp))
+        if stream.LAUNCH_INDIRECT in launches:
+            point = InsertPoint.at_start(entry_function(op).body.block)
+            Rewriter.insert_op(cluster.MarkOp(STRAYING_GATHERS), point)

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 
-from xdsl.dialects import memref
+from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import f64
 from xdsl.ir import Attribute, SSAValue
 
+from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects import cluster, fpu, stream
-from snitch_lowering.dialects.buffers import buffer_type, size_bytes
+from snitch_lowering.dialects.buffers import buffer_type
 from snitch_lowering.dialects.nest import Size
+from snitch_lowering.rewrite.builder import Builder
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.jobs import Role
 from snitch_lowering.schedule.movers import Move
@@ -39,8 +41,7 @@ class OperandAccess:
 
     def _address(self, argument: int, position: Size) -> Size:
         base = self.build.emit(cluster.AddressOfOp(self.payload.buffers[argument]))
-        element_bytes = size_bytes(self.payload.element(argument))
-        return self.build.add(base, self.build.mul(position, element_bytes))
+        return self.build.add(base, self.build.mul(position, self.payload.element_bytes(argument)))
 
     def configure(self) -> None:
         """Repeat comes last, since a change of it has to wait for the FPU."""
@@ -101,6 +102,12 @@ class OperandAccess:
         reader = self.schedule.readers.get(argument, self.schedule.routine)
         whole = argument in reader.packing.whole
         loaded = self.build.emit(memref.LoadOp.get(*self._location(argument, position, whole)))
+        if (lookup := self.payload.lookups.get(argument)) is not None:
+            build = Builder(lookup.load, self.build.point)
+            index = build.emit(
+                arith.MinUIOp(build.convert(loaded, INDEX, True), build.value(lookup.last))
+            )
+            loaded = build.load(lookup.load.memref, [index])
         return self._retyped(loaded, wanted)
 
     def store(self, argument: int, position: Size, value: SSAValue) -> None:

@@ -30,7 +30,7 @@ Register = tuple[int, int]
 ENABLED: Register = (-1, -1)
 
 Written = dict[Register, set[Size]]
-_SETTINGS = product(range(Machine.streams), range(stream.REPEAT, stream.STRIDE + 4))
+_SETTINGS = product(range(Machine.streams), range(stream.REPEAT, stream.INDEX_BASE + 1))
 _ANY: Written = {register: {0, 1} for register in _SETTINGS}
 """What a callee may write. Two values stand for any."""
 
@@ -129,6 +129,7 @@ def _broadcast(run: Run, written: set[Register]) -> None:
         missing = [(mover, register) for mover in range(Machine.streams) if mover not in ops]
         # Only 0 may be left in a repeat register that nothing will restore.
         leaks = register == stream.REPEAT and common != 0 and values.count(common) < Machine.streams
+        leaks |= register >= stream.INDEX_FORMAT  # Mover 2 has no such registers.
         if values.count(common) < 2 or leaks or not written.isdisjoint(missing):
             continue
         last = max(ops.values(), key=run.index)

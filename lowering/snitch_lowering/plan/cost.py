@@ -5,6 +5,7 @@ from math import gcd, prod
 from typing import NamedTuple, cast
 
 from snitch_isa.machine import Machine
+from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.dialects.buffers import WORD_BYTES, in_tcdm
 from snitch_lowering.dialects.nest import Padding
 from snitch_lowering.dialects.scheme import Scheme
@@ -34,7 +35,11 @@ _SYNC_CYCLES = 30
 """From one transfer's end to the next one's first beat: poll, barrier, launch and start-up."""
 _STEP_CYCLES = 40
 """The harts' loss at the barrier between two tiles, and to finding their places in the next."""
+_UNHIDDEN_DMA = 0.3
+"""A dynamic size may turn out too small for the harts' work to hide this part of the DMA's."""
 _LAUNCH_CYCLES = 10
+_PICK_CYCLES = 8
+"""The DMA hart's instructions for a row that an index picks."""
 _ROW_CYCLES = 1.5
 _UNCACHED_ACCESS_CYCLES = 9
 """A hart's load or store in DRAM."""
@@ -200,6 +205,9 @@ def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
         + _LAUNCH_CYCLES / 2
         for trip in trips
     )
+    if (picked := form.operand.rows) is not None:
+        steps = ((n, facts(stride).multiple) for n, stride, _ in layout.dimensions)
+        load = max(load, _PICK_CYCLES * prod(n for n, step in steps if step % picked.pitch == 0))
     load, beats = load * form.copies, rows * row_beats * form.copies
     if form.operand.padding is not None:
         filled = _filled_part(plan, tile, form.operand.padding) * layout.size_bytes
@@ -257,4 +265,5 @@ def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate
     step = compute / steps
     pauses = 0 if plan.scheme.is_ring else (steps - 1) * sync
     overlapped = max(compute - step, moving - first - last + pauses)
+    overlapped += 0 if workload.is_static else _UNHIDDEN_DMA * moving
     return Estimate(first + sync + overlapped + step + last + sync, data_bytes)

@@ -166,7 +166,8 @@ def owners_of(
 ) -> Array | None:
     """For each element of a buffer, the cluster that touches it. None if several may."""
     found: Array | None = np.full(length, UNTOUCHED, np.int8)
-    if any(buffer in member.nest.payload_effects.reads for member in workload.members):
+    gathered = any(buffer in member.nest.payload_effects.reads for member in workload.members)
+    if gathered or not any(operand.buffer is buffer for operand in workload.operands):
         return None
     for operand in (o for o in workload.operands if o.buffer is buffer):
         offset = operand.offset

@@ -120,7 +120,8 @@ def _suits_ring(roles: Roles, scheme: Scheme) -> bool:
     return (
         len(strides) == 2
         and all(isinstance(n, int) for n in (*workload.bounds, *strides.values()))
-        and not (in_tcdm(busy.buffer) or busy.padding)
+        and busy.exists
+        and not in_tcdm(busy.buffer)
         and all(use.operand is not busy for use in others)
         and not any(use.operand.written for use in main.uses[: main.nest.input_count])
         and all(operand.stageable for operand in workload.operands)

@@ -223,7 +223,9 @@ class Planner:
         forms = self.roles.forms(scheme) or []
         search = TileSearch(self, scheme, forms)
         if search.best_cycles == inf:
-            search = TileSearch(self, scheme, [f for f in forms if f.is_local or f.operand.padding])
+            search = TileSearch(
+                self, scheme, [f for f in forms if f.is_local or not f.operand.exists]
+            )
         search.refine()
         return search.evaluate(search.point)[1]
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from math import inf
 from typing import cast
 
-from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import FloatAttr, f32, f64, i1
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
@@ -15,12 +13,13 @@ from snitch_lowering.analysis.operations import element_of, is_tensor, rank_of, 
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.read.generalize_named_ops import softmax
+from snitch_lowering.read.lower_sorts import lower_sort, lower_topk
 from snitch_lowering.read.lowering import Lowering, LoweringPass, tensors_only
 from snitch_lowering.read.source_op import (
     attribute,
+    dimension,
     has,
     indexing_maps,
-    ins_and_outs,
     integer,
     integers,
     require,
@@ -28,17 +27,11 @@ from snitch_lowering.read.source_op import (
 from snitch_lowering.rewrite.builder import Builder, Values, is_float
 
 
-def _axis(op: Operation, rank: int) -> int:
-    axis = integer(op, "dimension")
-    require(0 <= axis < rank, f"a dimension below {rank}")
-    return axis
-
-
 def _scan(b: Builder, op: Operation) -> Values:
     """One generic, whose second output carries the running value and ends as the last result."""
     source, out, running = op.operands
     every = range(rank_of(source))
-    axis = _axis(op, len(every))
+    axis = dimension(op, len(every))
     inclusive = integer(op, "inclusive") != 0
     edge = 0 if inclusive else b.sub(b.dim(source, axis), 1)
 
@@ -103,93 +96,6 @@ def _gather(b: Builder, op: Operation) -> Values:
 
     subscripts = [range(rank_of(value)) for value in (*masks, out)]
     return tensors_only(b.generic(masks, [out], subscripts, payload))
-
-
-def _insert_sorted(
-    b: Builder,
-    lanes: Values,
-    at: list[SSAValue],
-    axis: int,
-    end: Size,
-    new: Values,
-    goes_before: Callable[[Values], SSAValue],
-) -> Values:
-    """Put `new` into the sorted start of a row, moving up to `end` the entries that it precedes.
-
-    `goes_before` is given an entry: an element of each of `lanes`.
-    """
-    types = [INDEX, *(lane.type for lane in lanes)]
-
-    def place(position: Size) -> list[Size]:
-        return [*at[:axis], position, *at[axis + 1 :]]
-
-    def test(hole: SSAValue, *rows: SSAValue) -> Values:
-        previous = [b.load(row, place(b.max(b.sub(hole, 1), 0))) for row in rows]
-        return [b.flag(b.all(b.less(0, hole), goes_before(previous))), hole, *rows]
-
-    def shift(hole: SSAValue, *rows: SSAValue) -> Values:
-        below = b.value(b.sub(hole, 1))
-        return [below, *(b.store(b.load(row, place(below)), row, place(hole)) for row in rows)]
-
-    regions = b.block(types, test, scf.ConditionOp), b.block(types, shift)
-    hole, *rows = b.insert(scf.WhileOp([b.value(end), *lanes], types, *regions)).results
-    return [b.store(value, row, place(hole)) for value, row in zip(new, rows, strict=True)]
-
-
-def _precedes(b: Builder, op: Operation, first: Values, second: Values) -> SSAValue:
-    """Whether the comparator wants `first` before `second`, and not the reverse as well."""
-
-    def compare(x: Values, y: Values) -> SSAValue:
-        arguments = [value for pair in zip(x, y, strict=True) for value in pair]
-        return b.absorb(op.regions[0].clone(), arguments)[0]
-
-    forward, backward = compare(first, second), compare(second, first)
-    return b.emit(arith.CmpiOp(forward, backward, "ugt"))
-
-
-def _sort(b: Builder, op: Operation) -> Values:
-    """A stable insertion sort. Without inputs it sorts its outputs in place."""
-    ins, outs = ins_and_outs(op)
-    axis = _axis(op, rank_of(outs[0]))
-
-    def body(at: list[SSAValue], lanes: Values) -> Values:
-        new = [b.load(source, at) for source in ins or lanes]
-        return _insert_sorted(
-            b, lanes, at, axis, at[axis], new, lambda old: _precedes(b, op, new, old)
-        )
-
-    return tensors_only(b.loops([(0, size, 1) for size in b.dims(outs[0])], outs, body))
-
-
-def _topk(b: Builder, op: Operation) -> Values:
-    """The outputs start sorted. Of equal values, the one with the lower index comes first.
-
-    A NaN ties with everything, so nothing could ever displace it. As in IREE, an element that only
-    ties with the weakest entry brings its index, and not its value.
-    """
-    (source, *given_indices), outs = op.operands[:-2], op.operands[-2:]
-    axis = _axis(op, rank_of(source))
-    last = b.sub(b.dim(outs[0], axis), 1)
-
-    def body(at: list[SSAValue], lanes: Values) -> Values:
-        index = b.load(given_indices[0], at) if given_indices else at[axis]
-        weakest = [b.load(lane, [*at[:axis], last, *at[axis + 1 :]]) for lane in lanes]
-        found = [b.load(source, at), b.convert(index, element_of(outs[1].type))]
-
-        def goes_before(new: Values, old: Values) -> SSAValue:
-            better = _precedes(b, op, new[:1], old[:1])
-            tied = b.emit(arith.CmpiOp(better, _precedes(b, op, old[:1], new[:1]), "eq"))
-            return b.choose(tied, b.emit(arith.CmpiOp(new[1], old[1], "slt")), better)
-
-        def enter() -> Values:
-            value = b.choose(_precedes(b, op, found[:1], weakest[:1]), found[0], weakest[0])
-            new = [value, found[1]]
-            return _insert_sorted(b, lanes, at, axis, last, new, partial(goes_before, new))
-
-        types = [lane.type for lane in lanes]
-        return b.branch(goes_before(found, weakest), types, enter, lambda: lanes)
-
-    return tensors_only(b.loops([(0, size, 1) for size in b.dims(source)], outs, body))
 
 
 def _attention(b: Builder, op: Operation) -> Values:
@@ -268,8 +174,8 @@ _LOWERINGS: dict[str, Lowering] = {
         "gather": _gather,
         "scan": _scan,
         "scatter": _scatter,
-        "sort": _sort,
-        "topk": _topk,
+        "sort": lower_sort,
+        "topk": lower_topk,
     }.items()
 }
 

@@ -113,3 +113,9 @@ def ins_and_outs(op: Operation) -> tuple[list[SSAValue], list[SSAValue]]:
     """The operands of a destination-style op. Without segment sizes, the last is the output."""
     split = integers(op, SEGMENTS)[0] if has(op, SEGMENTS) else len(op.operands) - 1
     return list(op.operands[:split]), list(op.operands[split:])
+
+
+def dimension(op: Operation, rank: int) -> int:
+    axis = integer(op, "dimension")
+    require(0 <= axis < rank, f"a dimension below {rank}")
+    return axis

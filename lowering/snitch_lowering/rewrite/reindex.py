@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.operations import is_removable
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import NO_ENDS, Access, Ends, NestOp, NestYieldOp, Size
@@ -101,6 +102,28 @@ def with_accesses(nest: NestOp, accesses: Sequence[Access]) -> NestOp:
     """Replace `nest` with one that has these operands."""
     Rewriter.replace_op(nest, new := nest_from(nest, kept_loops(nest), [0] * nest.rank, accesses))
     return new
+
+
+def with_input(nest: NestOp, access: Access, value: SSAValue) -> NestOp:
+    """Replace `nest` with one in which a further input gives a value that the payload computed."""
+    blocks = [region.first_block and region.detach_block(0) for region in nest.regions]
+    place = nest.rank + len(nest.input_buffers)
+    added = [block and block.insert_arg(access.element, place) for block in blocks]
+    init, payload, finish = blocks
+    assert payload is not None and added[1] is not None
+    value.replace_all_uses_with(added[1])
+    for op in reversed(list(payload.ops)):
+        if (
+            op.results
+            and is_removable(op)
+            and not (op.regions or any(v.first_use for v in op.results))
+        ):
+            Rewriter.erase_op(op)
+    inputs = [*nest.inputs, access]
+    new = NestOp(nest.bounds, nest.parallel, inputs, nest.outputs, payload, Ends(init, finish))
+    new.location = nest.location
+    Rewriter.replace_op(nest, new)
+    return with_accesses(new, new.accesses)
 
 
 def copy_nest(bounds: Sequence[Size], source: Access, destination: Access) -> NestOp:

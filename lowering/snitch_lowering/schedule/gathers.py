@@ -64,7 +64,7 @@ class Gather:
     @staticmethod
     def find(payload: Payload, space: Space) -> Gather | None:
         plain = not (space.ordered or any(payload.ends)) and len(payload.outputs) == 1
-        if not plain or space.schedule.shares_words:
+        if not plain or payload.lookups or space.schedule.shares_words:
             return None
         for index, loop in enumerate(space.loops):
             strided = [a for a, stride in loop.strides.items() if stride != 1]

@@ -147,7 +147,7 @@ class Interleaver:
     def choose_loop(self, space: Space) -> int | None:
         """The parallel loop to take chains from."""
         candidates = range(len(space.parallel))
-        if self.width.most == 1:
+        if self.width.most == 1 or self.routine.payload.lookups:  # Indices go in their own order.
             return None
         for index in candidates:
             chosen = space.loops[index].origin == space.schedule.interleaved_loop

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from xdsl.ir import SSAValue
+
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.ranges import facts
-from snitch_lowering.dialects import stream
+from snitch_lowering.dialects import cluster, stream
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.space import Loop
@@ -33,8 +35,15 @@ class Job:
     launch_depth: int
     """How many of the nest's loops the mover cannot walk: each of their iterations launches it."""
     role: Role = Role.MAIN
+    table: SSAValue | None = None
+    """For an indirect job, whose operand holds indices into this."""
 
     def configure(self, build: IndexBuilder, mover: int) -> None:
+        if self.table is not None:
+            _write(build, mover, stream.BOUND, build.sub(self.dimensions[0].bound, 1))
+            _write(build, mover, stream.INDEX_FORMAT, self.element_bytes.bit_length() - 1)
+            _write(build, mover, stream.INDEX_BASE, build.emit(cluster.AddressOfOp(self.table)))
+            return
         # After an element the pointer takes one stride, that of the outermost counter to step.
         walked: Size = 0
         for d, loop in enumerate(self.dimensions):
@@ -51,6 +60,7 @@ class Job:
 
     def launch(self, build: IndexBuilder, mover: int, address: Size) -> None:
         first = stream.LAUNCH_WRITE if self.writes else stream.LAUNCH_READ
+        first = first if self.table is None else stream.LAUNCH_INDIRECT
         _write(build, mover, first + len(self.dimensions) - 1, address)
 
 
@@ -74,6 +84,7 @@ def plan_job(
     element_bytes: int,
     loops: Sequence[Loop],
     chains: Loop,
+    table: SSAValue | None = None,
 ) -> Job | None:
     """The job that takes on the most of `loops`, around `chains`; None if it cannot take any."""
     dimensions: list[Loop] = []
@@ -95,6 +106,7 @@ def plan_job(
                 continue
         if (
             len(dimensions) == machine.stream_dimensions
+            or (table is not None and (dimensions or loop.stride(argument) != 1))
             or facts(loop.bound).most > machine.stream_max_trips
         ):
             launch_depth = depth
@@ -103,4 +115,4 @@ def plan_job(
     if launch_depth and launch_depth >= len(loops):
         return None
     walk = tuple(dimensions) or (Loop(1, {}),)
-    return Job(argument, writes, element_bytes, walk, repeat, launch_depth)
+    return Job(argument, writes, element_bytes, walk, repeat, launch_depth, table=table)

@@ -12,6 +12,7 @@ from snitch_lowering.dialects.fpu import InstructionOp, WatchOp
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.dependences import revisited
 from snitch_lowering.schedule.hoisting import Hoisting, Place
+from snitch_lowering.schedule.indirect import INDIRECT_MOVERS
 from snitch_lowering.schedule.interleaving import NO_CHAINS
 from snitch_lowering.schedule.jobs import Job, Role, plan_job
 from snitch_lowering.schedule.packing import word_aligned
@@ -66,6 +67,8 @@ class Movers:
         chosen = self._with_second_users(self._with_stripes(candidates[:count]))
         # Mover 0 shares its port with loads and stores, so it gets the least busy stream.
         reads = [candidate for candidate in reversed(chosen) if not candidate.job.writes]
+        if len(reads) > INDIRECT_MOVERS:
+            reads.sort(key=lambda candidate: candidate.job.table is None)
         writes = [candidate for candidate in chosen if candidate.job.writes]
         return {
             Move(job.argument, job.writes, job.role): Stream(mover, job, place)
@@ -181,12 +184,12 @@ class Movers:
 
     def _job(self, move: Move, place: Place, chains: Loop) -> Job | None:
         a, loops = move.argument, self.hoisting.space.loops[: place.depth]
-        element_bytes = size_bytes(self.payload.element(a))
-        machine = self.target.machine
+        element_bytes, machine = self.payload.element_bytes(a), self.target.machine
+        table = lookup.load.memref if (lookup := self.payload.lookups.get(a)) else None
         depth, reader = len(loops), self.routine if move.writes else self._reader(a)
         if (words := reader.word_count(a, move.writes)) > 1:
             loops, chains = (*loops, chains), Loop(words, {a: WORD_BYTES // element_bytes})
-        job = plan_job(self.build, machine, a, move.writes, element_bytes, loops, chains)
+        job = plan_job(self.build, machine, a, move.writes, element_bytes, loops, chains, table)
         return job if job is not None and job.launch_depth < max(depth, 1) else None
 
     def _with_stripes(self, chosen: list[_Candidate]) -> list[_Candidate]:
@@ -241,6 +244,7 @@ class Movers:
             if (
                 len(users) == 2
                 and direct
+                and job.table is None
                 and not job.writes
                 and job.argument not in hoisting.accumulators
             ):

@@ -43,6 +43,7 @@ from snitch_lowering.expand import (
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.dependences import accumulated
 from snitch_lowering.schedule.gathers import Gather, may_change_nans
+from snitch_lowering.schedule.indirect import lookups, with_elements
 from snitch_lowering.schedule.payload import Payload, reached_arguments
 from snitch_lowering.schedule.routine import Routines
 from snitch_lowering.schedule.space import Loop, Space, nominal_trips
@@ -104,6 +105,9 @@ class Versions:
     def __init__(self, nest: NestOp) -> None:
         self.payload = Payload(nest)
         self._blocks: list[Block] = []
+        if not self.payload.opaque and (found := lookups(nest)):
+            self._blocks.append(with_elements(nest, found))
+            self.payload = Payload(nest, self._blocks[0])
         self._routines: list[Routines] = []
         self._fast: dict[Hashable, tuple[Version, Version | None]] = {}
         self.exact = self._keep(self.payload)

@@ -166,6 +166,8 @@ def choose_packing(payload: Payload, space: Space) -> PackedLoop | str | None:
         return None
     if payload.opaque:
         return "the payload has effects of its own"
+    if payload.lookups:
+        return "an index picks each element"
     dot = dot_product_of(payload)
     widened = widened_operands(payload) if dot else ()
     lanes = dot.lanes if dot else packed_lanes(payload.block)

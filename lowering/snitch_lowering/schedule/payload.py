@@ -12,9 +12,11 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects.buffers import element_type, size_bytes
 from snitch_lowering.dialects.fpu import WatchOp
 from snitch_lowering.dialects.nest import Ends, NestOp
 from snitch_lowering.expand import constant_float
+from snitch_lowering.schedule.indirect import lookups
 from snitch_lowering.target import target_of
 
 _EFFECTS = (memref.StoreOp, cluster.CheckOp, func.CallOp, NestOp)
@@ -108,6 +110,9 @@ class Payload:
         """It hardly ever runs, so its code should be small: no streams, and nothing unrolled."""
         self.buffers = dict(enumerate((*nest.input_buffers, *nest.output_buffers), nest.rank))
         """By argument. The loop indices have none."""
+        retyped = block is not nest.payload and self._types != nest.payload.arg_types
+        self.lookups = lookups(nest) if retyped else {}
+        """The arguments that are not an input's element, but what that picks from a table."""
         self.ops = live_ops(block)
         self.outputs = range(len(block.args) - len(self.ops[-1].operands), len(block.args))
         self.yielded = dict(zip(self.outputs, self.ops[-1].operands, strict=True))
@@ -150,6 +155,10 @@ class Payload:
 
     def element(self, argument: int) -> Attribute:
         return self._types[argument]
+
+    def element_bytes(self, argument: int) -> int:
+        """In the operand's buffer."""
+        return size_bytes(element_type(self.buffers[argument]))
 
     def streams_alone(self, argument: int) -> bool:
         """Whether one element is a word that an FP register can take."""

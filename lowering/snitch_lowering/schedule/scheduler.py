@@ -13,7 +13,6 @@ from xdsl.ir import Block
 
 from snitch_lowering.analysis.possible_values import possible_values
 from snitch_lowering.analysis.ranges import INDEX_MAX, facts
-from snitch_lowering.dialects.buffers import size_bytes
 from snitch_lowering.dialects.nest import NO_ENDS, Ends
 from snitch_lowering.rewrite.control import Variables, either, switch
 from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
@@ -103,9 +102,7 @@ class Scheduler(ABC):
         for a, stride in loop.strides.items():
             moves = isinstance(stride, int) or (loop.parallel and a in payload.outputs)
             if moves and a in space.near and a in payload.buffers:
-                most = min(
-                    most, payload.target.machine.tcdm_bytes // size_bytes(payload.element(a))
-                )
+                most = min(most, payload.target.machine.tcdm_bytes // payload.element_bytes(a))
         return most
 
     def _bounded(self, space: Space, ends: Ends) -> None:

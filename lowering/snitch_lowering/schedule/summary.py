@@ -3,11 +3,12 @@
 from functools import cached_property
 from math import prod
 
-from xdsl.dialects import memref
+from xdsl.dialects import memref, scf
 from xdsl.dialects.builtin import f64
 
 from snitch_lowering.analysis.aliasing import Effects, effects
 from snitch_lowering.analysis.multiply_adds import MultiplyAdd, word_lanes
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.dialects.nest import Access, NestOp
@@ -48,6 +49,8 @@ class NestSummary:
             prod(nominal(n) for n, s in zip(self.bounds, access.strides, strict=True) if s != 0)
             for access in self.accesses
         )
+        if self.iterations > 1 and find_ops(self.op, scf.ForOp, scf.WhileOp):
+            return False
         gathers = self.payload_effects != Effects()
         return max(self.iterations if gathers else 0, *spanned, 0) <= SCALAR_ELEMENTS
 

@@ -20,7 +20,7 @@ from snitch_lowering.analysis.polynomial import Expr
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.sizes import NOMINAL_SIZE, nominal, polynomial, sort_key
 from snitch_lowering.dialects.buffers import element_type, size_bytes
-from snitch_lowering.dialects.cluster import DispatchOp
+from snitch_lowering.dialects.cluster import DispatchOp, RowsOp, SegmentsOp
 from snitch_lowering.dialects.nest import NestOp, Padding, Size
 from snitch_lowering.schedule.halos import Halo, Shift, View, shifted_views
 from snitch_lowering.schedule.summary import NestSummary
@@ -29,7 +29,7 @@ from snitch_lowering.target import target_of
 _SHARED_ROW_BYTES = 2048
 """Nests that only read the same row share one copy of it, up to this size."""
 
-_PLANNED_ITERATIONS = 1 << 16
+_PLANNED_ITERATIONS, _FEW_ITERATIONS = 1 << 16, 8
 
 
 @dataclass(eq=False)
@@ -53,6 +53,15 @@ class Operand:
         """How many iterations a tile holds before its first, and after its last."""
         least, most = self.halo.get(loop, (0, 0))
         return -least, most
+
+    @property
+    def rows(self) -> RowsOp | None:
+        return op if type(op := self.buffer.owner) is RowsOp else None
+
+    @property
+    def exists(self) -> bool:
+        """Whether it lies somewhere as its strides say. Otherwise there are only its tiles."""
+        return self.padding is None and self.rows is None
 
     @cached_property
     def element_bytes(self) -> int:
@@ -96,6 +105,7 @@ class Workload:
         self.operands: list[Operand] = []
         self.members: list[Member] = []
         self.pinned: set[int] = set()
+        self.segments: SegmentsOp | None = None
         self._footprints: dict[object, tuple[Operand, list[int], NestSummary]] = {}
         self._written = {buffer for nest, _ in nests for buffer in nest.op.output_buffers}
         for nest, shared in nests:
@@ -121,16 +131,24 @@ class Workload:
         workload = Workload([(NestSummary(nest, target), range(shared)) for nest in nests])
         for operand in workload.operands:
             operand.stageable &= operand.buffer not in in_place
+        for op in find_ops(dispatch, SegmentsOp):  # A piece's sums go to a row that data chooses.
+            workload.segments, workload.main.uses[-1].operand.stageable = op, False
+            workload.pinned.update(d for d in workload.main.loops[1:] if workload.parallel[d])
         return workload
 
     def _planned_sizes(self) -> list[int]:
         """The bounds. Dynamic ones are taken to be large: a large tile serves a small size too."""
         sizes = [nominal(bound) for bound in self.bounds]
         dynamic = [d for d in self.main.loops if sizes[d] < facts(self.bounds[d]).most]
+        usual = NOMINAL_SIZE << self.main.nest.is_contraction >> max(0, len(dynamic) - 2)
         for d in dynamic:
-            sizes[d] = max(facts(self.bounds[d]).least, NOMINAL_SIZE >> max(0, len(dynamic) - 2), 8)
+            sizes[d] = max(facts(self.bounds[d]).least, usual, 8)
         for d in dynamic[-1:]:
             sizes[d] *= max(1, _PLANNED_ITERATIONS // prod(sizes[loop] for loop in self.main.loops))
+        for d in self.main.loops if self.main.nest.is_contraction else ():
+            least, most, _ = facts(self.bounds[d])
+            if least < most < NOMINAL_SIZE:  # A short side of a product: the plan must suit less.
+                sizes[d] = max(least, min(most, _FEW_ITERATIONS))
         return [max(1, min(n, facts(b).most)) for n, b in zip(sizes, self.bounds, strict=True)]
 
     def _add(self, nest: NestSummary, shared: Sequence[int]) -> None:

@@ -144,7 +144,7 @@ class Roles:
 
     def _has_small_gaps(self, operand: Operand) -> bool:
         """Whether it is best loaded together with what lies between its elements."""
-        if operand.padding or operand in self.constants:
+        if not operand.exists or operand in self.constants:
             return False
         steps = (abs(s) for s in operand.strides.values() if isinstance(s, int))
         workload, step = self.workload, min(steps, default=1)
@@ -165,7 +165,7 @@ class Roles:
             reshaped = not scheme.padded.isdisjoint(operand.strides) or not _can_stream(
                 operand, packed, spread, scheme.lanes
             )
-            reshaped |= operand.padding is not None
+            reshaped |= not operand.exists
             if not operand.stageable:
                 if reshaped:
                     return None

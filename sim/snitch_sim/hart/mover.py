@@ -127,7 +127,8 @@ class Mover:
             self._store(now)
         else:
             value: u64 = load(self._tcdm + (self.address & self._word_bits), 8)
-            self._append(value, self.job.order, self.address, now)
+            unchecked: u32 = self.job.indirect and self._memory.gathers_stray
+            self._append(value, self.job.order, self.address | unchecked, now)
             self._reads_held += 1
 
     def _store(self, now: u64) -> None:
@@ -234,7 +235,8 @@ class Mover:
             and self.job.has_index(now)
         ):
             address: u32 = self.job.next_indirect_address()
-            if self._strict and not self._memory.in_tcdm(self._memory.unalias(address)):
+            checked: bool = self._strict and (self.job.writes or not self._memory.gathers_stray)
+            if checked and not self._memory.in_tcdm(self._memory.unalias(address)):
                 reason = f"has an index that takes its pointer outside the TCDM, to {address:#x}"
                 raise self._misuse(reason, self.job.pc)
             self._buffer_address(address)
@@ -300,7 +302,9 @@ class Mover:
         first: u32 = self._first
         origin: u64 = origin_of(pc, Agent.STREAM)
         address: u32 = self._sources[first]
-        self._races.read(self._record(address), address, 8, order, origin, self._fetched_at[first])
+        if not address & 1:  # Bit 0 marks a word that an index may have strayed to.
+            fetched_at: u64 = self._fetched_at[first]
+            self._races.read(self._record(address), address, 8, order, origin, fetched_at)
 
     def _misuse(self, reason: str, pc: u32) -> Misuse:
         return Misuse(f"stream ft{self._number} {reason}", self._hart, pc)

@@ -90,6 +90,8 @@ class Memory:
         races: Races,
     ) -> None:
         self.strict: bool = strict
+        self.gathers_stray: bool = False
+        """The program expects that an indirect stream may read any word of the TCDM."""
         self.cluster: u32 = cluster
         self.first_hart: u32 = cluster * races.clocks.cluster_lanes
         self.tcdm_base: u32 = machine.tcdm_base_of(cluster)

@@ -1,22 +1,27 @@
-"""Let a time loop work on copies of its grids that stay in the TCDM."""
+"""Let a loop, or a nest that gathers or scatters, work on copies that stay in the TCDM."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache, partial
+from math import prod
 
 from xdsl.context import Context
-from xdsl.dialects import memref, scf
+from xdsl.dialects import func, memref, scf
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.aliasing import roots
-from snitch_lowering.analysis.control_flow import enclosing
-from snitch_lowering.analysis.operations import all_ops, find_ops, is_memref
+from snitch_lowering.analysis.control_flow import ancestors
+from snitch_lowering.analysis.operations import all_ops, code_ops, find_ops, is_memref
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.signature import entry_function, signature_of
+from snitch_lowering.analysis.sizes import nominal
 from snitch_lowering.analysis.static_nests import StaticAccess
 from snitch_lowering.dialects.buffers import in_tcdm, static_bytes, static_length
+from snitch_lowering.dialects.cluster import DispatchOp
 from snitch_lowering.dialects.nest import Access, NestOp
 from snitch_lowering.dispatch.keep_in_tcdm import loop_budget_bytes
 from snitch_lowering.rewrite.reindex import copy_nest
@@ -25,10 +30,12 @@ from snitch_lowering.target import target_of
 
 _LEAST_TRIPS = 4
 """With fewer, the copies in and out cost more than the loop's own transfers."""
+_LEAST_ACCESSES, _BYTES_FOR_AN_ACCESS = 100, 128
+"""In DRAM, that cost as much as starting a copy. Each further one repays so many of its bytes."""
 
 
-def _repeats(loop: scf.ForOp | scf.WhileOp) -> bool:
-    if isinstance(loop, scf.WhileOp):
+def _repeats(loop: Operation) -> bool:
+    if not isinstance(loop, scf.ForOp):
         return True
     span = facts(loop.ub).most - facts(loop.lb).least
     return span >= _LEAST_TRIPS * max(1, facts(loop.step).least)
@@ -46,13 +53,35 @@ def _swept(loop: Operation) -> list[SSAValue]:
     return list(found)
 
 
+def _indexed(site: Operation) -> list[SSAValue]:
+    """The buffers in DRAM that its loads and stores touch often enough to repay copies."""
+    counts = Counter[SSAValue]()
+    for op in find_ops(site, memref.LoadOp, memref.StoreOp):
+        around = [each for each in ancestors(op) if site.is_ancestor(each)]
+        counts[op.memref] += prod(map(_trips, around))
+    return [
+        buffer
+        for buffer, count in counts.items()
+        if 0 < static_bytes(buffer) < (count - _LEAST_ACCESSES) * _BYTES_FOR_AN_ACCESS
+        and not in_tcdm(buffer)
+    ]
+
+
+def _trips(op: Operation) -> int:
+    if isinstance(op, NestOp):
+        return prod(map(nominal, op.bounds)) * (_LEAST_TRIPS if len(op.dynamic_sizes) else 1)
+    if isinstance(op, scf.ForOp):
+        return nominal(op.ub) // nominal(op.step)
+    return _LEAST_TRIPS if isinstance(op, scf.WhileOp) else 1
+
+
 def _is_only_named(buffer: SSAValue, ops: Collection[Operation]) -> bool:
     """Whether these ops reach the buffer's memory by that one name, and pass it on nowhere."""
     uses = ((op, value) for op in ops for value in op.operands if is_memref(value))
     return all(
         value is buffer and isinstance(op, NestOp | memref.LoadOp | memref.StoreOp)
         for op, value in uses
-        if buffer in roots(value)
+        if roots(buffer) & roots(value)
     )
 
 
@@ -77,27 +106,37 @@ def _hold(loop: Operation, buffer: SSAValue, written: bool) -> None:
     Rewriter.insert_op(after, InsertPoint.after(loop))
 
 
+def _is_outside(buffer: SSAValue, function: func.FuncOp) -> bool:
+    return buffer in function.args or isinstance(buffer.owner, memref.GetGlobalOp)
+
+
 @dataclass(frozen=True)
-class HoldOverLoopsPass(ModulePass):
-    """Copy the arguments that a loop sweeps again and again to temporaries, and back after it.
+class HoldInTcdmPass(ModulePass):
+    """Copy to temporaries the arguments that a loop sweeps again and again, and back after it.
 
     That happens only if all that the loop sweeps fits, so that `keep-in-tcdm` will place them.
+    The same goes for what loads and stores keep touching, the smallest first while there is room.
     The gaps of a strided argument are not ours to write, so such a one is held only if it is read.
     """
 
-    name = "hold-over-loops"
+    name = "hold-in-tcdm"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = entry_function(op)
-        loops = [loop for loop in find_ops(function, scf.ForOp, scf.WhileOp) if _repeats(loop)]
-        for loop in () if target_of(op).trace else loops:
-            if enclosing(loop, NestOp) is not None or not (swept := _swept(loop)):
+        dense = all(argument.strides is None for argument in signature_of(op).arguments)
+        budget_bytes = cache(partial(loop_budget_bytes, op))
+        for site in () if target_of(op).trace else code_ops(function):
+            is_loop = isinstance(site, scf.ForOp | scf.WhileOp)
+            if not (_repeats(site) if is_loop else isinstance(site, NestOp | DispatchOp)):
                 continue
-            if sum(map(static_bytes, swept)) > loop_budget_bytes(op):
+            held = _swept(site) if is_loop else []
+            if held and sum(map(static_bytes, held)) > budget_bytes():
                 continue
-            ops = all_ops(loop)
-            dense = all(argument.strides is None for argument in signature_of(op).arguments)
-            for buffer in (buffer for buffer in swept if buffer in function.args):
-                written = _is_written(buffer, ops)
-                if _is_only_named(buffer, ops) and (dense or not written):
-                    _hold(loop, buffer, written)
+            for buffer in sorted(_indexed(site), key=static_bytes):
+                fits = sum(map(static_bytes, (*held, buffer))) <= budget_bytes()
+                held += [buffer] if fits and buffer not in held else []
+            ops = all_ops(site) if held else []
+            for buffer in (each for each in held if _is_outside(each, function)):
+                written, inside = _is_written(buffer, ops), site.is_ancestor(buffer.owner)
+                if _is_only_named(buffer, ops) and (dense or not written) and not inside:
+                    _hold(site, buffer, written)
