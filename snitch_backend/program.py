@@ -14,6 +14,7 @@ from snitch_backend.files import MOST_ELF_BYTES, StrPath, read_bytes, write_file
 from snitch_backend.measurements import Run
 from snitch_backend.operands import ReadMemory
 from snitch_backend.shared_memory import SharedMemory, groups_of, overlapping_pairs
+from snitch_backend.sparse import expanded
 from snitch_backend.translation import public_errors
 from snitch_isa.elf_reader import read_elf
 from snitch_isa.elf_writer import write_executable
@@ -22,6 +23,7 @@ from snitch_lowering.flatten.memref_ops import global_symbol
 from snitch_lowering.link import MANIFEST_SECTION, startup
 from snitch_lowering.link.kernels import LinkedFile
 from snitch_lowering.link.manifest import Manifest
+from snitch_lowering.read.lower_sparse_arguments import SPARSE_ARGUMENTS
 from snitch_lowering.read.shared_arguments import ORDERED_ARGUMENTS, share_arguments
 from snitch_lowering.target import stage_of
 from snitch_sim.emulator import DEFAULT_MAX_CYCLES
@@ -82,7 +84,7 @@ class Program:
 
         Returns None, the only result, or a tuple of results. Raises as `run` does.
         """
-        values = in_order(arguments, named, self._manifest.signature)
+        values = in_order(self._expanded(arguments), named, self._manifest.signature)
         run = self.run(*values)
         arrays = [
             (position, array, after.view(array.dtype.newbyteorder("=")).astype(array.dtype))
@@ -106,6 +108,8 @@ class Program:
     ) -> Run:
         """Call it, and give the results with the cycles and the profile. No argument is changed.
 
+        A `scipy.sparse` matrix stands for all the arguments of a CSR tensor.
+
         Args:
             max_cycles: Raise `RunError` after this many.
             progress: Is given the cycles so far, a few times a second.
@@ -118,6 +122,7 @@ class Program:
         if not isinstance(max_cycles, int | np.integer) or max_cycles < 1:
             raise InputError(f"max_cycles must be a positive integer, not {max_cycles!r}")
         signature, watch = self._manifest.signature, Watch(max_cycles, progress)
+        arguments = self._expanded(arguments)
         arrays = conform_all(arguments, signature)
         if not (pairs := overlapping_pairs(arguments, signature.arguments)):
             return self._finish(self._start(tuple(arrays), watch))
@@ -137,6 +142,10 @@ class Program:
         for memory in memories:
             run.memrefs.update(memory.contents())
         return run
+
+    def _expanded(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        notes = self._manifest.recorded(SPARSE_ARGUMENTS)
+        return tuple(expanded(arguments, self._manifest.signature.arguments, notes))
 
     def _run_variant(
         self, arrays: list[np.ndarray], memories: list[SharedMemory], pair: list[int], watch: Watch

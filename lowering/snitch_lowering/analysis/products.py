@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from xdsl.dialects import arith, memref
+from xdsl.dialects import arith, memref, tensor
 from xdsl.dialects.builtin import AnyFloat, IntegerType
 from xdsl.dialects.linalg.attrs import IteratorType
 from xdsl.dialects.linalg.ops import GenericOp
@@ -30,8 +30,9 @@ def _accumulates(term: SSAValue, result: SSAValue) -> bool:
         return any(use.operation is term.block.last_op for use in result.uses) and (
             owner is not None and owner.name != "func.func"
         )
-    return isinstance(load := term.owner, memref.LoadOp) and any(
-        isinstance(store := use.operation, memref.StoreOp) and store.memref is load.memref
+    return isinstance(load := term.owner, memref.LoadOp | tensor.ExtractOp) and any(
+        isinstance(store := use.operation, memref.StoreOp | tensor.InsertOp)
+        and store.operands[1] is load.operands[0]
         for use in result.uses
     )
 

@@ -7,7 +7,7 @@ from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
-from snitch_lowering.analysis.ranges import INDEX, INDEX_MAX, facts
+from snitch_lowering.analysis.ranges import INDEX, facts
 from snitch_lowering.dialects.cluster import INDEPENDENT_ATTRIBUTE, SegmentsOp
 from snitch_lowering.dialects.nest import NestOp, Size
 from snitch_lowering.rewrite.builder import Builder, Values
@@ -58,6 +58,27 @@ class SegmentWalk:
         output = replace(output, offset=b.mul(b.assume(row), output.strides[0]))
         b.insert(nest_from(nest, loops, starts, [*inputs, output])).schedule = nest.schedule
 
+    def _rows(self, number: Size, row: Size, into: Size, start: Size, stop: Size) -> Size:
+        """The pieces from `start` to `stop`. Gives the row that the next tile begins in."""
+        b = self.b
+
+        def step(row: SSAValue, into: SSAValue, position: SSAValue) -> Values:
+            following = b.value(b.add(row, 1))
+            high, low = self._load(self.highs, row), self._load(self.lows, following)
+            until = b.min(high, stop)
+            with b.when(b.less(position, until)):
+                self._piece(number, b.sub(position, start), b.sub(until, position), into)
+            in_order = b.emit(arith.CmpiOp(position, high, "sle"))
+            gaps = b.emit(
+                arith.OrIOp(*(b.emit(arith.XOrIOp(high, b.value(n))) for n in (low, until)))
+            )
+            return [b.flag(b.all(b.equal(gaps, 0), in_order)), following, following, high]
+
+        walk = self._while([row, into, start], step)
+        walk.attributes[INDEPENDENT_ATTRIBUTE] = UnitAttr()
+        following, _, high = walk.results
+        return b.select(b.less(stop, high), b.sub(following, 1), self.astray)
+
     def emit(self, parts: Size, origins: Sequence[Size]) -> None:
         """`origins` are the share's in the whole loops."""
         b = self.b
@@ -73,19 +94,8 @@ class SegmentWalk:
                     b.store(found, self.cursors, [place])
             first, current = (self._load(self.cursors, b.add(cursor, n)) for n in (0, 1))
 
-            def step(row: SSAValue, position: SSAValue) -> Values:
-                high, following = self._load(self.highs, row), self._load(self.lows, b.add(row, 1))
-                until = b.min(high, stop)
-                into = b.select(b.equal(row, first), b.add(part, self.astray), row)
-                with b.when(b.all(b.less(position, until), b.less(high, INDEX_MAX))):
-                    self._piece(number, b.sub(position, start), b.sub(until, position), into)
-                ended = b.emit(arith.CmpiOp(high, b.value(stop), "sle"))
-                in_order = b.emit(arith.CmpiOp(position, high, "sle"))
-                joins = b.all(b.equal(following, high), in_order)
-                moved = b.select(ended, b.select(joins, b.add(row, 1), self.astray), row)
-                return [ended, b.value(moved), b.value(b.max(position, until))]
-
-            walk = self._while([current, start], step)
-            walk.attributes[INDEPENDENT_ATTRIBUTE] = UnitAttr()
-            b.store(walk.results[0], self.cursors, [b.add(cursor, 1)])
+            with b.when(b.less(current, self.rows)):
+                into = b.select(b.equal(current, first), b.add(part, self.astray), current)
+                last = self._rows(number, current, into, start, stop)
+                b.store(b.value(last), self.cursors, [b.add(cursor, 1)])
         self.nest.drop_all_references()

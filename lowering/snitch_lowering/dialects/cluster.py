@@ -199,8 +199,8 @@ class SegmentsOp(IRDLOperation):
     In the part's first row it adds to row `astray` + h, which is where the nest's access points.
 
     `cursors[2 h]` is left as the part's first row and `cursors[2 h + 1]` as its last, or as
-    `astray` if a row did not start where the one before it ended. The `highs` of the row after the
-    last one and of row `astray` are the largest index.
+    `astray` if a row did not start where the one before it ended. The row after the last one starts
+    where that ends, and has the largest index as its `highs`.
     """
 
     name = "cluster.segments"

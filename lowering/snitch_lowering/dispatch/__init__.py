@@ -13,6 +13,7 @@ from snitch_lowering.dispatch.keep_in_tcdm import KeepInTcdmPass
 from snitch_lowering.dispatch.lengthen_rows import LengthenRowsPass
 from snitch_lowering.dispatch.mark_in_place import MarkInPlacePass
 from snitch_lowering.dispatch.merge_loops import MergeLoopsPass
+from snitch_lowering.dispatch.merge_sums import MergeSumsPass
 from snitch_lowering.dispatch.name_dispatches import NameDispatchesPass
 from snitch_lowering.dispatch.number_checks import NumberChecksPass
 from snitch_lowering.dispatch.outline_dispatches import OutlineDispatchesPass
@@ -32,6 +33,7 @@ PASSES = (
     SearchBlocksPass(),
     BoundMaskedLoopsPass(),
     SumSegmentsPass(),
+    MergeSumsPass(),
     SpecializeSizesPass(),
     SplitReductionsPass(),
     FoldIntoReductionsPass(),

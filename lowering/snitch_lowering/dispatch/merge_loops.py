@@ -16,7 +16,7 @@ from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.rewrite.reindex import builder_before, kept_loops, reindex
 
 
-def _continues(nest: NestOp, outer: int, inner: int) -> bool:
+def continues(nest: NestOp, outer: int, inner: int) -> bool:
     """Whether every operand's next step along `outer` is where `inner` would have gone on."""
     if any(nest.index_arguments[d].first_use is not None for d in (outer, inner)):
         return False
@@ -28,7 +28,7 @@ def _continues(nest: NestOp, outer: int, inner: int) -> bool:
     )
 
 
-def _merge(nest: NestOp, outer: int, inner: int) -> NestOp:
+def merge(nest: NestOp, outer: int, inner: int) -> NestOp:
     loops = kept_loops(nest)
     builder = builder_before(nest)
     bound = builder.assume(builder.mul(loops[outer].bound, loops[inner].bound))
@@ -39,28 +39,28 @@ def _merge(nest: NestOp, outer: int, inner: int) -> NestOp:
 
 def _shared_pair(nests: Sequence[NestOp], shared: int) -> tuple[int, int] | None:
     pairs = permutations(range(shared), 2)
-    return next((pair for pair in pairs if all(_continues(nest, *pair) for nest in nests)), None)
+    return next((pair for pair in pairs if all(continues(nest, *pair) for nest in nests)), None)
 
 
 def _merge_dispatch(dispatch: DispatchOp) -> None:
     nests = [op for op in dispatch.body.block.ops if isinstance(op, NestOp)]
     shared = dispatch.shared_loops.value.data
     while (pair := _shared_pair(nests, shared)) is not None:
-        nests = [_merge(nest, *pair) for nest in nests]
+        nests = [merge(nest, *pair) for nest in nests]
         shared -= 1
     dispatch.shared_loops = IntegerAttr(shared, i64)
     # Other nests' operands are recognised by their loops, so those have to stay as they are.
     passed = {b for nest in nests for b in nest.output_buffers} if len(nests) > 1 else set()
     for nest in nests:
         while (pair := _reduction_pair(nest, passed)) is not None:
-            nest = _merge(nest, *pair)
+            nest = merge(nest, *pair)
 
 
 def _reduction_pair(nest: NestOp, passed: set[SSAValue]) -> tuple[int, int] | None:
     ordered = [d for d, parallel in enumerate(nest.parallel) if not parallel]
     for outer, inner in pairwise(ordered):
         moving = {access.buffer for access in nest.accesses if access.strides[inner] != 0}
-        if moving.isdisjoint(passed) and _continues(nest, outer, inner):
+        if moving.isdisjoint(passed) and continues(nest, outer, inner):
             return outer, inner
     return None
 

@@ -7,7 +7,7 @@ a copy of the nests that knows more, behind a test at run time. Reports count th
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, prod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.context import Context
 from xdsl.dialects import memref, scf
@@ -23,8 +23,8 @@ from snitch_lowering.analysis.signature import entry_function
 from snitch_lowering.analysis.sizes import nominal, polynomial
 from snitch_lowering.dialects.cluster import VERSIONS_ATTRIBUTE, CheckOp
 from snitch_lowering.dialects.nest import NestOp, Size
-from snitch_lowering.dispatch.split_reductions import LEAST_SPLIT_CYCLES, can_split
-from snitch_lowering.rewrite.index_builder import IndexBuilder
+from snitch_lowering.dispatch.split_reductions import LEAST_SPLIT_CYCLES
+from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
 from snitch_lowering.rewrite.reindex import kept_loops, nest_from
 from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.target import Target, target_of
@@ -39,6 +39,13 @@ class Limit(NamedTuple):
     size: Size
     least: int
     most: int
+
+
+class Product(NamedTuple):
+    """A version knows that a stride is the product of these sizes."""
+
+    size: Size
+    factors: Sequence[Size]
 
 
 def _dynamic(nest: NestOp) -> set[Expr]:
@@ -64,14 +71,20 @@ def _runs(block: Block, target: Target) -> Iterator[list[NestOp]]:
     yield run
 
 
-def _unit_strides(run: Sequence[NestOp]) -> list[Limit]:
-    """For each operand that is contiguous along no loop: the last of its layout's strides."""
-    found: dict[SSAValue, None] = {}
-    for access in (access for nest in run for access in nest.accesses):
-        given = [stride for stride in access.strides if isinstance(stride, BlockArgument)]
-        if given and all(stride == 0 or stride in given for stride in access.strides):
-            found[max(given, key=lambda argument: argument.index)] = None
-    return [Limit(stride, 1, 1) for stride in found]
+def _layouts(run: Sequence[NestOp]) -> list[list[Product]]:
+    """For the operands whose strides are all arguments: no gaps at all, or none within a row."""
+    strides: dict[Size, Product] = {}
+    for nest in run:
+        for access in nest.accesses:
+            given = {s: n for s, n in zip(access.strides, nest.bounds, strict=True) if s != 0}
+            if all(isinstance(stride, BlockArgument) for stride in given):
+                inward = sorted(given, key=lambda stride: -cast(BlockArgument, stride).index)
+                for n, stride in enumerate(inward):
+                    strides[stride] = Product(stride, [given[inner] for inner in inward[:n]])
+    rows = [product for product in strides.values() if not product.factors]
+    has_gaps = len(rows) < len(strides)
+    mergeable = has_gaps and all(all(nest.parallel) for nest in run)
+    return [*[list(strides.values())] * mergeable, *[rows] * bool(rows)]
 
 
 def _few(bounds: Sequence[Size], most: int) -> list[Limit]:
@@ -84,7 +97,7 @@ def _few(bounds: Sequence[Size], most: int) -> list[Limit]:
 def _few_rows(nest: NestSummary, rows: Sequence[Size]) -> list[Limit]:
     """Of a long reduction: too few for the harts to share, so that they have to share each row."""
     harts, each_row = nest.target.compute_harts, nest.work_cycles / prod(map(nominal, rows))
-    if not can_split(nest) or prod(n for n in rows if isinstance(n, int)) >= harts:
+    if not nest.is_reorderable or prod(n for n in rows if isinstance(n, int)) >= harts:
         return []
     if each_row >= LEAST_SPLIT_CYCLES:
         return _few(rows, harts - 1)
@@ -107,17 +120,25 @@ def _shapes(run: Sequence[NestOp], target: Target) -> list[list[Limit]]:
     return []
 
 
-def _versioned(run: Sequence[NestOp], limits: Sequence[Limit]) -> list[NestOp]:
+def _versioned(run: Sequence[NestOp], limits: Sequence[Limit | Product]) -> list[NestOp]:
     """Put the run behind a test of the limits. Gives its copy that knows them to hold."""
     build = IndexBuilder(InsertPoint.after(run[-1]))
-    tests = [(build.equal if a == b else build.less)(a - (a < b), size) for size, a, b in limits]
-    tests += (build.less(size, b + 1) for size, a, b in limits if a < b < INDEX_MAX)
+    tests: list[Condition] = []
+    for limit in limits:
+        if isinstance(limit, Product):
+            tests.append(build.equal(limit.size, build.mul(*limit.factors)))
+        else:
+            tests.append(build.less(limit.least - 1, limit.size))
+            tests.append(limit.most == INDEX_MAX or build.less(limit.size, limit.most + 1))
     holds = build.flag(build.all(*tests))
     special, general = Block([scf.YieldOp()]), Block([end := scf.YieldOp()])
     branch = build.insert(scf.IfOp(holds, [], Region(special), Region(general)))
     branch.attributes[VERSIONS_ATTRIBUTE] = UnitAttr()
     build.point = InsertPoint.at_start(special)
-    known = {polynomial(size): build.assume(size, least, most) for size, least, most in limits}
+    known = {
+        polynomial(n.size): build.mul(*n.factors) if isinstance(n, Product) else build.assume(*n)
+        for n in limits
+    }
     own: dict[SSAValue, SSAValue] = {}
     for buffer in dict.fromkeys(buffer for nest in run for buffer in nest.output_buffers):
         if type(alloc := buffer.owner) is memref.AllocOp and all(
@@ -158,7 +179,6 @@ class SpecializeSizesPass(ModulePass):
         target = target_of(op)
         for block in () if target.trace else list(code_blocks(entry_function(op))):
             for run in _runs(block, target):
-                if _are_news(contiguous := _unit_strides(run)):
-                    run = _versioned(run, contiguous)
-                for limits in filter(_are_news, _shapes(run, target)):
-                    _versioned(run, limits)
+                best = [_versioned(run, layout) for layout in _layouts(run)][-1:] or [run]
+                for limits in filter(_are_news, _shapes(best[0], target)):
+                    _versioned(best[0], limits)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects import arith, memref
@@ -10,7 +11,7 @@ from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerAttr, IntegerType,
 from xdsl.ir import Attribute, Block, Operation
 from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.arithmetic import combiner_of, neutral_of
+from snitch_lowering.analysis.arithmetic import neutral_of
 from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.ranges import INDEX, facts
 from snitch_lowering.analysis.sizes import nominal
@@ -24,23 +25,11 @@ from snitch_lowering.rewrite.reindex import (
     reindex,
     reindexed_accesses,
 )
-from snitch_lowering.schedule.payload import Payload
 from snitch_lowering.schedule.summary import NestSummary
 from snitch_lowering.target import target_of
 
 LEAST_SPLIT_CYCLES = 2000
 """With less work than this, combining the harts' results costs more than sharing saves."""
-
-
-def _combiner(nest: NestOp) -> Operation | None:
-    alone = len(nest.output_buffers) == 1
-    return combiner_of(nest.element_arguments[-1], nest.yielded[0]) if alone else None
-
-
-def can_split(nest: NestSummary) -> bool:
-    if all(nest.parallel) or _combiner(nest.op) is None:
-        return False
-    return not nest.is_reduced_over(nest.accesses[-1]) and not Payload(nest.op).opaque
 
 
 def _neutral(combiner: Operation, element: Attribute) -> arith.ConstantOp:
@@ -117,9 +106,9 @@ class SplitReductionsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
         for nest in find_ops(op, NestOp):
-            if not can_split(summary := NestSummary(nest, target)):
+            if not (summary := NestSummary(nest, target)).is_reorderable:
                 continue
             results = (n for n, flag in zip(nest.bounds, nest.parallel, strict=True) if flag)
             few = prod(facts(n).most for n in results) < target.compute_harts
-            if few and summary.work_cycles >= LEAST_SPLIT_CYCLES and (combiner := _combiner(nest)):
-                _split(nest, combiner, target.compute_harts)
+            if few and summary.work_cycles >= LEAST_SPLIT_CYCLES:
+                _split(nest, cast(Operation, nest.yielded[0].owner), target.compute_harts)

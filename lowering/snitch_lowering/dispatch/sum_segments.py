@@ -114,7 +114,7 @@ class _Block:
         self.pitch = -(-ragged.width // lanes) * lanes
         self.sums = b.buffer(self.element, capacity + 1 + self.parts, self.pitch)
         """The rows, one that nothing reads, and each part's first row."""
-        self.lows, self.highs = (b.buffer(INDEX, capacity + 3) for _ in range(2))
+        self.lows, self.highs = (b.buffer(INDEX, capacity + 2) for _ in range(2))
         self.cursors = b.buffer(INDEX, 2 * self.parts)
         self.renamed: dict[SSAValue, SSAValue] = {}
 
@@ -213,8 +213,7 @@ class _Block:
         self._prepare()
         begin, end = b.load(self.lows, [0]), b.load(self.highs, [b.sub(rows, 1)])
         b.store(end, self.lows, [rows])
-        for row in (rows, self.capacity + 1):
-            b.store(b.value(INDEX_MAX), self.highs, [row])
+        b.store(b.value(INDEX_MAX), self.highs, [rows])
         lengths = [b.add(clamp.rhs, 1) for clamp in self.ragged.clamps]
         valid += (b.less(-1, begin), b.less(b.sub(begin, 1), end))
         usable = b.all(*valid, *(b.less(b.sub(end, 1), length) for length in lengths))

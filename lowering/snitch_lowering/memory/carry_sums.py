@@ -22,7 +22,7 @@ from snitch_lowering.analysis.layouts import layout_of, memref_type
 from snitch_lowering.analysis.operations import all_ops, code_ops, find_ops, functions_of, is_pure
 from snitch_lowering.analysis.payloads import needed_for
 from snitch_lowering.rewrite.builder import Values
-from snitch_lowering.rewrite.nest_builder import NestBuilder
+from snitch_lowering.rewrite.nest_builder import NestBuilder, hoist_invariants
 
 
 def _carry(loop: scf.ForOp) -> None:
@@ -75,4 +75,5 @@ class CarrySumsPass(ModulePass):
             if isinstance(loop, scf.ForOp) and outer is not None:
                 sources, _ = needed_for((loop.lb, loop.ub), outer)
                 if any(isinstance(source, memref.LoadOp) for source in sources):
+                    hoist_invariants(outer)
                     _carry(loop)

@@ -8,15 +8,15 @@ from xdsl.context import Context
 from xdsl.dialects import memref, scf
 from xdsl.dialects.builtin import MemRefType, ModuleOp, StridedLayoutAttr, i8
 from xdsl.dialects.linalg.ops import GenericOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from snitch_lowering.analysis.control_flow import blocks_of
 from snitch_lowering.analysis.layouts import static_shape
-from snitch_lowering.analysis.operations import find_ops, move
+from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.polynomial import linear, loops_in
-from snitch_lowering.analysis.ranges import INDEX, known
+from snitch_lowering.analysis.ranges import known
 from snitch_lowering.dialects.nest import Size
 from snitch_lowering.errors import source_position
 from snitch_lowering.memory.loop_statements import (
@@ -27,21 +27,8 @@ from snitch_lowering.memory.loop_statements import (
     Statement,
 )
 from snitch_lowering.rewrite.builder import Builder, Values
+from snitch_lowering.rewrite.nest_builder import hoist_invariants
 from snitch_lowering.target import record
-
-
-def _hoist_invariants(outermost: scf.ForOp) -> None:
-    """Sizes and index arithmetic that no iteration changes. None of these ops can trap."""
-    inside: set[Operation | Block] = {outermost}
-    for op in list(outermost.walk()):
-        movable = op.dialect_name() == "arith" or isinstance(op, memref.DimOp | memref.GetGlobalOp)
-        movable = movable and all(
-            of == INDEX or isinstance(of, MemRefType) for of in op.result_types
-        )
-        if movable and not any(operand.owner in inside for operand in op.operands):
-            move(op, InsertPoint.before(outermost))
-        else:
-            inside |= {op, *blocks_of(op)}
 
 
 class _Raiser:
@@ -129,7 +116,7 @@ def _iterations(nest: LoopNest) -> float:
 def _raise(loop: scf.ForOp, max_scalar: int) -> bool:
     if find_ops(loop, GenericOp) or not find_ops(loop, memref.LoadOp, memref.StoreOp):
         return False
-    _hoist_invariants(loop)
+    hoist_invariants(loop)
     try:
         nest = LoopNest(loop)
         nest.check_independence()

@@ -43,6 +43,8 @@ def _tile_sizes(size: int, unit: int, beat: int) -> list[int]:
 def keeps_order(roles: Roles, sizes: Sequence[int]) -> bool:
     """A loop that is not parallel may be cut only if those before it go one iteration a tile."""
     workload = roles.workload
+    if not workload.is_static and workload.main.nest.is_reorderable:
+        return True  # A loop of dynamic size counts as cut, however short it turns out.
     ordered = [d for d in workload.main.loops if not workload.parallel[d]]
     return all(
         sizes[later] >= roles.limits[later] or sizes[earlier] == 1

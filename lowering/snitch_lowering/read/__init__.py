@@ -26,6 +26,7 @@ from snitch_lowering.read.lower_globals import LowerGlobalsPass
 from snitch_lowering.read.lower_linked_calls import LowerLinkedCallsPass
 from snitch_lowering.read.lower_memref_ops import LowerMemrefOpsPass
 from snitch_lowering.read.lower_scalar_ops import LowerScalarOpsPass
+from snitch_lowering.read.lower_sparse_arguments import LowerSparseArgumentsPass
 from snitch_lowering.read.lower_tensor_ops import LowerTensorOpsPass
 from snitch_lowering.read.normalize_types import NormalizeTypesPass
 from snitch_lowering.read.structure_branches import StructureBranchesPass
@@ -56,6 +57,7 @@ PASSES: tuple[ModulePass, ...] = (
     LowerAffineOpsPass(),
     LowerExtensionOpsPass(),
     GeneralizeNamedOpsPass(),
+    LowerSparseArgumentsPass(),
     LowerLinkedCallsPass(),
     LowerTensorOpsPass(),
     LowerMemrefOpsPass(),

@@ -34,6 +34,7 @@ from snitch_lowering.analysis.signature import UNSIGNED_ARGUMENTS, UNSIGNED_RESU
 from snitch_lowering.errors import CompileError
 from snitch_lowering.read import limits
 from snitch_lowering.read.diagnostics import blaming, brief
+from snitch_lowering.read.sparse_encodings import csr_of, is_sparse
 from snitch_lowering.read.syntax.attributes import SUPPORTED_TYPES
 
 _TYPED_ATTRIBUTES = ("function_type", "initial_value", "type", "value")
@@ -88,9 +89,15 @@ def _normal_type(of: Attribute) -> Attribute:
     if isinstance(element, IntegerType):
         element = IntegerType(element.bitwidth)
     if isinstance(of, TensorType):
-        if "sparse" in str(of.encoding):
-            raise _Unsupported("sparse tensors are not supported; use a dense tensor")
-        return TensorType(element, of.shape)
+        if not is_sparse(of):
+            return TensorType(element, of.shape)
+        if csr_of(of) is None:
+            encoding = " ".join(str(of.encoding).split())
+            raise _Unsupported(
+                f"{encoding} is not supported; use CSR, with "
+                "map = (d0, d1) -> (d0 : dense, d1 : compressed)"
+            )
+        return TensorType(element, of.shape, of.encoding)
     if not isinstance(of, MemRefType):
         return element
     layout = _strided(of.layout.data) if isinstance(of.layout, AffineMapAttr) else of.layout
@@ -106,7 +113,7 @@ def _normal_type(of: Attribute) -> Attribute:
 
 @dataclass(frozen=True)
 class NormalizeTypesPass(ModulePass):
-    """Make integers signless and layouts strided, and drop memory spaces and encodings.
+    """Make integers signless and layouts strided, and drop memory spaces, and encodings but CSR.
 
     None of these changes a bit of any value. Which arguments and results were unsigned is noted on
     the function, for whoever shows them.

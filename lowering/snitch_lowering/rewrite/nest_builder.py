@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from xdsl.dialects import memref
+from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from snitch_lowering.analysis.operations import all_ops, is_arithmetic, move, owners_in
+from snitch_lowering.analysis.operations import all_ops, move, owners_in
 from snitch_lowering.analysis.payloads import needed_for
 from snitch_lowering.analysis.ranges import INDEX, facts
 from snitch_lowering.dialects.buffers import buffer_type, size_bytes
@@ -15,17 +16,19 @@ from snitch_lowering.dialects.nest import Access, NestOp, NestYieldOp, Size
 from snitch_lowering.rewrite.builder import Builder, Values
 from snitch_lowering.rewrite.reindex import with_accesses
 
+_NAMING = (memref.DimOp, memref.GetGlobalOp, memref.ReinterpretCastOp)
 _MOST_RESERVED_BYTES = 32 << 10
 """A buffer of dynamic size that is known to be no larger gets a static one, and so can be kept."""
 
 
-def hoist_invariants(nest: NestOp) -> None:
-    """Move before the nest the index arithmetic that no iteration changes."""
-    inside = owners_in(nest)
-    for op in all_ops(nest):
-        is_index = is_arithmetic(op) and op.result_types == (INDEX,)
-        if is_index and all(value.owner not in inside for value in op.operands):
-            move(op, InsertPoint.before(nest))
+def hoist_invariants(loop: Operation) -> None:
+    """Move before it the sizes, views and index arithmetic that no iteration changes."""
+    inside = owners_in(loop)
+    for op in all_ops(loop)[1:]:
+        movable = op.dialect_name() == "arith" or isinstance(op, _NAMING)
+        movable &= all(of == INDEX or isinstance(of, MemRefType) for of in op.result_types)
+        if movable and all(value.owner not in inside for value in op.operands):
+            move(op, InsertPoint.before(loop))
             inside.remove(op)
 
 

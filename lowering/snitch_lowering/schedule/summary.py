@@ -7,6 +7,7 @@ from xdsl.dialects import memref, scf
 from xdsl.dialects.builtin import f64
 
 from snitch_lowering.analysis.aliasing import Effects, effects
+from snitch_lowering.analysis.arithmetic import combiner_of
 from snitch_lowering.analysis.multiply_adds import MultiplyAdd, word_lanes
 from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.ranges import facts
@@ -81,6 +82,14 @@ class NestSummary:
             for op in self.op.payload.ops
             if op is not self.op.payload.last_op
         )
+
+    @cached_property
+    def is_reorderable(self) -> bool:
+        """Whether it is a reduction whose steps may come in any order."""
+        op = self.op
+        if all(self.parallel) or len(op.output_buffers) != 1 or self.is_reduced_over(op.outputs[0]):
+            return False
+        return bool(combiner_of(op.payload.args[-1], op.yielded[0])) and not Payload(op).opaque
 
     def reads(self, position: int) -> bool:
         """Whether the operand's content matters. That of an output does if the nest may not run."""
