@@ -28,7 +28,7 @@ from snitch_lowering.link.manifest import Slot, slots
 from snitch_lowering.pipeline import PIPELINE
 from snitch_lowering.rewrite.scratch import scratch_bytes
 from snitch_lowering.target import target_of
-from tests.support.schedule.accesses import Buffer, SameWrites
+from tests.support.schedule.accesses import Buffer, SharedElements
 from tests.support.schedule.clusters import Cluster, follow_all
 from tests.support.schedule.harts import RUNTIME_PREFIX, Abandoned
 from tests.support.schedule.memory import Memory
@@ -125,7 +125,7 @@ class Schedule:
         given = zip(self.slots, self.types, strict=True)
         steps = any(slot.role == "value" and type_ == IndexType() for slot, type_ in given)
         for seed, size in enumerate(_SIZES):
-            with contextlib.suppress(*[SameWrites] * steps):
+            with contextlib.suppress(*[SharedElements] * steps):
                 self._check_made_up(seed, size)
             if not self.varies:
                 break

@@ -171,7 +171,7 @@ def _are_news(limits: Sequence[Limit]) -> bool:
 
 @dataclass(frozen=True)
 class SpecializeSizesPass(ModulePass):
-    """Version nests for contiguous operands, and within that for narrow products and a few long rows."""
+    """Version nests for contiguous operands, narrow products, and a few long rows."""
 
     name = "specialize-sizes"
 

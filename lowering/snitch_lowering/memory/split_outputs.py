@@ -22,7 +22,7 @@ from snitch_lowering.rewrite.nest_builder import NestBuilder
 
 
 def _groups(op: GenericOp) -> list[list[int]]:
-    """The operands that are outputs, by the loops that move them, unless one group needs another."""
+    """The outputs, by the loops that move them, unless one group needs another."""
     block, first = op.body.block, len(op.inputs)
     groups: dict[frozenset[int], list[int]] = {}
     for position, indices in list(enumerate(op.indexing_maps))[first:]:

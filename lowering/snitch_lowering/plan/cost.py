@@ -29,6 +29,8 @@ _TAIL_WORDS = 3
 """An element that is left over after the last whole word takes as long as so many words."""
 _PILE_UP = 0.3
 """Harts drift apart, so they lose only this part of what lockstep on the same banks would cost."""
+_DRIFTING_HARTS = 24
+"""Harts whose chains each stay in one bank meet there as seldom as if they were so many."""
 _SPLIT_CYCLES = 40
 """Finding a hart's share, and waiting for the slowest hart."""
 _SYNC_CYCLES = 30
@@ -68,8 +70,10 @@ def _pile_up(plan: Plan, main: NestCost) -> float:
     if main.interleaved_loop is None or scheme.cyclic or scheme.prepacked_words:
         return 0
     chained, worst = workload.main.loops[main.interleaved_loop], 0.0
-    for tile in (tile for tile in plan.tiles if tile.form.operand in plan.roles.main_loops):
-        size, strides = tile.form.operand.element_bytes, tile.layout.loop_strides
+    for operand in plan.roles.main_loops:
+        tile, size = plan.tile_of(operand), operand.element_bytes
+        strides = {d: n for d, n in operand.strides.items() if isinstance(n, int)}
+        strides = strides if tile is None else tile.layout.loop_strides
         steps = [n * scheme.lanes_along(d) for d, n in strides.items() if not workload.parallel[d]]
         if chained not in strides or not steps:
             continue
@@ -80,6 +84,10 @@ def _pile_up(plan: Plan, main: NestCost) -> float:
             apart = strides.get(d, 0) * scheme.share(d, plan.sizes[d]) * size // WORD_BYTES
             starts = [(start + n * apart) % period for start in starts for n in range(harts)]
         worst = max(worst, max(map(starts.count, starts)) * period / banks)
+        if tile is None and workload.main.nest.is_contraction:
+            # A tile's rows are padded. In place, the chains may all be in one bank at a time.
+            apart = gcd(banks, max(1, steps[-1] * size // WORD_BYTES))
+            worst = max(worst, apart * scheme.hart_count / banks / _DRIFTING_HARTS + 0.5)
     return _PILE_UP * max(0, worst - 0.5)
 
 

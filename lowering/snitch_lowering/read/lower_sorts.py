@@ -154,7 +154,7 @@ def _wanted(op: Operation, axis: int) -> int | None:
 
 
 def lower_sort(b: Builder, op: Operation) -> Values:
-    """Without inputs it sorts its outputs in place. Front ends write top-k as a sort and a slice."""
+    """Without inputs it sorts its outputs in place. Front ends write top-k as a sliced sort."""
     ins, outs = ins_and_outs(op)
     axis = dimension(op, rank_of(outs[0]))
     kept = _wanted(op, axis)

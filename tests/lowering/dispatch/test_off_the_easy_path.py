@@ -31,7 +31,8 @@ def test_rows_gathered_from_a_table(sizes, options):
 
 
 def lookup(index, count, clamp=""):
-    return f"""func.func @f(%t: tensor<200xf64>, %i: tensor<{count}x{index}>) -> tensor<{count}xf64> {{
+    return f"""func.func @f(%t: tensor<200xf64>, %i: tensor<{count}x{index}>)
+        -> tensor<{count}xf64> {{
       %e = tensor.empty() : tensor<{count}xf64>
       %nine = arith.constant 9 : index
       %r = linalg.generic {{

@@ -13,8 +13,8 @@ class ScheduleError(AssertionError):
     pass
 
 
-class SameWrites(ScheduleError):
-    """Two harts run one op, and write the same bytes of DRAM or of an argument."""
+class SharedElements(ScheduleError):
+    """A race between the parts of one op or one dispatch, on an argument."""
 
 
 class Buffer(NamedTuple):
@@ -104,8 +104,10 @@ def check_races(accesses, epoch):
             pairs += 1
             is_new = epoch in (access.epoch, other.epoch) or access.cluster != other.cluster
             if is_new and (hazard := _hazard(other, access)) and share_a_byte(other, access):
-                same = other.site is access.site and other.writes and access.writes
-                kind = SameWrites if same and not access.buffer.in_scratch else ScheduleError
+                parts = other.site is access.site or (other.transfer and access.transfer)
+                shared = parts and (other.cluster, other.hart) != (access.cluster, access.hart)
+                is_argument = access.buffer.name.startswith("argument")
+                kind = SharedElements if shared and is_argument else ScheduleError
                 raise kind(f"{hazard}: {other}, and {access}")
         (writes if access.writes else reads).append(access)
     return pairs
