@@ -5,6 +5,7 @@ KERNELS ?= 5000
 GRAPHS ?= 2000
 NETWORKS ?= 3000
 TILINGS ?= 300
+NARROWS ?= 1000
 SEED ?= 0
 BIN := $(VENV)/bin
 
@@ -28,6 +29,7 @@ fuzz: $(VENV)/.dev emulator
 	$(BIN)/python -m tests.fuzz --count $(GRAPHS) --seed $(SEED) --graphs
 	$(BIN)/python -m tests.fuzz --count $(NETWORKS) --seed $(SEED) --networks
 	$(BIN)/python -m tests.fuzz --count $(TILINGS) --seed $(SEED) --tilings
+	$(BIN)/python -m tests.fuzz --count $(NARROWS) --seed $(SEED) --narrows
 
 # The IR of every stage must compile to the ELF that its model gives.
 stages: $(VENV)/.dev

@@ -20,15 +20,20 @@ from snitch_backend.errors import (
 
 if TYPE_CHECKING:
     from snitch_backend.compiler import compile
-    from snitch_backend.measurements import Dispatch, Profile, Run
+    from snitch_backend.estimates import DispatchEstimate, Estimate, estimate
+    from snitch_backend.measurements import ClusterProfile, Dispatch, Profile, Run
     from snitch_backend.program import Program, load
     from snitch_backend.support_matrix import SupportRow, support
     from snitch_backend.sweeps import SweepPoint, sweep
+    from snitch_backend.tuning import Tuning, tune
 
 __all__ = [
     "CheckFailed",
+    "ClusterProfile",
     "CompileError",
     "Dispatch",
+    "DispatchEstimate",
+    "Estimate",
     "InputError",
     "Profile",
     "Program",
@@ -37,15 +42,19 @@ __all__ = [
     "SnitchError",
     "SupportRow",
     "SweepPoint",
+    "Tuning",
     "compile",
+    "estimate",
     "load",
     "support",
     "sweep",
+    "tune",
 ]
 
 # These load xDSL, NumPy and the emulator, which `snitchc --help` should not wait for.
 _MODULE_OF = {
     "compile": "compiler",
+    "ClusterProfile": "measurements",
     "Dispatch": "measurements",
     "Profile": "measurements",
     "Run": "measurements",
@@ -55,6 +64,11 @@ _MODULE_OF = {
     "support": "support_matrix",
     "SweepPoint": "sweeps",
     "sweep": "sweeps",
+    "DispatchEstimate": "estimates",
+    "Estimate": "estimates",
+    "estimate": "estimates",
+    "Tuning": "tuning",
+    "tune": "tuning",
 }
 
 

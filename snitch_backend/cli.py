@@ -26,6 +26,8 @@ COMMANDS = {
     "sim": "emulate any Snitch ELF or assembly file",
     "support": "compile, run and check every function found, and print the support matrix",
     "sweep": "run a model on every combination of some settings of the machine",
+    "estimate": "compile a model, and print the cost model's cycles without emulating",
+    "tune": "time the best few plans of each dispatch, and write the fastest to a file",
     "opt": "xDSL's opt tool with this compiler's dialects and passes",
 }
 
@@ -38,7 +40,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _choose_command(arguments: Sequence[str]) -> str:
-    listed = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
+    listed = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
     parser = _Parser(
         "snitchc",
         usage="snitchc COMMAND [ARGUMENTS]",

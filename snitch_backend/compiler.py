@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from snitch_backend.errors import InputError
 from snitch_backend.files import StrPath
 from snitch_backend.options import Link, MachineDescription, Options, Tiles, make_target
+from snitch_backend.plan_files import Plans
 from snitch_backend.program import Program
 from snitch_backend.sources import Dims, Model, Source, source_of, with_linked
 from snitch_backend.translation import public_errors
@@ -83,7 +84,9 @@ def _require_agreement(source: Source, module: ModuleOp, entry: str | None, want
     for name in differing:
         value = signature_of(module).name if name == "entry" else getattr(own, name)
         value = own.compute_harts if name == "harts" else value
-        made = f"another {name} file" if name in ("machine", "tiles") else f"{name} = {value}"
+        made = (
+            f"another {name} file" if name in ("machine", "tiles", "plans") else f"{name} = {value}"
+        )
         flag = "--" + name.replace("_", "-")
         raise InputError(
             f"{source.name}: the IR after the {stage} stage was compiled with {made}, which "
@@ -169,6 +172,7 @@ def compile(
     no_asserts: bool = False,
     machine: MachineDescription | None = None,
     tiles: Tiles | StrPath | None = None,
+    plans: Plans | StrPath | None = None,
     arena_bytes: int | None = None,
     dims: Dims | None = None,
     link: Link | None = None,
@@ -185,8 +189,9 @@ def compile(
         fast_math: Assume that there is no NaN, infinity or signed zero.
         bounds_checks: Stop at a write, or a read whose value is used, that is out of bounds.
         no_asserts: Drop the model's own `cf.assert`s.
-        machine: The keys of a machine description, or the path of a TOML file that holds them.
+        machine: A machine description or one of upstream's configurations: a mapping, or a path.
         tiles: Tile sizes by the name of a dispatch, or the path of a TOML file that holds them.
+        plans: What `tune` found, or the path of the file that it wrote.
         arena_bytes: DRAM for buffers whose size is known only at run time. By default 64 MiB.
         dims: Sizes for the named dynamic axes of an ONNX model, such as `{"batch": 1}`.
         link: Assembly or an object, or a list of them, for the functions that it only declares.
@@ -203,6 +208,7 @@ def compile(
         no_asserts=no_asserts,
         machine=machine,
         tiles=tiles,
+        plans=plans,
         arena_bytes=arena_bytes,
     )
     return build(with_linked(source_of(model, dims), link), entry, target)

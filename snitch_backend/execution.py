@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from snitch_backend.errors import CheckFailed, RunError
 from snitch_backend.floors import Floor, floors
-from snitch_backend.measurements import Dispatch, Profile, Run
+from snitch_backend.measurements import ClusterProfile, Dispatch, Profile, Run
 from snitch_backend.notes import notes_by_dispatch
 from snitch_backend.operands import Operands
 from snitch_isa.elf_writer import write_executable
@@ -135,6 +136,8 @@ class Execution:
                 _fp_instructions(counters),
                 counters.dma_bytes,
                 counters.dma_busy_cycles,
+                tuple(self._cluster(counters, n) for n in range(len(counters.clusters))),
+                self._port_loads(counters),
             ),
             multiply_adds=self.floor.multiply_adds,
             floor_cycles=self.floor.cycles,
@@ -191,11 +194,25 @@ class Execution:
         ]
 
     def _utilization(self, counters: Counters, cycles: int) -> float:
-        return _fp_instructions(counters) / (max(cycles, 1) * self.manifest.harts)
+        return _fp_instructions(counters) / (max(cycles, 1) * self.manifest.all_harts)
+
+    def _cluster(self, counters: Counters, number: int) -> ClusterProfile:
+        harts, own = counters.harts_of(number)[: self.manifest.harts], counters.clusters[number]
+        cycles = max(counters.cycles, 1) * len(harts)
+        return ClusterProfile(
+            sum(hart.fp_arithmetic for hart in harts) / cycles,
+            sum(hart.cycles_by_cause["barrier"] for hart in harts) / cycles,
+            own.dma_bytes,
+            own.dma_busy_cycles,
+        )
+
+    def _port_loads(self, counters: Counters) -> tuple[float, ...]:
+        most = max(counters.cycles, 1) * self.manifest.machine.dram_bytes_per_cycle
+        return tuple(moved / most for moved in counters.dram_port_bytes)
 
     def _roofline_cycles(self, counters: Counters) -> int:
-        fpu = _fp_instructions(counters) / self.manifest.harts
-        dma = counters.dma_bytes / self.manifest.machine.dram_bytes_per_cycle
+        fpu = _fp_instructions(counters) / self.manifest.all_harts
+        dma = counters.dma_bytes / self.manifest.dram_bytes_per_cycle
         return int(np.ceil(max(fpu, dma)))
 
     def _dispatches(self) -> tuple[Dispatch, ...]:
@@ -219,6 +236,8 @@ class Execution:
                     tuple(dict(hart.cycles_by_cause) for hart in total.harts),
                     deepcopy(plan),
                     None if plan is None else notes[entry["number"]],
+                    prod(plan.get("clusters", ())) if isinstance(plan, dict) else 1,
+                    max(self._port_loads(total), default=None),
                 )
             )
         return tuple(dispatches)

@@ -2,8 +2,10 @@
 
 import os
 import secrets
+import tomllib
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from snitch_backend.errors import InputError
 
@@ -35,6 +37,13 @@ def read_bytes(path: StrPath, limit_bytes: int) -> bytes:
     if len(data) > limit_bytes:
         raise too_large
     return data
+
+
+def read_toml(path: StrPath, limit_bytes: int) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_bytes(path, limit_bytes).decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML in UTF-8: {error}") from None
 
 
 def write_file(path: StrPath, content: bytes | str) -> None:

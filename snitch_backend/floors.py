@@ -31,8 +31,8 @@ def _floor(manifest: Manifest, products: Products, moved_bytes: int | None) -> F
     if moved_bytes is None:
         return Floor(multiply_adds)
     slots = sum(count * _MOST_LANES // lanes for count, lanes in known) // _MOST_LANES
-    computing = slots // manifest.harts
-    moving = moved_bytes // manifest.machine.dram_bytes_per_cycle
+    computing = slots // manifest.all_harts
+    moving = moved_bytes // manifest.dram_bytes_per_cycle
     return Floor(multiply_adds, max(computing, moving), slots, moved_bytes)
 
 

@@ -29,6 +29,21 @@ class Dispatch:
     """Its loops and tiles, and how the harts share and walk them."""
     notes: tuple[str, ...] | None = None
     """Why streams, FREP, packing or tiling did not apply."""
+    clusters: int = 1
+    """Among how many it is divided."""
+    dram_port_load: float | None = None
+    """Of the busiest port, as in `Profile`."""
+
+
+@dataclass(frozen=True)
+class ClusterProfile:
+    """One cluster's part of a call."""
+
+    fpu_utilization: float
+    barrier_share: float
+    """Of its compute harts' cycles: waiting for each other, for the DMA, or for other clusters."""
+    dma_bytes: int
+    dma_busy_cycles: int
 
 
 @dataclass(frozen=True)
@@ -36,11 +51,14 @@ class Profile:
     """Where the cycles of a call went."""
 
     cycles_by_cause: tuple[dict[str, int], ...]
-    """For each hart, the DMA hart last: its cycles by what it did or waited for."""
+    """For each hart, cluster by cluster with the DMA hart last: what it did or waited for."""
     fp_instructions: int
     """Arithmetic instructions of all harts. Moves, loads and stores are not counted."""
     dma_bytes: int
     dma_busy_cycles: int
+    clusters: tuple[ClusterProfile, ...] = ()
+    dram_port_loads: tuple[float, ...] = ()
+    """The share of each DRAM port's bandwidth that the DMA and instruction fetch have used."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,12 @@
 """The caller's options as the compiler's target."""
 
-import tomllib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypedDict
 
 from snitch_backend.errors import InputError
-from snitch_backend.files import StrPath, file_name, read_bytes
+from snitch_backend.files import StrPath, file_name, read_toml
+from snitch_backend.plan_files import Plans, read_plans
 from snitch_isa.machine import MAX_FILE_BYTES, Machine
 from snitch_lowering.target import Target
 
@@ -27,6 +27,7 @@ class Options(TypedDict, total=False):
     no_asserts: bool
     machine: MachineDescription | None
     tiles: Tiles | StrPath | None
+    plans: Plans | StrPath | None
     arena_bytes: int | None
     dims: Mapping[str, int] | None
     link: Link | None
@@ -42,11 +43,7 @@ def _machine(description: MachineDescription | None) -> Machine:
 def _tiles(tiles: Tiles | StrPath | None) -> dict[str, list[int]]:
     place = "tiles"
     if tiles is not None and not isinstance(tiles, Mapping):
-        place = str(tiles)
-        try:
-            tiles = tomllib.loads(read_bytes(tiles, MAX_FILE_BYTES).decode("utf-8-sig"))
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{place}: not valid TOML in UTF-8: {error}") from None
+        place, tiles = str(tiles), read_toml(tiles, MAX_FILE_BYTES)
     for name, sizes in (tiles or {}).items():
         if not isinstance(sizes, list | tuple) or not all(type(n) is int and n >= 0 for n in sizes):
             raise InputError(
@@ -76,6 +73,7 @@ def make_target(
     no_asserts: bool = False,
     machine: MachineDescription | None = None,
     tiles: Tiles | StrPath | None = None,
+    plans: Plans | StrPath | None = None,
     arena_bytes: int | None = None,
     trace: bool = False,
     varying: Collection[str] = (),
@@ -83,7 +81,7 @@ def make_target(
     """If the machine's `compute_harts` is among the `varying` keys, `harts` is not yet judged."""
     flags = {"resident": resident or None, "fast_math": fast_math or None, "harts": harts}
     flags |= {"bounds_checks": bounds_checks or None, "no_asserts": no_asserts or None}
-    flags |= {"machine": machine, "tiles": tiles, "arena_bytes": arena_bytes}
+    flags |= {"machine": machine, "tiles": tiles, "plans": plans, "arena_bytes": arena_bytes}
     target = Target(
         machine=_machine(machine),
         harts=harts,
@@ -94,6 +92,7 @@ def make_target(
         trace=trace,
         arena_bytes=Target.arena_bytes if arena_bytes is None else arena_bytes,
         tiles=_tiles(tiles),
+        plans=read_plans(plans),
         given=frozenset(name for name, value in flags.items() if value is not None),
     )
     return target if "compute_harts" in varying else on_machine(target, target.machine)

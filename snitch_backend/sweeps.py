@@ -17,6 +17,7 @@ from snitch_backend.comparison import Checker, Tolerance
 from snitch_backend.compiler import Request, build, is_stage_ir, read_source, request_of
 from snitch_backend.data_files import Call, Inputs, given_or_random
 from snitch_backend.errors import InputError
+from snitch_backend.estimates import estimate_request
 from snitch_backend.options import Options, on_machine
 from snitch_backend.sources import Model
 from snitch_backend.translation import public_errors
@@ -83,10 +84,17 @@ class Trial:
     call: Call
     check: bool
     max_cycles: int
+    estimated: bool = False
 
     def at(self, settings: dict[str, Any]) -> SweepPoint:
         source, entry, target = self.request
-        program = build(source, entry, on_machine(target, _varied(target.machine, settings)))
+        target = on_machine(target, _varied(target.machine, settings))
+        if self.estimated:
+            found = estimate_request(Request(source, entry, target))
+            if found.left_out:
+                return SweepPoint(settings, error=f"only a run can time {found.left_out[0]}")
+            return SweepPoint(settings, found.cycles)
+        program = build(source, entry, target)
         run = program.run(*self.call.arguments, max_cycles=self.max_cycles)
         if self.check:
             Checker(program._core, [self.call], Tolerance(), source.answers).check(0, run)
@@ -94,15 +102,20 @@ class Trial:
 
 
 @public_errors()
-def trial_of(request: Request, inputs: Inputs, check: bool, max_cycles: int) -> Trial:
+def trial_of(
+    request: Request, inputs: Inputs, check: bool, max_cycles: int, estimated: bool = False
+) -> Trial:
     """The model is read once here, so that its own faults are not blamed on the machines."""
     source = request.source
     if is_stage_ir(source):
         raise InputError(f"{source.name}: a stage's IR is made for one machine; give the model")
+    if check and estimated:
+        raise InputError("an estimate has no results to check; leave out one of the two")
     module = read_source(*request)
     if not check:
         request = request._replace(source=replace(source, answers=None))
-    return Trial(request, inputs(signature_of(module), records(module)), check, max_cycles)
+    call = Call([]) if estimated else inputs(signature_of(module), records(module))
+    return Trial(request, call, check, max_cycles, estimated)
 
 
 def run_points(
@@ -124,6 +137,7 @@ def sweep(
     *,
     arguments: Sequence[ArrayLike] | None = None,
     check: bool = False,
+    estimate: bool = False,
     max_cycles: int = DEFAULT_MAX_CYCLES,
     executor: Executor | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -137,6 +151,7 @@ def sweep(
             are those of the option `machine`.
         arguments: Of the call. By default they are seeded random.
         check: Compare each point's results with the reference's, as `snitchc run --check` does.
+        estimate: Take the cycles from the cost model, and emulate nothing.
         executor: Is given one task for each point, which holds the model and the arguments.
         progress: Is given the number of points that are done, and that of all.
         on_point: Is given each point as it finishes, so that an interruption loses none.
@@ -146,9 +161,8 @@ def sweep(
         InputError, CompileError: The model, a key or an option is wrong. A point's fault is a row.
     """
     wanted, points = combinations(settings), dict[int, SweepPoint]()
-    trial = trial_of(
-        request_of(model, options, settings), given_or_random(arguments), check, max_cycles
-    )
+    request = request_of(model, options, settings)
+    trial = trial_of(request, given_or_random(arguments), check, max_cycles, estimate)
 
     def finished(number: int, point: SweepPoint) -> None:
         points[number] = point

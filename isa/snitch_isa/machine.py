@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
 
+from snitch_isa import upstream
 from snitch_isa.errors import MachineError
 
 FORMAT_VERSION = 1
@@ -106,6 +107,8 @@ class Machine:
     has_divider: bool = False
     """The FPUs have `fdiv` and `fsqrt`."""
     has_copift: bool = True
+    has_indirect_streams: bool = True
+    """The first two streams can gather by a list of indices."""
     icache_bytes: int = _setting(16 * KIB, KIB, 256 * KIB, power_of_two=True)
     icache_ways: int = _setting(2, 1, 8, power_of_two=True)
     icache_line_bytes: int = _setting(64, 16, 64, power_of_two=True)
@@ -259,6 +262,13 @@ class Machine:
 
     @classmethod
     def from_table(cls, description: Mapping[str, Any]) -> "Machine":
+        """Our own keys, or with a `cluster` among them, one of upstream's configurations."""
+        if "cluster" in description:
+            table = upstream.machine_table(upstream.resolved(description))
+            try:
+                return cls.from_table(table)
+            except MachineError as error:
+                raise MachineError(upstream.with_upstream_keys(str(error))) from None
         table = dict(description)
         version = table.pop("format_version", FORMAT_VERSION)
         if type(version) is not int or version != FORMAT_VERSION:
@@ -272,12 +282,23 @@ class Machine:
         return cls(**table, latency_cycles=Latencies.from_table(latencies))
 
     @classmethod
+    def _from_json(cls, text: str, suffix: str, name: str) -> "Machine":
+        try:
+            if not isinstance(table := upstream.parse(text, suffix), Mapping):
+                raise MachineError("expected an object with the key `cluster`")
+            return cls.from_table(table)
+        except MachineError as error:
+            raise MachineError(f"{name}: {error}") from None
+
+    @classmethod
     def load(cls, path: str | PathLike[str]) -> "Machine":
         try:
             with Path(path).open("rb") as file:
                 data = file.read(MAX_FILE_BYTES + 1)
             if len(data) > MAX_FILE_BYTES:
                 raise MachineError(f"{path}: over {MAX_FILE_BYTES} B; not a machine description")
+            if (suffix := Path(path).suffix.lower()) in upstream.SUFFIXES:
+                return cls._from_json(data.decode("utf-8-sig"), suffix, str(path))
             return cls.from_toml(data.decode(), str(path))
         except OSError as error:
             raise MachineError(f"{path}: {error.strerror}") from None

@@ -43,6 +43,8 @@ class Target:
     """DRAM for buffers whose size is known only at run time."""
     tiles: dict[str, list[int]] = field(default_factory=dict, hash=False)
     """Tile sizes that override the cost model's, by the name of the dispatch."""
+    plans: dict[str, dict[str, Any]] = field(default_factory=dict, hash=False)
+    """Likewise, fields that a dispatch's plan must have (docs/exploring.md#tuning)."""
     given: frozenset[str] = field(default=frozenset(), compare=False)
     """The fields that the user set. A stage's IR has its own target, which must agree in them."""
 

@@ -17,6 +17,7 @@ _TARGET_FLAGS = (
     "no_asserts",
     "machine",
     "tiles",
+    "plans",
     "arena_bytes",
 )
 
@@ -72,8 +73,9 @@ def add_compiler_flags(parser: argparse.ArgumentParser) -> None:
     add("--fast-math", action="store_true", help="assume no NaN, infinity or signed zero")
     add("--bounds-checks", action="store_true", help="stop at an access that is out of bounds")
     add("--no-asserts", action="store_true", help="drop the model's own cf.assert ops")
-    add("--machine", metavar="FILE", help="a TOML machine description")
+    add("--machine", metavar="FILE", help="a machine description, or upstream's .json")
     add("--tiles", metavar="FILE", help="a TOML file of tile sizes, by the name of the dispatch")
+    add("--plans", metavar="FILE", help="plans that tune wrote, or that you edited")
     add(
         "--arena-bytes",
         metavar="N",
@@ -107,4 +109,4 @@ def model_options(args: argparse.Namespace) -> Options:
 
 def model_files(args: argparse.Namespace) -> tuple[str | None, ...]:
     """Those that the flags of `add_model` name."""
-    return args.model, args.machine, args.tiles, *args.link
+    return args.model, args.machine, args.tiles, args.plans, *args.link

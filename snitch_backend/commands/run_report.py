@@ -57,6 +57,16 @@ def explain(run: Run) -> str:
     return "\n".join(map(printable, lines))
 
 
+def _clusters(run: Run) -> str:
+    rows = [("cluster", "FPU", "at barriers", "DMA bytes", "DMA busy")]
+    for number, each in enumerate(run.profile.clusters):
+        shares = f"{each.fpu_utilization:.1%}", f"{each.barrier_share:.1%}"
+        busy = _share(each.dma_busy_cycles, run.cycles)
+        rows.append((str(number), *shares, _count(each.dma_bytes), busy))
+    loads = ", ".join(f"{load:.1%}" for load in run.profile.dram_port_loads)
+    return f"{table(rows)}\nload on each DRAM port: {loads}"
+
+
 def describe_call(
     program: Program, arguments: Sequence[np.ndarray], run: Run, number: int | None
 ) -> str:
@@ -68,7 +78,8 @@ def describe_call(
         if array.tobytes() != arguments[position].tobytes():
             lines.append(f"mem{position}: {summary(array)}")
     named = any(dispatch.nodes for dispatch in run.dispatches)
-    rows: list[tuple[str, ...]] = [(*_HEADINGS, "nodes" * named)]
+    several = len(run.profile.clusters) > 1
+    rows: list[tuple[str, ...]] = [(*_HEADINGS, *("clusters", "DRAM") * several, "nodes" * named)]
     for dispatch in run.dispatches:
         rows.append(
             (
@@ -80,15 +91,17 @@ def describe_call(
                 _count(dispatch.floor_cycles),
                 _share(dispatch.floor_cycles, dispatch.cycles),
                 f"{dispatch.fpu_utilization:.1%}",
+                *(str(dispatch.clusters), f"{dispatch.dram_port_load or 0:.1%}") * several,
                 _listed(dispatch.nodes),
             )
         )
     if run.dispatches:
         lines += ("", table(rows, left=(0, len(rows[0]) - 1)))
+    lines += ("", _clusters(run)) if several else ()
     manifest, profile = program._manifest, run.profile
-    dma_cycles = profile.dma_bytes / manifest.machine.dram_bytes_per_cycle
-    limit = "DMA" if dma_cycles > profile.fp_instructions / manifest.harts else "FPUs"
-    harts = f"{manifest.harts} hart{'s' * (manifest.harts > 1)}"
+    dma_cycles = profile.dma_bytes / manifest.dram_bytes_per_cycle
+    limit = "DMA" if dma_cycles > profile.fp_instructions / manifest.all_harts else "FPUs"
+    harts = f"{manifest.all_harts} hart{'s' * (manifest.all_harts > 1)}"
     floor = f"{_count(run.floor_cycles)} cycles; {_share(run.floor_cycles, run.cycles)} reached"
     lines += (
         "",

@@ -38,7 +38,7 @@ def _dump(text: str) -> tuple[str, str]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("program", metavar="PROGRAM", help="an ELF, or assembly in a .s file")
-    add("--machine", metavar="FILE", help="a TOML machine description (default: the ELF's own)")
+    add("--machine", metavar="FILE", help="a machine description (default: the ELF's own)")
     add("--lenient", action="store_true", help="on misuse, do what the hardware does")
     add(
         "--max-cycles",

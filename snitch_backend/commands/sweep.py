@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a key of the machine and its values; repeat for more keys",
     )
     add("--check", action="store_true", help="compare each point's results, as run does")
+    add("--estimate", action="store_true", help="take the cycles from the cost model, unemulated")
     add("-o", "--output", metavar="FILE", help="FILE.html gets a page with plots, any other CSV")
     add_input_flags(parser)
     add_worker_flags(parser, "points")
@@ -97,7 +98,7 @@ def run(args: argparse.Namespace) -> int:
     check_outputs([args.output], (*model_files(args), args.data))
     wanted, done = combinations(dict(args.set)), dict[int, SweepPoint]()
     request = request_of(Path(args.model), model_options(args), keys)
-    trial = trial_of(request, inputs_of(args), args.check, args.max_cycles)
+    trial = trial_of(request, inputs_of(args), args.check, args.max_cycles, args.estimate)
     is_file = args.output and (os.path.isfile(args.output) or not os.path.exists(args.output))
 
     def points() -> list[SweepPoint]:
@@ -105,7 +106,7 @@ def run(args: argparse.Namespace) -> int:
 
     def save() -> None:
         if args.output.lower().endswith(_PAGES):
-            page = sweep_page(file_name(args.model), keys, points(), len(wanted), False)
+            page = sweep_page(file_name(args.model), keys, points(), len(wanted), args.estimate)
             write_file(args.output, page)
         else:
             write_file(args.output, _csv(keys, points()))
@@ -126,7 +127,7 @@ def run(args: argparse.Namespace) -> int:
         save()
     report: dict[str, object] = {"points": list(map(_facts, points()))}
     if not args.json and done:
-        print(_table(keys, points(), False))
+        print(_table(keys, points(), args.estimate))
     if interrupted:
         raise Interrupted(f"interrupted after {len(done):,} of {len(wanted):,} points", report)
     if args.json:

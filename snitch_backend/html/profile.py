@@ -11,13 +11,16 @@ from snitch_backend.html.tcdm_map import tcdm_map
 from snitch_backend.measurements import Dispatch, Run
 from snitch_backend.notes import cause_shares, describe_plan
 from snitch_backend.sources import Source
-from snitch_sim.counters import CAUSE_NAMES
+from snitch_sim.counters import CAUSE_NAMES, track_name
 
 MOST_SPANS_PER_TRACK = 20_000
 
 
 def _hart_name(execution: Execution, hart: int) -> str:
-    return f"hart {hart}" + (" (DMA)" if hart == execution.manifest.machine.dma_hart else "")
+    machine = execution.manifest.machine
+    cluster, index = divmod(hart, machine.harts)
+    name = f"hart {index}" + " (DMA)" * (index == machine.dma_hart)
+    return track_name(machine.clusters, cluster, name)
 
 
 def _has_nodes(run: Run) -> bool:
@@ -96,9 +99,28 @@ def _coarsened(spans: list[tuple[int, int, str]]) -> list[tuple[int, int, str]]:
     return spans
 
 
-def _track_order(track: str) -> tuple[int, str]:
-    hart = re.search(r"\d+", track)
-    return int(hart[0]) if hart else -1, track
+def _track_order(track: str) -> tuple[bool, list[int], str]:
+    return "port" not in track, list(map(int, re.findall(r"\d+", track))), track
+
+
+def _clusters(run: Run) -> Markup:
+    rows = (
+        tag(
+            "tr",
+            tag("td", f"cluster {index}"),
+            (number(share, ".1%") for share in (each.fpu_utilization, each.barrier_share)),
+            number(each.dma_bytes),
+            number(each.dma_busy_cycles / max(run.cycles, 1), ".1%"),
+        )
+        for index, each in enumerate(run.profile.clusters)
+    )
+    loads = ", ".join(f"{load:.1%}" for load in run.profile.dram_port_loads)
+    return section(
+        "Clusters",
+        f"Load on each DRAM port, which they share: {loads}.",
+        table(("Cluster", "FPU", "At barriers", "DMA bytes", "DMA busy"), rows, (0,)),
+        id="clusters",
+    )
 
 
 def _timeline(execution: Execution, run: Run) -> Markup:
@@ -168,13 +190,15 @@ def profile_page(execution: Execution, run: Run, source: Source | None) -> str:
         "Of floor": "unknown" if (share := _of_floor(run)) is None else f"{share:.1%}",
         "FPU utilization": f"{run.fpu_utilization:.1%}",
         "DMA traffic": f"{run.profile.dma_bytes:,} B",
-        "Compute harts": f"{manifest.harts} of {manifest.machine.compute_harts}",
+        "Compute harts": f"{manifest.harts} of {manifest.machine.compute_harts}"
+        + f" in each of {manifest.machine.clusters} clusters" * (manifest.machine.clusters > 1),
     }
     return page(
         f"Profile of {manifest.signature.name}",
         figures(headline),
         _timeline(execution, run),
         tag("div", _dispatches(run), roofline(execution, run), class_="pair"),
+        _clusters(run) if manifest.machine.clusters > 1 else (),
         _stalls(execution, run),
         _explanations(run) if run.dispatches else (),
         tcdm_map(manifest),

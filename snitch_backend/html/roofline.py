@@ -17,7 +17,7 @@ def roofline(execution: Execution, run: Run) -> Markup:
     """By the work that the model asks for, so that waste moves a dispatch down and never up."""
     manifest, cycles = execution.manifest, {d.name: max(d.cycles, 1) for d in run.dispatches}
     work = {name: each for name, each in execution.floors.items() if each.fpu_slots}
-    peak, bandwidth = log2(manifest.harts), log2(manifest.machine.dram_bytes_per_cycle)
+    peak, bandwidth = log2(manifest.all_harts), log2(manifest.dram_bytes_per_cycle)
     ridge = peak - bandwidth
     intensity = {n: log2(w.fpu_slots / w.moved_bytes) for n, w in work.items() if w.moved_bytes}
     rate = {n: log2(w.fpu_slots / cycles[n]) for n, w in work.items()}

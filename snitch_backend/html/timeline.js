@@ -1,13 +1,15 @@
 // One row for each track, drawn on a canvas because a long run has too many spans for elements.
 {
-  const LEFT = 96, ROW = 20, AXIS = 20;
+  const ROW = 20, AXIS = 20;
   const canvas = document.querySelector("#timeline canvas");
   const readout = document.querySelector("#timeline .readout");
   const { cycles, tracks } = JSON.parse(canvas.dataset.timeline);
   const rows = Object.entries(tracks);
+  const LEFT = rows.some(([track]) => track.startsWith("cluster")) ? 140 : 96;
   const color = (name) => getComputedStyle(canvas).getPropertyValue(`--${name}`);
   const grouped = (value) => Math.round(value).toLocaleString("en");
-  const kindOf = (track, name) => (track.startsWith("hart") ? name.split(" ")[0] : track);
+  const kindOf = (track, name) =>
+    /hart/.test(track) ? name.split(" ")[0] : /DMA|DRAM/.test(track) ? "DMA" : track;
   const kinds = { dispatches: "c2", nodes: "c4", DMA: "c1", frep: "c0", barrier: "c9" };
   let first = 0, last = cycles, dragged = null;
   let fullWidth = 0; // kept, as asking the canvas lays out the whole page

@@ -10,6 +10,7 @@ from tests.fuzz.cases import Case, describe
 from tests.fuzz.choices import Choices
 from tests.fuzz.graphs import random_graph
 from tests.fuzz.kernels import random_kernel
+from tests.fuzz.narrow_types import random_narrow_nest
 from tests.fuzz.networks import random_network
 from tests.fuzz.tilings import random_tiling
 from tests.support.schedule_checker import checking_schedules
@@ -19,6 +20,7 @@ GENERATORS = {
     "graph": random_graph,
     "network": random_network,
     "tiling": random_tiling,
+    "narrow": random_narrow_nest,
 }
 
 

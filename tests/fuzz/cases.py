@@ -31,6 +31,10 @@ _CLUSTERS = 1, 1, 1, 1, 1, 1, 2, 3, 4, 5, 8
 _REFUSALS_OF_TILES = "smaller ones", "longer than 1"
 
 
+def _storable(array):
+    return array.view("V1") if np.asarray(array).dtype.name.startswith("float8") else array
+
+
 @dataclass
 class Case:
     text: str
@@ -68,9 +72,11 @@ class Case:
         path.parent.mkdir(parents=True, exist_ok=True)
         header = {"options": self.options, "slack": slack, "rounds": self.rounds}
         header["dividing"] = self.dividing
+        header["types"] = [np.asarray(array).dtype.name for array in self.arguments]
         path.write_text(f"// {json.dumps(header)}\n{self.text}")
         np.savez_compressed(
-            path.with_suffix(".npz"), **{f"in{n}": a for n, a in enumerate(self.arguments)}
+            path.with_suffix(".npz"),
+            **{f"in{n}": _storable(a) for n, a in enumerate(self.arguments)},
         )
 
     @staticmethod
@@ -79,9 +85,10 @@ class Case:
         header = json.loads(text.partition("\n")[0].removeprefix("//"))
         with np.load(path.with_suffix(".npz")) as data:
             arrays = [data[f"in{n}"] for n in range(len(data))]
+        types = header.get("types", ["bfloat16"] * len(arrays))
         arrays = [
-            array.view(np.dtype(ml_dtypes.bfloat16)) if array.dtype.kind == "V" else array
-            for array in arrays
+            array.view(getattr(ml_dtypes, name)) if array.dtype.kind == "V" else array
+            for array, name in zip(arrays, types, strict=True)
         ]
         known = {
             key: Known(ulps=ulps, signed_zero=zero) for key, (ulps, zero) in header["slack"].items()

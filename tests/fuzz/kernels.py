@@ -165,6 +165,8 @@ class _Kernel:
             options["resident"] = True
         if self.function.tame and c.chance(70):
             options["fast_math"] = True
+        if "machine" in options and c.chance(40):
+            options["machine"] |= {"has_copift": False, "has_indirect_streams": False}
         return options
 
 

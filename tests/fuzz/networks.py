@@ -10,6 +10,13 @@ from tests.support.networks import DTYPES, Network
 _MOST_ELEMENTS = 4000
 _MOST_PRODUCTS = 30_000
 _MOST_WEIGHTS = 12_000
+UNUSUAL_MACHINES = (
+    {"tcdm_bytes": 48 << 10, "tcdm_banks": 48, "tcdm_hyperbanks": 2},
+    {"tcdm_bytes": 39 << 10, "tcdm_banks": 24},
+    {"has_copift": False, "frep_loops": 1, "frep_depth": 16},
+    {"icache_bytes": 2048, "icache_line_bytes": 16},
+    {"dma_beat_bytes": 128, "dram_bytes_per_cycle": 128},
+)
 _ACTIVATIONS = {
     "relu": ["%r = arith.maximumf %s, %zero"],
     "none": ["%r = arith.subf %s, %zero"],
@@ -266,6 +273,8 @@ def _options(c):
             "dram_bytes_per_cycle": c.pick([64, 24]),
         }
     harts = c.pick([1, 2]) if c.chance(6) else None
+    if c.chance(15):
+        machine |= c.pick(UNUSUAL_MACHINES)
     return {"machine": machine, "harts": harts}
 
 

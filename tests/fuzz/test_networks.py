@@ -7,7 +7,8 @@ import pytest
 from tests.fuzz import campaign
 from tests.fuzz.cases import Case
 from tests.fuzz.choices import Choices
-from tests.fuzz.networks import random_network
+from tests.fuzz.narrow_types import random_narrow_nest
+from tests.fuzz.networks import UNUSUAL_MACHINES, random_network
 from tests.fuzz.tilings import random_tiling
 
 
@@ -19,6 +20,18 @@ def test_random_networks(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_random_tiles_on_random_machines(seed):
     random_tiling(Choices.seeded(seed)).check()
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_nests_on_narrow_types(seed):
+    random_narrow_nest(Choices.seeded(seed)).check()
+
+
+@pytest.mark.parametrize("machine", UNUSUAL_MACHINES, ids=lambda keys: next(iter(keys)))
+def test_a_network_on_each_unusual_machine(machine):
+    case = random_network(Choices.seeded(3))
+    case.options["machine"] = machine
+    case.check()
 
 
 def spin():

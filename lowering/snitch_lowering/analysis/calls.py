@@ -1,6 +1,8 @@
 """The functions of a module, and which of them call which."""
 
+from collections.abc import Collection, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -11,6 +13,8 @@ from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.cluster import FACTS_ATTRIBUTE, DispatchFacts
 from snitch_lowering.dialects.nest import NestOp
 from snitch_lowering.errors import CompileError
+
+_T = TypeVar("_T")
 
 
 def callees_first(module: ModuleOp) -> dict[func.FuncOp, dict[func.CallOp, func.FuncOp]]:
@@ -66,3 +70,18 @@ def facts_of(function: func.FuncOp) -> DispatchFacts:
     found = function.attributes[FACTS_ATTRIBUTE]
     assert isinstance(found, cluster.FactsAttr)
     return found.data
+
+
+def keys_by_label(keys: Collection[str], labels: Sequence[str]) -> dict[str, str]:
+    """A key whose number has changed finds its dispatch, if only one has its kind and sizes."""
+    found: dict[str, str] = {}
+    for key in keys:
+        alike = [label for label in labels if label.split("_", 2)[2:] == key.split("_", 2)[2:]]
+        if key in labels or (len(alike) == 1 and alike[0] not in keys):
+            found[key if key in labels else alike[0]] = key
+    return found
+
+
+def by_label(given: Mapping[str, _T], labels: Sequence[str]) -> dict[str, _T]:
+    """What a user's file says of each dispatch."""
+    return {label: given[key] for label, key in keys_by_label(given, labels).items()}

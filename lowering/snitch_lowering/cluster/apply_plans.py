@@ -19,7 +19,6 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_isa.machine import Machine
 from snitch_lowering.analysis.calls import dispatch_functions
 from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.ranges import INDEX
@@ -38,8 +37,7 @@ from snitch_lowering.dialects.buffers import (
     static_bytes,
 )
 from snitch_lowering.dialects.nest import NestOp
-from snitch_lowering.dialects.scheme import PLAN_ATTRIBUTE, PlanAttr
-from snitch_lowering.errors import CompileError, source_position
+from snitch_lowering.errors import source_position
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.rewrite.scratch import (
     SCRATCH_ATTRIBUTE,
@@ -49,8 +47,7 @@ from snitch_lowering.rewrite.scratch import (
     tile_area,
 )
 from snitch_lowering.target import record, target_of
-from snitch_lowering.tiles.forms import Roles
-from snitch_lowering.tiles.plan import Plan
+from snitch_lowering.tiles.plan import Plan, plan_of
 
 
 def _is_float(type_: Attribute) -> bool:
@@ -244,21 +241,6 @@ class Distributor:
         return buffer_in(code, base, code.add(own, place * WORD_BYTES), type_)
 
 
-def _planned(function: func.FuncOp, machine: Machine, free_bytes: int) -> Plan:
-    """The tiles and layouts that follow from the function's attribute."""
-    if not isinstance(found := function.attributes.get(PLAN_ATTRIBUTE), PlanAttr):
-        raise CompileError.at(function, "the dispatch has no plan; run the plan stage first")
-    roles, scheme = Roles(function), found.data
-    matches = len(scheme.harts) == len(scheme.tiles) == len(roles.limits)
-    if matches and 0 not in (*scheme.harts, *scheme.tiles, scheme.lanes, scheme.interleave):
-        forms = roles.forms(scheme)
-        plan = None if forms is None else Plan(roles, scheme, forms, scheme.tiles, machine)
-        if plan and plan.is_valid and plan.tcdm_bytes <= free_bytes:
-            return plan
-    cause = f"the plan does not suit {len(roles.limits)} loops and {free_bytes} B of TCDM"
-    raise CompileError.at(function, f"{cause}; run the plan stage again")
-
-
 def _lower_parts(function: func.FuncOp) -> None:
     """One of a constant that has been cut into tiles is not used any more."""
     for part in find_ops(function, chip.PartOp):
@@ -276,7 +258,7 @@ def _lower_parts(function: func.FuncOp) -> None:
 def _apply(module: ModuleOp, function: func.FuncOp) -> None:
     target, images, free = target_of(module), Images(module), tile_area(module)
     functions = dispatch_functions(module)
-    plans = {f: _planned(f, target.machine, len(free)) for f in dict.fromkeys(functions.values())}
+    plans = {f: plan_of(f, target.machine, len(free)) for f in dict.fromkeys(functions.values())}
     area = free[: max((plan.tcdm_bytes for plan in plans.values()), default=0)]
     written = Touches(module).written_roots(function)
     for place in find_ops(function, cluster.PlaceOp):

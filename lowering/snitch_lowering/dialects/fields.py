@@ -59,7 +59,7 @@ def plain(attribute: Attribute) -> Any:
 
 def differences(fields: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
     return {
-        key: differences(value, defaults[key]) if isinstance(value, dict) else value
+        key: differences(value, defaults.get(key, {})) if isinstance(value, dict) else value
         for key, value in fields.items()
         if value != defaults.get(key) and key != "given"
     }

@@ -11,6 +11,7 @@ from xdsl.ir import Block, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.calls import by_label, keys_by_label
 from snitch_lowering.analysis.operations import find_ops, structure_of, used_values
 from snitch_lowering.analysis.ranges import INDEX, Facts, facts
 from snitch_lowering.dialects import cluster
@@ -53,21 +54,13 @@ class _Captures:
             self.copies[value] = self.build.emit(cluster.AssumeOp(argument, *known))
 
 
-def _tiles_by_label(
-    given: Mapping[str, Sequence[int]], labels: Sequence[str]
-) -> dict[str, Sequence[int]]:
-    """A key whose number has changed finds its dispatch, if only one has its kind and sizes."""
-    found: dict[str, Sequence[int]] = {}
-    for key, sizes in given.items():
-        alike = [label for label in labels if label.split("_", 2)[2:] == key.split("_", 2)[2:]]
-        if key in labels or (len(alike) == 1 and alike[0] not in given):
-            found[key if key in labels else alike[0]] = sizes
-        else:
-            warnings.warn(
-                f"the tile sizes for {key!r} are not used; the dispatches are: {', '.join(labels)}",
-                stacklevel=1,
-            )
-    return found
+def _warn_of_unused(given: Mapping[str, object], labels: Sequence[str], what: str) -> None:
+    used = set(keys_by_label(given, labels).values())
+    for key in (key for key in given if key not in used):
+        warnings.warn(
+            f"the {what} for {key!r} are not used; the dispatches are: {', '.join(labels)}",
+            stacklevel=1,
+        )
 
 
 @dataclass(frozen=True)
@@ -85,7 +78,10 @@ class OutlineDispatchesPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         dispatches = find_ops(op, DispatchOp)
         labels = list(dict.fromkeys(dispatch.label.data for dispatch in dispatches))
-        tiles = _tiles_by_label(target_of(op).tiles, labels)
+        target = target_of(op)
+        _warn_of_unused(target.tiles, labels, "tile sizes")
+        _warn_of_unused(target.plans, labels, "plans")
+        tiles, plans = by_label(target.tiles, labels), by_label(target.plans, labels)
         constants = {
             each.sym_name.data
             for each in find_ops(op, memref.GlobalOp)
@@ -114,7 +110,8 @@ class OutlineDispatchesPass(ModulePass):
                 # Of the versions of a dispatch, the first is the one that users see.
                 tuple(tiles.pop(dispatch.label.data, ())),
             )
-            if (key := (given, structure_of(body)) if self.share else number) in functions:
+            wanted = repr(plans.pop(dispatch.label.data, None))
+            if (key := (given, wanted, structure_of(body)) if self.share else number) in functions:
                 body.drop_all_references()
             else:
                 name = f"__snitch_dispatch_{len(functions)}"

@@ -23,6 +23,7 @@ class FpuBuilder:
 
     def __init__(self, target: Target) -> None:
         self.has_divider = target.machine.has_divider
+        self.has_copift = target.machine.has_copift
         self.flags: frozenset[str] = frozenset()
         """The `fastmath` flags that hold for the op being expanded."""
         self.anchor: Operation | None = None

@@ -77,7 +77,7 @@ class Float:
         if self.format is F32:
             register = self.builder.instruction("vfcpka.s.s", (register, register), packed)
         elif self.format is not F64:
-            ones = Float.constant(self.builder, self.format, 1, lanes).register
+            ones = Float.constant(self.builder, self.format, 1, lanes).words[0]
             register = self.builder.instruction(
                 f"vfmul.r.{self.format.suffix}", (ones, register), packed
             )

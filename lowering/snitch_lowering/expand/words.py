@@ -4,10 +4,12 @@ Moves to and from the integer core make it and the FPU wait, and cannot run unde
 adding a large constant leaves a number as an integer in the low word of an f64, packed
 instructions move words between the halves of a register, and Xcopift reads a low word back as a
 number. The moves treat a word as an f32 and spoil it if it is a NaN, which the high word of an f64
-is from 2^1017 up.
+is from 2^1017 up. Without Xcopift, low words and comparisons do go through the integer core.
 """
 
 import math
+
+from xdsl.dialects.builtin import f64, i32
 
 from snitch_lowering.expand.floats import Float, Operand, aligned, clamp, each_register, fma
 from snitch_lowering.expand.formats import F32, F64
@@ -22,8 +24,18 @@ _HIGH_WORD_OF_ONE = 0x3FF0_0000
 _HIGH_WORD_OF_HALF_SQRT_2 = 0x3FE6_A09E
 
 
+def _through_core(mnemonic: str, *operands: Float) -> Float:
+    """The integers that an instruction gives, as numbers in f64."""
+    emit = operands[0].builder.instruction
+    rows = zip(*(operand.registers for operand in operands), strict=True)
+    numbers = tuple(emit("fcvt.d.w", [emit(mnemonic, row, i32)], f64) for row in rows)
+    return Float(operands[0].builder, F64, operands[0].lanes, numbers)
+
+
 def low_word(x: Float) -> Float:
     """The low 32 bits of each register, as a signed number in f64."""
+    if not x.builder.has_copift:
+        return _through_core("fmv.x.w", x)
     return each_register("fcvt.d.w.copift", F64, x)
 
 
@@ -53,13 +65,17 @@ def choose(a: Operand, b: Operand, if_less: float, otherwise: float) -> Float:
     Both constants must be f32 values, or both powers of two. The comparison gives the integer 0 or
     1, and on subnormals FP arithmetic is integer arithmetic.
     """
-    flag = each_register("flt.d.copift", F64, *aligned(a, b))
+    pair = aligned(a, b)
+    if pair[0].builder.has_copift:
+        flag, unit = each_register("flt.d.copift", F64, *pair), 1.0
+    else:
+        flag, unit = _through_core("flt.d", *pair), F64.smallest
     single = not any(
         math.isfinite(value) and value and abs(math.log2(abs(value))) > F32.bias - 1
         for value in (if_less, otherwise)
     )
     one, zero = (F32.encode(x) if single else F64.encode(x) >> 32 for x in (if_less, otherwise))
-    word = fma(flag, one - zero, zero * F64.smallest)
+    word = fma(flag, (one - zero) * unit, zero * F64.smallest)
     return from_single_word(word) if single else from_high_word(word)
 
 

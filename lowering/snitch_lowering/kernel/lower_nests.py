@@ -61,7 +61,8 @@ class NestLowering(Scheduler):
             too_long = schedule.body_slots > schedule.machine.frep_depth
             reason = "the body is too long" if too_long else "no loop repeats"
         else:
-            reason = schedule.not_streamed or "the body needs the integer core"
+            sharing = bool(schedule.step_jobs) and "there are more operands than streams"
+            reason = schedule.not_streamed or sharing or "the body needs the integer core"
         self._note("frep", None if emitter.used_frep else reason)
 
     def _note(self, topic: str, reason: str | None) -> None:

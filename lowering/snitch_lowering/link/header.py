@@ -134,6 +134,22 @@ def _alias(name: str, function: str, arguments: int) -> str:
 """
 
 
+def _callers(manifest: Manifest) -> str:
+    harts, clusters = manifest.machine.harts, manifest.machine.clusters
+    if clusters == 1:
+        return f"""\
+/* All {harts} harts must call this, with the same arguments.
+ * Its results are in memory once all have returned.
+ * `scratch` is TCDM of the size and alignment above.
+ * It runs on any cluster, but on only one at a time."""
+    return f"""\
+/* All {harts} harts of all {clusters} clusters must call this, with the same arguments but for
+ * `scratch`, which is TCDM of the caller's own cluster, of the size and alignment above.
+ * The arguments must be in DRAM before any hart calls, and the results are there once all have
+ * returned: put a barrier of all clusters, such as snrt_global_barrier(), on either side.
+ * Take the status of the first cluster."""
+
+
 def c_header(manifest: Manifest) -> str:
     function = name = manifest.symbol.replace("$", "_")
     if C_KEYWORD.fullmatch(name):
@@ -174,15 +190,13 @@ extern "C" {{
 #endif
 
 #define {macro}_HARTS {manifest.machine.harts}
+#define {macro}_CLUSTERS {manifest.machine.clusters}
 #define {macro}_SCRATCH_BYTES {manifest.scratch_bytes}
 #define {macro}_SCRATCH_ALIGNMENT 256
 #define {macro}_STACK_BYTES {manifest.stack_bytes}
 
 {_half_types(manifest)}{"".join(records)}\
-/* All {manifest.machine.harts} harts must call this, with the same arguments. Its results are in \
-memory once all have
- * returned. `scratch` is TCDM of the size and alignment above.{resident}
- * It runs on any cluster, but on only one at a time.
+{_callers(manifest)}{resident}
  * An array that it writes must not overlap another argument.
  * The status is 0 for success, and N if check N failed. */
 int32_t {function}(

@@ -77,6 +77,16 @@ class Manifest:
         return [entry for entry in self.records if entry["topic"] == topic]
 
     @property
+    def all_harts(self) -> int:
+        """The compute harts in use, over all clusters."""
+        return self.harts * self.machine.clusters
+
+    @property
+    def dram_bytes_per_cycle(self) -> int:
+        """Over all ports."""
+        return self.machine.dram_bandwidth(self.machine.clusters)
+
+    @property
     def dispatch_names(self) -> dict[int, str]:
         return {entry["number"]: entry["name"] for entry in self.recorded("dispatch")}
 

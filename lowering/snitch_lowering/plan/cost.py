@@ -1,8 +1,9 @@
 """The cycles of a plan: the scheduler's for each nest, with start-ups, bank conflicts and DMA."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from math import gcd, prod
-from typing import NamedTuple, cast
+from typing import cast
 
 from snitch_isa.machine import Machine
 from snitch_lowering.analysis.ranges import facts
@@ -47,9 +48,43 @@ _UNCACHED_ACCESS_CYCLES = 9
 """A hart's load or store in DRAM."""
 
 
-class Estimate(NamedTuple):
-    cycles: float
-    dma_bytes: float
+@dataclass(slots=True)
+class Estimate:
+    """Cycles by their cause. The planner weighs them alike, and `prediction` by a fit."""
+
+    products: float = 0
+    """The iterations of contractions."""
+    maps: float = 0
+    """Those of other nests."""
+    results: float = 0
+    conflicts: float = 0
+    uncached: float = 0
+    starts: float = 0
+    dma_stalls: float = 0
+    between_steps: float = 0
+    """That ends the harts' part. The rest is the DMA's, and 0 if it has nothing to do."""
+    first_load: float = 0
+    last_store: float = 0
+    moving: float = 0
+    """All transfers, those two included."""
+    pauses: float = 0
+    sync: float = 0
+    unhidden: float = 0
+    steps: int = 1
+    dma_bytes: float = 0
+
+    @property
+    def computing(self) -> float:
+        work = self.products + self.maps + self.results + self.conflicts + self.uncached
+        return work + self.starts + self.dma_stalls + self.between_steps
+
+    @property
+    def cycles(self) -> float:
+        """The first load and the last store are in the open; between, DMA and harts overlap."""
+        computing, ends = self.computing, self.first_load + self.last_store
+        step = computing / self.steps
+        overlapped = max(computing - step, self.moving - ends + self.pauses)
+        return ends + 2 * self.sync + overlapped + step + self.unhidden
 
 
 def _collisions(workload: Workload, scheme: Scheme, striped: bool, machine: Machine) -> float:
@@ -128,7 +163,7 @@ def least_cycles(scheme: Scheme, sample: Plan, costs: NestCosts, crowded: bool =
     return cycles * (1 + crowded * _collisions(workload, scheme, True, sample.machine)) + split
 
 
-def _compute_cycles(plan: Plan, nests: Mapping[Member, NestCost]) -> float:
+def _computing(plan: Plan, nests: Mapping[Member, NestCost]) -> Estimate:
     workload, scheme = plan.workload, plan.scheme
     shares: list[float] = []
     ragged = False
@@ -137,7 +172,7 @@ def _compute_cycles(plan: Plan, nests: Mapping[Member, NestCost]) -> float:
         shares[d] += _edge(workload, scheme, d, whole % size or size)
         ragged |= d not in scheme.padded and bool(whole % scheme.unit(d))
     staged = {tile.form.operand for tile in plan.tiles}
-    cycles = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
+    found = Estimate(starts=_SPLIT_CYCLES if scheme.hart_count > 1 else 0)
     for member, cost in nests.items():
         cuts = [d for d in member.loops if not workload.parallel[d]]
         passes = 1 if scheme.is_ring else prod(plan.counts[d] for d in cuts)
@@ -146,11 +181,15 @@ def _compute_cycles(plan: Plan, nests: Mapping[Member, NestCost]) -> float:
         )
         operands = (use.operand for use in member.uses)
         far = sum(o not in staged and not in_tcdm(o.buffer) for o in operands)
-        waiting = cost.iteration * slower + far * _UNCACHED_ACCESS_CYCLES
-        cycles += _nest_cycles(workload, member, cost, shares, passes)
-        cycles += prod(shares[d] for d in member.loops) * waiting
-        cycles += _start_cycles(plan, member, cost.iteration, ragged)
-    return cycles
+        iterations = prod(shares[d] for d in member.loops)
+        issuing = iterations * cost.iteration
+        found.products += issuing * member.nest.is_contraction
+        found.maps += issuing * (not member.nest.is_contraction)
+        found.results += _nest_cycles(workload, member, cost, shares, passes) - issuing
+        found.conflicts += issuing * slower
+        found.uncached += iterations * far * _UNCACHED_ACCESS_CYCLES
+        found.starts += _start_cycles(plan, member, cost.iteration, ragged)
+    return found
 
 
 def _start_cycles(plan: Plan, member: Member, iteration_cycles: float, ragged: bool) -> float:
@@ -243,35 +282,29 @@ def _stall_per_beat(plan: Plan, main: NestCost) -> float:
 
 
 def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate:
-    """The first load and the last store are in the open; between them DMA and harts overlap.
-
-    With `like`, the nests are taken to be scheduled as under that other plan.
-    """
+    """With `like`, the nests are taken to be scheduled as under that other plan."""
     nests = {member: costs.of(like or plan, member) for member in plan.workload.members}
-    compute = _compute_cycles(plan, nests)
+    found = _computing(plan, nests)
     if not plan.uses_dma:
-        return Estimate(compute, 0)
-    workload, steps = plan.workload, plan.steps
-    sync = _SYNC_CYCLES + plan.machine.dram_latency_cycles
-    first = last = moving = beats = data_bytes = 0.0
+        return found
+    workload, steps, beats = plan.workload, plan.steps, 0.0
+    found.steps, found.sync = steps, _SYNC_CYCLES + plan.machine.dram_latency_cycles
     for tile in plan.tiles:
         load, store, tile_beats = _transfer(plan, tile)
         # The tiles at the edges are smaller, unless they were cut at compile time.
         loops = () if tile.whole or tile.form.constant else tile.form.operand.strides
         full = prod(workload.sizes[d] / (plan.counts[d] * tile.extents[d]) for d in loops)
-        first, last = first + load * (not plan.is_needed_last(tile)), last + store
+        found.first_load += load * (not plan.is_needed_last(tile))
+        found.last_store += store
         moves = plan.epochs(tile) * min(1, full)
-        moving += (load + store) * moves
+        found.moving += (load + store) * moves
         moves *= tile.form.is_loaded + tile.form.is_stored
         beats += tile_beats * max(0, moves - 1)
-        data_bytes += tile.layout.size_bytes * moves
-    compute += beats * _stall_per_beat(plan, nests[workload.main])
+        found.dma_bytes += tile.layout.size_bytes * moves
+    found.dma_stalls = beats * _stall_per_beat(plan, nests[workload.main])
     if plan.scheme.is_ring:
-        compute = max(compute, steps * _LEAST_STEP_CYCLES)
+        found.between_steps = max(0, steps * _LEAST_STEP_CYCLES - found.computing)
     else:
-        compute += (steps - 1) * _STEP_CYCLES
-    step = compute / steps
-    pauses = 0 if plan.scheme.is_ring else (steps - 1) * sync
-    overlapped = max(compute - step, moving - first - last + pauses)
-    overlapped += 0 if workload.is_static else _UNHIDDEN_DMA * moving
-    return Estimate(first + sync + overlapped + step + last + sync, data_bytes)
+        found.between_steps, found.pauses = (steps - 1) * _STEP_CYCLES, (steps - 1) * found.sync
+    found.unhidden = 0 if workload.is_static else _UNHIDDEN_DMA * found.moving
+    return found

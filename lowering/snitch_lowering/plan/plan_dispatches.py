@@ -1,7 +1,8 @@
-"""A plan for each dispatch of a module: the cost model's, or one with the user's tiles."""
+"""A plan for each dispatch of a module: the cost model's, or one that the user asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -10,56 +11,31 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from snitch_lowering.analysis.calls import dispatch_functions, facts_of
+from snitch_lowering.analysis.calls import by_label, dispatch_functions, facts_of
 from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dialects.cluster import RunOp
 from snitch_lowering.dialects.nest import ScheduleAttr
 from snitch_lowering.dialects.scheme import PLAN_ATTRIBUTE, PlanAttr, TiledScheme
-from snitch_lowering.errors import CompileError, source_position
+from snitch_lowering.errors import source_position
 from snitch_lowering.plan.cost import estimate
-from snitch_lowering.plan.search import Planner, keeps_order
+from snitch_lowering.plan.given_plans import Fields, agrees, fields_of, plan_for
+from snitch_lowering.plan.search import Planner
 from snitch_lowering.plan.shared_port import target_for
 from snitch_lowering.rewrite.scratch import tile_area
-from snitch_lowering.target import record
+from snitch_lowering.target import record, target_of
 from snitch_lowering.tiles.forms import Roles
-from snitch_lowering.tiles.plan import Plan
 
 _IN_DRAM = "an operand is reached in more than one way, so the harts work on it in DRAM"
 
 
-def _overridden(dispatch: RunOp, planner: Planner, given: Sequence[int]) -> Plan:
-    roles, label = planner.roles, dispatch.label.data
-    workload, wanted = roles.workload, list(given)
-    if len(wanted) != len(workload.main.loops) or min(wanted, default=0) < 0:
-        bounds = [n if isinstance(n, int) else "dynamic" for n in workload.main.nest.bounds]
-        raise CompileError.at(
-            dispatch,
-            f"{label} has the loops {bounds}, which the tile sizes {wanted} do not match; "
-            "give one size for each loop, or 0 to leave it whole",
-        )
-    sizes = list(roles.limits)
-    for d, size in zip(workload.main.loops, wanted, strict=True):
-        sizes[d] = min(size or sizes[d], sizes[d])
-    cuts_row = any(sizes[d] < roles.limits[d] for d in workload.pinned)
-    if cuts_row or not keeps_order(roles, sizes):
-        raise CompileError.at(
-            dispatch,
-            f"the tile sizes {wanted} would change the order of work in {label}; leave whole (0) "
-            "a loop that its nests share, and a reduction after one with tiles longer than 1",
-        )
-    if (plan := planner.with_sizes(sizes)) is None:
-        raise CompileError.at(
-            dispatch,
-            f"tiles of {wanted} for {label} do not fit in the {planner.budget_bytes} B of TCDM "
-            "that are free; choose smaller ones",
-        )
-    return plan
+def _planner(function: func.FuncOp, budget_bytes: int, trials: int, wanted: Fields) -> Planner:
+    allows = partial(agrees, wanted) if wanted else None
+    return Planner(Roles(function), target_for(function), budget_bytes, trials, allows)
 
 
-def _plan(function: func.FuncOp, run: RunOp, planner: Planner) -> dict[str, Any]:
+def _plan(function: func.FuncOp, run: RunOp, planner: Planner, wanted: Fields) -> dict[str, Any]:
     """Set the attributes. Gives what reports say of the plan."""
-    wanted = facts_of(function).tiles
-    plan = _overridden(run, planner, wanted) if wanted else planner.best()
+    plan = plan_for(run, planner, wanted, facts_of(function).tiles)
     workload, cost = plan.workload, estimate(plan, planner.costs)
     decided = TiledScheme(
         **vars(plan.scheme), tiles=plan.sizes, estimated_cycles=round(cost.cycles)
@@ -93,6 +69,10 @@ def _plan(function: func.FuncOp, run: RunOp, planner: Planner) -> dict[str, Any]
     }
 
 
+def _given(module: ModuleOp, runs: Iterable[RunOp]) -> dict[str, dict[str, Any]]:
+    return by_label(target_of(module).plans, list(dict.fromkeys(run.label.data for run in runs)))
+
+
 @dataclass(frozen=True)
 class PlanDispatchesPass(ModulePass):
     """Give each dispatch's function a `cluster.plan`, and each of its nests a schedule.
@@ -108,10 +88,13 @@ class PlanDispatchesPass(ModulePass):
         budget_bytes = len(tile_area(op))
         planned: dict[func.FuncOp, dict[str, Any]] = {}
         labels: set[str] = set()
-        for run, function in dispatch_functions(op).items():
+        functions = dispatch_functions(op)
+        given = _given(op, functions)
+        for run, function in functions.items():
+            wanted = given.pop(run.label.data, {})
             if function not in planned:
-                planner = Planner(Roles(function), target_for(function), budget_bytes, self.trials)
-                planned[function] = _plan(function, run, planner)
+                planner = _planner(function, budget_bytes, self.trials, wanted)
+                planned[function] = _plan(function, run, planner, wanted)
             # Of the versions of a dispatch, the first is the one that users see.
             if (name := run.label.data) not in labels:
                 line = (source_position(run) or (None, None))[1]
@@ -121,3 +104,23 @@ class PlanDispatchesPass(ModulePass):
                 if planned[function]["operands_in_dram"]:
                     record(op, "tiles", applied=False, reason=_IN_DRAM, dispatches=[len(labels)])
                 labels.add(name)
+
+
+def alternative_plans(module: ModuleOp, count: int) -> list[tuple[list[str], list[dict[str, Any]]]]:
+    """For each set of equal dispatches: their names, and the most promising plans, best first.
+
+    The module is about to be planned. Dispatches whose tiles or plan the user gave are left out.
+    """
+    functions, names = dispatch_functions(module), dict[func.FuncOp, list[str]]()
+    seen, budget_bytes = set(_given(module, functions)), len(tile_area(module))
+    for run, function in functions.items():
+        if run.label.data not in seen and not facts_of(function).tiles:
+            names.setdefault(function, []).append(run.label.data)
+        seen.add(run.label.data)
+    found: list[tuple[list[str], list[dict[str, Any]]]] = []
+    for function, labels in names.items():
+        planner = _planner(function, budget_bytes, PlanDispatchesPass.trials, {})
+        if plans := planner.alternatives(count):
+            found.append((labels, list(map(fields_of, plans))))
+        planner.costs.release()
+    return found

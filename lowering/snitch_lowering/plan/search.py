@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, zip_longest
 from math import inf
 from operator import itemgetter
 
@@ -139,6 +139,11 @@ class TileSearch:
                 return
             self.point = best
 
+    def ranked(self) -> list[Plan]:
+        """The plans that it has looked at and that fit, the best first."""
+        fitting = (point for point in list(self._cycles) if self.cycles(point) < inf)
+        return list(map(self.plan_at, sorted(fitting, key=self.cycles)))
+
     @property
     def trials(self) -> int:
         return len(self._plans)
@@ -149,12 +154,21 @@ class TileSearch:
 
 
 class Planner:
-    def __init__(self, roles: Roles, target: Target, budget_bytes: int, most_trials: int) -> None:
+    def __init__(
+        self,
+        roles: Roles,
+        target: Target,
+        budget_bytes: int,
+        most_trials: int,
+        allows: Callable[[Scheme], bool] | None = None,
+    ) -> None:
+        self.allows = allows
+        """The user's choice among the schemes."""
         self.roles, self.budget_bytes, self.most_trials = roles, budget_bytes, most_trials
         self.machine, self.harts = target.machine, target.compute_harts
         self.costs = NestCosts(roles.workload)
         self.searches: list[TileSearch] = []
-        """Those that `best` made, among which the tuner finds the next best plans."""
+        """Those that `best` made."""
         self.samples = {
             plan.scheme.packed: plan for plan in packings(roles, self.machine, self.costs)
         }
@@ -173,10 +187,10 @@ class Planner:
             for sample, dma in samples
             for scheme in divisions(sample, self.harts)
         ]
-        most = _IDLE_FACTOR * min(grid[0] for grid in grids) + _IDLE_CYCLES
+        most = inf if self.allows else _IDLE_FACTOR * min(grid[0] for grid in grids) + _IDLE_CYCLES
         packed: dict[int | None, list[tuple[float, Scheme]]] = {}
         for _, dma, plain, sample in (grid for grid in grids if grid[0] <= most):
-            for scheme in refinements(sample, plain):
+            for scheme in filter(self.allows, refinements(sample, plain)):
                 compute = least_cycles(scheme, sample, self.costs)
                 # Of those that the DMA limits alike, the one with least work comes first.
                 bound = max(compute, dma + compute / 100)
@@ -189,7 +203,7 @@ class Planner:
         """A first fit for the likely schemes, then better tiles for the best of those."""
         candidates = self._candidates()
         static = self.roles.workload.is_static
-        work_cycles = min(bound for bound, _ in candidates)
+        work_cycles = min((bound for bound, _ in candidates), default=0)
         trials = min(
             self.most_trials if static else self.most_trials // 4, 30 + work_cycles / _TRIAL_CYCLES
         )
@@ -219,6 +233,24 @@ class Planner:
         winner = min(searches, key=lambda search: search.best_cycles)
         return winner.evaluate(winner.point)[1]
 
+    def alternatives(self, count: int) -> list[Plan]:
+        """The best plan, and then in turn another scheme's best and other tiles of the first."""
+        first = self.best()
+        if not self.searches or min(search.best_cycles for search in self.searches) == inf:
+            return []
+        for search in self.searches[: 2 * count]:
+            if search.best_cycles < inf:
+                search.refine()
+        own = next(search for search in self.searches if search.scheme == first.scheme)
+        ranked = sorted(self.searches, key=lambda search: search.best_cycles)
+        others = [s.plan_at(s.point) for s in ranked if s is not own and s.best_cycles < inf]
+        # Mirror images and the like have equal estimates, and would teach nothing new.
+        unlike = {round(estimate(plan, self.costs).cycles): plan for plan in reversed(others)}
+        others = [unlike[cycles] for cycles in sorted(unlike)]
+        tiles = [plan for plan in own.ranked() if plan.sizes != first.sizes]
+        turns = zip_longest(others[::2], tiles, others[1::2])
+        return [first, *filter(None, chain(*turns))][:count]
+
     def _last_resort(self) -> Plan:
         """One hart; and if not even its smallest tiles fit, on the operands where they are."""
         scheme = Scheme((1,) * len(self.roles.limits))
@@ -243,6 +275,8 @@ class Planner:
             ):
                 continue
             scheme = replace(scheme, padded=scheme.padded - uneven)
+            if self.allows and not self.allows(scheme):
+                continue
             if (forms := self.roles.forms(scheme)) is not None:
                 plans.append(Plan(self.roles, scheme, forms, sizes, self.machine))
         fitting = (plan for plan in plans if plan.is_valid and plan.tcdm_bytes <= self.budget_bytes)

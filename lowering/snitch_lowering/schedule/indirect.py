@@ -33,8 +33,9 @@ def _keeps_an_index(op: Operation | Block) -> bool:
 def lookups(nest: NestOp) -> dict[int, Lookup]:
     """By argument. A stream has no clamp, but its addresses wrap within a TCDM of 2^n bytes."""
     found: dict[int, Lookup] = {}
-    size = target_of(nest).machine.tcdm_bytes
-    for load in () if size & size - 1 else loads_of(nest):
+    machine = target_of(nest).machine
+    wraps = machine.tcdm_bytes == machine.tcdm_window_bytes
+    for load in loads_of(nest) if wraps and machine.has_indirect_streams else ():
         clamp = safety_clamp(load.indices[0])
         if clamp is None or load.res.type != f64 or not in_tcdm(load.memref):
             continue

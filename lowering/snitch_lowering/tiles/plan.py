@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
+from xdsl.dialects import func
+
 from snitch_isa.machine import Machine
-from snitch_lowering.dialects.scheme import Scheme
+from snitch_lowering.dialects.scheme import PLAN_ATTRIBUTE, PlanAttr, Scheme
+from snitch_lowering.errors import CompileError
 from snitch_lowering.schedule.workload import Operand
 from snitch_lowering.tiles.forms import Form, Roles
 from snitch_lowering.tiles.layout import Layout, lay_out
@@ -165,3 +168,18 @@ class Plan:
     @property
     def uses_dma(self) -> bool:
         return any(not tile.form.is_local for tile in self.tiles)
+
+
+def plan_of(function: func.FuncOp, machine: Machine, free_bytes: int) -> Plan:
+    """The tiles and layouts that follow from the function's attribute."""
+    if not isinstance(found := function.attributes.get(PLAN_ATTRIBUTE), PlanAttr):
+        raise CompileError.at(function, "the dispatch has no plan; run the plan stage first")
+    roles, scheme = Roles(function), found.data
+    matches = len(scheme.harts) == len(scheme.tiles) == len(roles.limits)
+    if matches and 0 not in (*scheme.harts, *scheme.tiles, scheme.lanes, scheme.interleave):
+        forms = roles.forms(scheme)
+        plan = None if forms is None else Plan(roles, scheme, forms, scheme.tiles, machine)
+        if plan and plan.is_valid and plan.tcdm_bytes <= free_bytes:
+            return plan
+    cause = f"the plan does not suit {len(roles.limits)} loops and {free_bytes} B of TCDM"
+    raise CompileError.at(function, f"{cause}; run the plan stage again")

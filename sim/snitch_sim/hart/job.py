@@ -102,6 +102,8 @@ class Job:
         if self.repeat > REPEAT_MASK and not self.writes:
             return f"a repeat of {u64(self.repeat) + 1} is truncated; the limit is 16"
         low: i64 = memory.unalias(self.pointer)
+        if low < memory.window_bytes:  # A mover keeps only the offset, so that alone will do.
+            low += memory.tcdm_base
         high: i64 = low
         travelled: i64 = 0  # by the dimensions inside the current one
         dimension: u32

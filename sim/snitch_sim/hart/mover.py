@@ -206,6 +206,8 @@ class Mover:
         if self._shadow.indirect and (mode & 3 or self._number == 2):
             reason = "sparse intersection and union of streams, and indirection on mover 2"
             raise Unsupported(reason, self._hart, pc)
+        if self._shadow.indirect and not self._memory.has_indirect_streams:
+            raise Unsupported("an indirect stream without `has_indirect_streams`", self._hart, pc)
         job: Job = self._shadow.launched()
         job.order = order
         job.pc = pc

@@ -15,6 +15,7 @@ from snitch_sim.shared.clocks import MAX_LANES, Clocks, lane_of
 HART_MASK = MAX_LANES - 1
 REPEAT_STEP = MAX_LANES
 CYCLE_SHIFT = 28
+DRAM_BASE = 0x8000_0000
 REPEAT_MASK = (1 << CYCLE_SHIFT) - REPEAT_STEP
 
 # A *note* holds an access's PC, its agent and `OUTWARD`, which are its *origin*, then its bytes and
@@ -117,6 +118,9 @@ class Conflicts:
         self._clocks: Clocks = clocks
         self.tolerates_luck: bool = False
         self.first_luck: object = None
+        self.contests: bool = False
+        """The write just judged leaves its word contested. Whoever records it resets this."""
+        self._contested: dict[int, tuple[Touch, Misuse]] = {}
 
     def report_luck(self, error: object) -> None:
         """A fault that did no harm with this run's timing."""
@@ -141,6 +145,14 @@ class Conflicts:
         # Whatever their bytes: flags that share a word share its one record.
         if by_transfer or (integers and recorded.writes):
             self._signal(recorded, arriving)
+
+    def judge_contested(self, address: u32, arriving: Touch) -> None:
+        """Two clusters pushed to this word of a TCDM in no order, which harms only a reader."""
+        last, error = self._contested[address // 8]
+        if arriving.writes:
+            self.judge(address, last, arriving)
+        else:
+            self.report_luck(error)
 
     def _is_flag(self, write: Touch, other: Touch) -> bool:
         """Whether a transfer of one word meets an integer access or another such transfer."""
@@ -172,6 +184,12 @@ class Conflicts:
             known = lane_of(self._clocks.at(second.hart, begun_at), stamp & HART_MASK)
         ordered: bool = by_dma or first.issued_at <= known
         lost: bool = first.cycle > second.cycle
+        pushes: bool = by_dma and second.agent == Agent.DMA and first.writes and second.writes
+        if pushes and address < DRAM_BASE and stamp >> CYCLE_SHIFT > known:
+            race = _race(address, first, second, ordered, lost)
+            self._contested[address // 8] = first if lost else second, race
+            self.contests = True
+            return
         if ordered and lost:
             raise _race(address, first, second, ordered, lost)
         if integers or (own and second.agent != Agent.DMA):

@@ -92,6 +92,7 @@ class Memory:
         self.strict: bool = strict
         self.gathers_stray: bool = False
         """The program expects that an indirect stream may read any word of the TCDM."""
+        self.has_indirect_streams: bool = machine.has_indirect_streams
         self.cluster: u32 = cluster
         self.first_hart: u32 = cluster * races.clocks.cluster_lanes
         self.tcdm_base: u32 = machine.tcdm_base_of(cluster)

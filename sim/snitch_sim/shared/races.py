@@ -46,6 +46,7 @@ RECORD_BYTES = 64
 # Words of DRAM share this many records for each cluster: what a TCDM can have on its way.
 DRAM_RECORDS = 1 << 14
 BEAT_WORDS = 8
+CONTESTED = 1 << 63  # as a write's order: later than any, so that each access is judged
 RECORDS_AHEAD = 16  # a hint for the host's cache
 
 
@@ -122,8 +123,7 @@ class Races:
         record: pointer = self.record(address)
         note: u64 = _note_of(origin, address, size_bytes)
         clock: pointer = self.clocks.at(order & HART_MASK, order >> CYCLE_SHIFT)
-        self._check_write(record, address, order, note, now, clock)
-        _record_write(record, order, note, now)
+        self._write_word(record, address, order, note, now, clock)
 
     def read_beat(self, address: u32, order: u64, origin: u64, now: u64) -> None:
         """`read` for each word of an aligned beat."""
@@ -147,8 +147,7 @@ class Races:
         word: u32
         for word in range(BEAT_WORDS):
             if words >> word & 1:
-                self._check_write(record, address + 8 * word, order, note, now, clock)
-                _record_write(record, order, note, now)
+                self._write_word(record, address + 8 * word, order, note, now, clock)
             prefetch(record + RECORDS_AHEAD * RECORD_BYTES)
             record += RECORD_BYTES
 
@@ -156,13 +155,15 @@ class Races:
         self, record: pointer, address: u32, order: u64, note: u64, cycle: u64, writes: bool
     ) -> None:
         recorded: u64 = load(record + WRITE_NOTE, 8)
-        if (recorded ^ note) >> TAG_SHIFT == 0:
-            write_order: u64 = load(record + WRITE_ORDER, 8)
+        write_order: u64 = load(record + WRITE_ORDER, 8)
+        if write_order == CONTESTED:
+            self.conflicts.judge_contested(address, touch(order, note, cycle, writes))
+        elif (recorded ^ note) >> TAG_SHIFT == 0:
             write: Touch = touch(write_order, recorded, load(record + WRITE_CYCLE, 8), True)
             self.conflicts.judge(address, write, touch(order, note, cycle, writes))
 
     @inline
-    def _check_write(
+    def _write_word(
         self, record: pointer, address: u32, order: u64, note: u64, now: u64, clock: pointer
     ) -> None:
         """What comes earlier in the writer's own lane has arrived, and needs no wait."""
@@ -179,6 +180,10 @@ class Races:
         earlier: bool = load(record + WRITE_ORDER, 8) <= order
         if not (earlier and (stamp & HART_MASK == own or _is_known(clock, stamp))):
             self.judge_with_write(record, address, order, note, now, True)
+            if self.conflicts.contests:
+                self.conflicts.contests = False
+                order = CONTESTED
+        _record_write(record, order, note, now)
 
     def judge_with_read(
         self,

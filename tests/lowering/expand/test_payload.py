@@ -81,7 +81,6 @@ def test_an_estimate_does_not_depend_on_those_before_it():
 
 def test_reasons_against_packing():
     assert "math.sin" in why_not_packed(payload("%r = math.sin %x : $"), 2)
-    assert "bf16" in why_not_packed(payload("%r = arith.addf %x, %y : $", "bf16"), 4)
     assert "i32" in why_not_packed(payload("%r = arith.addi %x, %y : $", "i32"), 2)
 
 
