@@ -16,6 +16,8 @@ from snitch_lowering.dialects.nest import Size
 from snitch_lowering.rewrite.index_builder import Condition, IndexBuilder
 
 _PICKED_AHEAD = 4
+_LAUNCH_ELEMENTS = 24
+"""The DMA moves so many single elements while its hart clips and launches one copy."""
 
 
 class Run(NamedTuple):
@@ -148,9 +150,20 @@ class Load:
 
 
 def _clipped(builder: IndexBuilder, loops: ExitStack, copy: Copy, border: Border) -> Copy:
-    """Shorten the longest run along the axis to what exists. The others become loops around it."""
+    """Shorten one run along the axis to what exists. The others become loops around it.
+
+    It is the longest, unless another makes the rows longer and leaves a launch enough to move.
+    """
     runs, position = list(copy.runs), border.first
-    *others, (clipped, step) = sorted(border.steps, key=lambda n: nominal(runs[n[0]].length))
+    along = [number for number, _ in border.steps]
+    rows = max((nominal(run.length) for n, run in enumerate(runs) if n not in along), default=1)
+
+    def merit(numbered: tuple[int, int]) -> tuple[bool, int]:
+        length, *strides = runs[numbered[0]]
+        joins = strides == [copy.row_bytes] * 2
+        return joins and rows * nominal(length) >= _LAUNCH_ELEMENTS, nominal(length)
+
+    *others, (clipped, step) = sorted(border.steps, key=merit)
     skipped: dict[int, Size] = {}
     for number, by in others:
         skipped[number] = loops.enter_context(builder.loop(0, runs[number].length))
