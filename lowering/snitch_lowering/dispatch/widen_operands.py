@@ -50,8 +50,9 @@ _LEAST_ITERATIONS = 512
 _LEAST_WORDS = 4
 """Of a dot product. In a shorter one, adding its lanes costs more than it saves."""
 _WORDS_WITH_TAIL = 16
-_USES_TO_TRANSPOSE, _USES_TO_HIDE = 12, 64
-"""Products for each element that repay its transposition by the harts, or hide that by the DMA."""
+_USES_TO_TRANSPOSE, _USES_TO_HIDE_A_CYCLE = 12, 42
+"""Products for each element that repay its transposition by the harts, or hide a cycle of that by
+the DMA."""
 _MOST_COPIED_LOOPS = 3
 
 
@@ -68,7 +69,8 @@ def _dot_suits(nest: NestOp, operands: Sequence[Access], lanes: int) -> dict[Acc
         ):
             continue
         strided = [a for a in operands if a.strides[d] != 1 and _constant_of(a.buffer) is None]
-        awkward = [a for a in strided if _uses_of_element(nest, a) < _USES_TO_HIDE]
+        hiding = _USES_TO_HIDE_A_CYCLE * target_of(nest).machine.dma_row_cycles
+        awkward = [a for a in strided if _uses_of_element(nest, a) < hiding]
         if all(_repays_transposing(nest, access) for access in awkward):
             options.append(dict.fromkeys(awkward, d))
     return min(options, key=len, default=None)

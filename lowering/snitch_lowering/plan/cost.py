@@ -25,11 +25,18 @@ _LEAST_STEP_CYCLES = 150
 _QUEUED_ACCESSES, _LATE_LAUNCH_CYCLES = 8, 40
 """If a block of a ring has more stores than the core can queue, the next block is launched late."""
 _RAGGED_CYCLES = 25
-"""What a nest loses when its bounds are not whole register tiles."""
+"""What a nest loses when its bounds are not whole register tiles; half, if they only differ from
+hart to hart."""
+_MAP_ROW_CYCLES = 0.5
+"""On average: a row of an elementwise nest costs nothing under FREP, and more in a plain loop."""
 _TAIL_WORDS = 3
 """An element that is left over after the last whole word takes as long as so many words."""
 _PILE_UP = 0.3
 """Harts drift apart, so they lose only this part of what lockstep on the same banks would cost."""
+_OWN_BANKS = 0.4
+"""The part of the collisions that is left when each hart has its own banks of the busy operand."""
+_SETTLING_STEPS = 3
+"""Harts that read the same words collide for so many steps of a sum, and then follow each other."""
 _DRIFTING_HARTS = 24
 """Harts whose chains each stay in one bank meet there as seldom as if they were so many."""
 _SPLIT_CYCLES = 40
@@ -71,6 +78,8 @@ class Estimate:
     sync: float = 0
     unhidden: float = 0
     steps: int = 1
+    last_part: float = 1
+    """Of a full step's work, in the last step."""
     dma_bytes: float = 0
 
     @property
@@ -82,9 +91,11 @@ class Estimate:
     def cycles(self) -> float:
         """The first load and the last store are in the open; between, DMA and harts overlap."""
         computing, ends = self.computing, self.first_load + self.last_store
-        step = computing / self.steps
-        overlapped = max(computing - step, self.moving - ends + self.pauses)
-        return ends + 2 * self.sync + overlapped + step + self.unhidden
+        step, load = (n / (self.steps - 1 + self.last_part) for n in (computing, self.moving))
+        # A short last tile is there before the harts are done with the one before it.
+        last = self.last_part * step + max(0, step - self.last_part * load) * (self.last_part < 1)
+        overlapped = max(computing, self.moving - ends + self.pauses + last)
+        return ends + 2 * self.sync + overlapped + self.unhidden
 
 
 def _collisions(workload: Workload, scheme: Scheme, striped: bool, machine: Machine) -> float:
@@ -92,8 +103,12 @@ def _collisions(workload: Workload, scheme: Scheme, striped: bool, machine: Mach
     if not workload.main.nest.is_contraction:
         return 0
     crowding = (scheme.hart_count - 1) / machine.tcdm_banks
-    if scheme.cyclic or scheme.prepacked_words:
-        crowding *= 0.4
+    if scheme.prepacked_words:
+        crowding *= _OWN_BANKS
+    elif scheme.cyclic:  # Only the harts that take turns have banks of their own.
+        steps = prod(n for d, n in enumerate(workload.sizes) if not workload.parallel[d])
+        sharing = 1 - (scheme.word_stride or 1) / scheme.hart_count
+        crowding *= _OWN_BANKS + sharing * min(1 - _OWN_BANKS, _SETTLING_STEPS / steps)
     if striped and scheme.interleaved is not None:
         return crowding * 1.6 / scheme.interleave**2
     return crowding * 1.3 / scheme.interleave
@@ -166,11 +181,12 @@ def least_cycles(scheme: Scheme, sample: Plan, costs: NestCosts, crowded: bool =
 def _computing(plan: Plan, nests: Mapping[Member, NestCost]) -> Estimate:
     workload, scheme = plan.workload, plan.scheme
     shares: list[float] = []
-    ragged = False
+    ragged = 0.0
     for d, (whole, size) in enumerate(zip(workload.sizes, plan.sizes, strict=True)):
         shares.append(whole // size * scheme.share(d, size) + plan.last_share(d))
         shares[d] += _edge(workload, scheme, d, whole % size or size)
-        ragged |= d not in scheme.padded and bool(whole % scheme.unit(d))
+        if d not in scheme.padded and whole % scheme.unit(d):
+            ragged = max(ragged, 1 if whole % scheme.register_tile(d) else 0.5)
     staged = {tile.form.operand for tile in plan.tiles}
     found = Estimate(starts=_SPLIT_CYCLES if scheme.hart_count > 1 else 0)
     for member, cost in nests.items():
@@ -189,10 +205,12 @@ def _computing(plan: Plan, nests: Mapping[Member, NestCost]) -> Estimate:
         found.conflicts += issuing * slower
         found.uncached += iterations * far * _UNCACHED_ACCESS_CYCLES
         found.starts += _start_cycles(plan, member, cost.iteration, ragged)
+        if (along := scheme.packed) in member.loops and not cuts and scheme.gathered is None:
+            found.starts += _MAP_ROW_CYCLES * iterations / shares[along] * plan.counts[along]
     return found
 
 
-def _start_cycles(plan: Plan, member: Member, iteration_cycles: float, ragged: bool) -> float:
+def _start_cycles(plan: Plan, member: Member, iteration_cycles: float, ragged: float) -> float:
     """What all runs of the nest lose at their ends. A long payload also has constants to fetch."""
     starts = prod(plan.counts[d] for d in member.loops)
     if plan.scheme.is_ring:
@@ -226,7 +244,7 @@ def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
         beats = layout.size_bytes / machine.dma_beat_bytes
         return beats * beat_cycles + _LAUNCH_CYCLES / 2, 0, beats
     run, counts = 1, list[int]()
-    aligned = True
+    alignment = machine.dma_beat_bytes
     for count, source_stride, stride in reversed(layout.dimensions):
         if (padding := form.operand.padding) is not None and isinstance(source_stride, int):
             axis, step = padding.axis_of(source_stride)
@@ -236,13 +254,10 @@ def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
         elif count > 1:
             counts.append(count)
             steps = (source_stride if isinstance(source_stride, int) else 1, stride)
-            aligned &= all(
-                n * form.operand.element_bytes % machine.dma_beat_bytes == 0 for n in steps
-            )
+            alignment = gcd(alignment, *(n * form.operand.element_bytes for n in steps))
     row_bytes = run * form.operand.element_bytes
-    slack = machine.dma_beat_bytes - form.operand.element_bytes
-    aligned &= row_bytes % machine.dma_beat_bytes == 0
-    row_beats = (row_bytes + (0 if aligned else slack)) / machine.dma_beat_bytes
+    # On average, rows that start anywhere in a beat touch so many.
+    row_beats = 1 + (row_bytes - gcd(alignment, row_bytes)) / machine.dma_beat_bytes
     rows = prod(counts)
     launching = rows / max(counts, default=1) * _LAUNCH_CYCLES
     # DRAM has two bursts in flight each way, so a short row costs half a round trip.
@@ -289,6 +304,8 @@ def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate
         return found
     workload, steps, beats = plan.workload, plan.steps, 0.0
     found.steps, found.sync = steps, _SYNC_CYCLES + plan.machine.dram_latency_cycles
+    if workload.is_static and len(cut := [d for d, n in enumerate(plan.counts) if n > 1]) == 1:
+        found.last_part = (workload.sizes[cut[0]] % plan.sizes[cut[0]]) / plan.sizes[cut[0]] or 1
     for tile in plan.tiles:
         load, store, tile_beats = _transfer(plan, tile)
         # The tiles at the edges are smaller, unless they were cut at compile time.

@@ -1,6 +1,6 @@
 """A plan for each dispatch of a module: the cost model's, or one that the user asks for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -25,6 +25,7 @@ from snitch_lowering.rewrite.scratch import tile_area
 from snitch_lowering.target import record, target_of
 from snitch_lowering.tiles.forms import Roles
 
+_FEW_DISPATCHES = 3
 _IN_DRAM = "an operand is reached in more than one way, so the harts work on it in DRAM"
 
 
@@ -77,12 +78,16 @@ def _given(module: ModuleOp, runs: Iterable[RunOp]) -> dict[str, dict[str, Any]]
 class PlanDispatchesPass(ModulePass):
     """Give each dispatch's function a `cluster.plan`, and each of its nests a schedule.
 
-    Nothing else changes. `trials` limits how many plans each half of a search looks at.
+    Nothing else changes. `trials` limits how many plans each half of a search looks at. A
+    module with only a few distinct dispatches can afford twice as many.
     """
 
     name = "plan-dispatches"
 
     trials: int = 150
+
+    def trials_among(self, functions: Mapping[RunOp, func.FuncOp]) -> int:
+        return self.trials * (2 if len(set(functions.values())) <= _FEW_DISPATCHES else 1)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         budget_bytes = len(tile_area(op))
@@ -93,7 +98,7 @@ class PlanDispatchesPass(ModulePass):
         for run, function in functions.items():
             wanted = given.pop(run.label.data, {})
             if function not in planned:
-                planner = _planner(function, budget_bytes, self.trials, wanted)
+                planner = _planner(function, budget_bytes, self.trials_among(functions), wanted)
                 planned[function] = _plan(function, run, planner, wanted)
             # Of the versions of a dispatch, the first is the one that users see.
             if (name := run.label.data) not in labels:
@@ -119,7 +124,7 @@ def alternative_plans(module: ModuleOp, count: int) -> list[tuple[list[str], lis
         seen.add(run.label.data)
     found: list[tuple[list[str], list[dict[str, Any]]]] = []
     for function, labels in names.items():
-        planner = _planner(function, budget_bytes, PlanDispatchesPass.trials, {})
+        planner = _planner(function, budget_bytes, PlanDispatchesPass().trials_among(functions), {})
         if plans := planner.alternatives(count):
             found.append((labels, list(map(fields_of, plans))))
         planner.costs.release()
