@@ -24,12 +24,14 @@ from snitch_lowering.dispatch.share_loops import ShareLoopsPass
 from snitch_lowering.dispatch.specialize_sizes import SpecializeSizesPass
 from snitch_lowering.dispatch.split_reductions import SplitReductionsPass
 from snitch_lowering.dispatch.sum_segments import SumSegmentsPass
+from snitch_lowering.dispatch.transpose_apart import TransposeApartPass
 from snitch_lowering.dispatch.widen_operands import WidenOperandsPass
 
 PASSES = (
     ChooseLayoutsPass(),
     WidenOperandsPass(),
     PadInTilesPass(),
+    TransposeApartPass(),
     SearchBlocksPass(),
     BoundMaskedLoopsPass(),
     SumSegmentsPass(),

@@ -14,12 +14,11 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects import func, memref
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.operations import find_ops
 from snitch_lowering.analysis.static_nests import BufferUse, StaticAccess, nest_order, static_uses
 from snitch_lowering.dialects.buffers import (
@@ -29,10 +28,11 @@ from snitch_lowering.dialects.buffers import (
     size_bytes,
     static_length,
 )
-from snitch_lowering.dialects.nest import ANY_NAN_ATTRIBUTE, Access, NestOp
+from snitch_lowering.dialects.nest import Access, NestOp
 from snitch_lowering.rewrite.reindex import (
     NewLoop,
     copy_nest,
+    for_arithmetic,
     is_copy,
     kept_loops,
     reindex,
@@ -137,13 +137,7 @@ def _conversion(source: SSAValue, destination: SSAValue, pixels: int, inward: bo
     planes = (static_length(source) or 0) // pixels
     layouts = [(pixels, 1), (1, planes)][:: 1 if inward else -1]
     ends = Access(source, 0, layouts[0]), Access(destination, 0, layouts[1])
-    return _for_arithmetic(copy_nest([planes, pixels], *ends))
-
-
-def _for_arithmetic(copy: NestOp) -> NestOp:
-    """Arithmetic neither tells NaNs apart nor makes more than one kind, so any NaN will do."""
-    terminator(copy.payload).attributes[ANY_NAN_ATTRIBUTE] = UnitAttr()
-    return copy
+    return for_arithmetic(copy_nest([planes, pixels], *ends))
 
 
 class _Images:
@@ -205,7 +199,7 @@ class _Images:
     def change(self) -> None:
         buffers = {buffer: self._stand_in(buffer) for buffer in self.pixels}
         for nest in self.inner_loops:
-            self._rewrite(_for_arithmetic(nest) if is_copy(nest) else nest, buffers)
+            self._rewrite(for_arithmetic(nest) if is_copy(nest) else nest, buffers)
         self.taken.update(buffers, buffers.values())
 
     def _stand_in(self, buffer: SSAValue) -> SSAValue:

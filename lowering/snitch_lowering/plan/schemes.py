@@ -150,8 +150,9 @@ def _with_shift(roles: Roles, scheme: Scheme) -> Scheme:
 def _arrangements(roles: Roles, scheme: Scheme) -> Iterator[Scheme]:
     """The ways to bring the operands into words along the packed loop, the best first."""
     main = roles.workload.main
-    for operand in (use.operand for use in main.uses if all(main.nest.parallel)):
-        steps = {d: abs(s) for d, s in operand.strides.items() if isinstance(s, int)}
+    for operand in roles.workload.operands if all(main.nest.parallel) else ():
+        strides = ((d, s) for d, s in operand.strides.items() if d in main.loops)
+        steps = {d: abs(s) for d, s in strides if isinstance(s, int)}
         if steps and roles.is_strided(operand, scheme.packed):
             yield replace(scheme, gathered=min(steps, key=lambda d: steps[d]))
     yield _with_shift(roles, scheme)

@@ -4,13 +4,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from snitch_lowering.analysis.control_flow import terminator
 from snitch_lowering.analysis.operations import is_removable
 from snitch_lowering.analysis.ranges import INDEX
 from snitch_lowering.dialects.cluster import DispatchOp
-from snitch_lowering.dialects.nest import NO_ENDS, Access, Ends, NestOp, NestYieldOp, Size
+from snitch_lowering.dialects.nest import (
+    ANY_NAN_ATTRIBUTE,
+    NO_ENDS,
+    Access,
+    Ends,
+    NestOp,
+    NestYieldOp,
+    Size,
+)
 from snitch_lowering.rewrite.index_builder import IndexBuilder
 
 
@@ -131,6 +141,12 @@ def copy_nest(bounds: Sequence[Size], source: Access, destination: Access) -> Ne
     payload = Block(arg_types=[INDEX] * len(bounds) + [source.element] * 2)
     payload.add_op(NestYieldOp(payload.args[-2]))
     return NestOp(bounds, [True] * len(bounds), [source], [destination], payload)
+
+
+def for_arithmetic(copy: NestOp) -> NestOp:
+    """Arithmetic neither tells NaNs apart nor makes more than one kind, so any NaN will do."""
+    terminator(copy.payload).attributes[ANY_NAN_ATTRIBUTE] = UnitAttr()
+    return copy
 
 
 def is_copy(nest: NestOp) -> bool:

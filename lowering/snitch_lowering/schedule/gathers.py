@@ -34,7 +34,7 @@ _LEAST_WORDS = 16
 _HIDING_NAN_BITS = (arith.AddfOp, arith.SubfOp, arith.MulfOp, arith.DivfOp, arith.CmpfOp)
 
 
-def _hides_nan_bits(user: Operation) -> bool:
+def hides_nan_bits(user: Operation) -> bool:
     return isinstance(user, _HIDING_NAN_BITS) or ANY_NAN_ATTRIBUTE in user.attributes
 
 
@@ -42,16 +42,19 @@ def may_change_nans(payload: Payload, argument: int) -> bool:
     """Whether nothing shows which NaN the argument is, or a watch has the nest done again."""
     users = [use.operation for use in payload.block.args[argument].uses]
     watched = any(isinstance(user, WatchOp) for user in users)
-    return payload.target.fast_math or watched or all(map(_hides_nan_bits, users))
+    return payload.target.fast_math or watched or all(map(hides_nan_bits, users))
 
 
 def _is_even(loop: Loop, argument: int) -> bool:
     return facts(loop.stride(argument)).multiple % 2 == 0
 
 
-def _crowding(loop: Loop, banks: int) -> int:
-    """How much the streams would keep to a few banks, were this loop innermost."""
-    return sum(gcd(facts(stride).multiple // 2, banks) for stride in loop.strides.values())
+def _crowding(loop: Loop, streamed: frozenset[int], banks: int) -> tuple[bool, int]:
+    """Were this loop innermost: whether a scalar is loaded, and how few banks the streams use."""
+    strides = loop.strides
+    return not strides.keys() <= streamed, sum(
+        gcd(facts(stride).multiple // 2, banks) for stride in strides.values()
+    )
 
 
 @dataclass(frozen=True)
@@ -110,12 +113,13 @@ class Gather:
                 replace(n, strides={**n.strides, twin: n.strides[a]}) if a in n.strides else n
                 for n in half.loops
             ]
-            loops.sort(key=partial(_crowding, banks=banks), reverse=True)
-            offsets = {**half.offsets, a: start, twin: build.add(start, ahead)}
             packing = self.packed.packing
+            streamed = packing.whole | {twin}
+            loops.sort(key=partial(_crowding, streamed=streamed, banks=banks), reverse=True)
+            offsets = {**half.offsets, a: start, twin: build.add(start, ahead)}
             yield (
                 Space(tuple(loops), offsets, half.near | {twin}, half.schedule),
-                replace(packing, whole=packing.whole | {twin}, gathered=(a, lane)),
+                replace(packing, whole=streamed, gathered=(a, lane)),
             )
 
 

@@ -84,9 +84,13 @@ class Member:
     uses: tuple[Use, ...]
 
 
-def _importance(member: Member) -> float:
-    """A contraction takes several times as long if the layout does not suit it."""
-    return member.nest.work_cycles * (8 if member.nest.is_contraction else 1)
+def _importance(member: Member) -> tuple[float, bool]:
+    """A contraction takes several times as long if the layout does not suit it.
+
+    A copy cares least about its layout.
+    """
+    nest = member.nest
+    return nest.work_cycles * (8 if nest.is_contraction else 1), len(nest.op.payload.ops) > 1
 
 
 class Workload:

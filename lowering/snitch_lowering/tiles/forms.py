@@ -138,9 +138,9 @@ class Roles:
         )
 
     def is_strided(self, operand: Operand, loop: int | None) -> bool:
-        """Whether it is an input that `loop` walks, but not element by element."""
-        own = self.loop_of(operand, loop)
-        return own is not None and operand.strides[own] != 1 and not operand.written
+        """Whether `loop` walks it with gaps, and it is no output of the main nest."""
+        own, is_output = self.loop_of(operand, loop), operand.written and operand in self.main_loops
+        return own is not None and operand.strides[own] != 1 and not is_output
 
     def _has_small_gaps(self, operand: Operand) -> bool:
         """Whether it is best loaded together with what lies between its elements."""
