@@ -81,7 +81,9 @@ def tune_trial(
         for n in range(max((len(plans) for _, plans in groups), default=1))
     ]
     timings: dict[int, _Timing] = {}
-    with closing(outcomes((partial(_timed, trial, each) for each in rounds), executor)) as results:
+    # Naming a dispatch can keep it from sharing code, so the first round names none.
+    tasks = (partial(_timed, trial, each) for each in ({}, *rounds[1:]))
+    with closing(outcomes(tasks, executor)) as results:
         for done, (number, result) in enumerate(results, 1):
             if not isinstance(result, TaskFailed):
                 timings[number] = result
@@ -92,11 +94,11 @@ def tune_trial(
     mixed: _Plans = {}
     for names, _ in groups:
         best = min((before, *others), key=lambda t: sum(t.dispatches[name] for name in names))
-        mixed |= {name: best.plans[name] for name in names}
-    if mixed not in rounds:
+        mixed |= {name: (best.plans or rounds[0])[name] for name in names}
+    if mixed not in rounds[1:]:
         others.append(_timed(trial, mixed))
     progress(len(rounds) + 1, len(rounds) + 1)
-    after = min((before, *others), key=lambda timing: timing.cycles)
+    after = min((*others, before), key=lambda timing: timing.cycles)
     plans = trial.request.target.plans | after.plans
     pairs = {name: (cycles, after.dispatches[name]) for name, cycles in before.dispatches.items()}
     ordered = {name: plans[name] for name in pairs if name in plans} | plans

@@ -101,6 +101,10 @@ def _sums_from_zero(nest: NestOp) -> bool:
     return bool(init and step and step.is_sum and constant_float(terminator(init).operands[0]) == 0)
 
 
+def _is_extremum(nest: NestOp) -> bool:
+    return any(step.identity is None for step in Payload(nest).reductions.values())
+
+
 class _Folder:
     def __init__(self, module: ModuleOp, most_slots: int) -> None:
         self.target, self.most_slots = target_of(module), most_slots
@@ -145,6 +149,8 @@ class _Folder:
             walks = None if writer.reads(last) else _along(nest, output, writer, last)
             if walks is None or writer in found or any(writer.ends):
                 return nest
+            if writer.input_buffers and _is_extremum(nest):
+                return nest  # A start that may be a NaN can be scanned for only in memory.
             found[writer] = walks[:-1]
         new = _rebuilt(nest, [a for inputs in found.values() for a in inputs], nest.outputs)
         new.init.add_block(init := Block(arg_types=new.payload.arg_types))

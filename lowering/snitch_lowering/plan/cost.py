@@ -20,6 +20,8 @@ _NEST_CYCLES = 30
 """Configuring and draining the streams of one nest."""
 _NEXT_TILE_CYCLES = 4
 """Between the FREPs of a ring, unless the sequencer has room for a plain step to fill the gap."""
+_RING_CYCLES = 80
+"""Filling a ring, with its further wait and barrier."""
 _LEAST_STEP_CYCLES = 150
 """A shorter step of a ring does not cover the cores' barriers and launches."""
 _QUEUED_ACCESSES, _LATE_LAUNCH_CYCLES = 8, 40
@@ -43,7 +45,7 @@ _SPLIT_CYCLES = 40
 """Finding a hart's share, and waiting for the slowest hart."""
 _SYNC_CYCLES = 30
 """From one transfer's end to the next one's first beat: poll, barrier, launch and start-up."""
-_STEP_CYCLES = 40
+_STEP_CYCLES = 24
 """The harts' loss at the barrier between two tiles, and to finding their places in the next."""
 _UNHIDDEN_DMA = 0.3
 """A dynamic size may turn out too small for the harts' work to hide this part of the DMA's."""
@@ -65,6 +67,7 @@ class Estimate:
     """Those of other nests."""
     results: float = 0
     conflicts: float = 0
+    bottlenecks: float = 0
     uncached: float = 0
     starts: float = 0
     dma_stalls: float = 0
@@ -84,8 +87,8 @@ class Estimate:
 
     @property
     def computing(self) -> float:
-        work = self.products + self.maps + self.results + self.conflicts + self.uncached
-        return work + self.starts + self.dma_stalls + self.between_steps
+        work = self.products + self.maps + self.results + self.conflicts + self.bottlenecks
+        return work + self.uncached + self.starts + self.dma_stalls + self.between_steps
 
     @property
     def cycles(self) -> float:
@@ -139,6 +142,43 @@ def _pile_up(plan: Plan, main: NestCost) -> float:
             apart = gcd(banks, max(1, steps[-1] * size // WORD_BYTES))
             worst = max(worst, apart * scheme.hart_count / banks / _DRIFTING_HARTS + 0.5)
     return _PILE_UP * max(0, worst - 0.5)
+
+
+def _bottleneck(plan: Plan, main: NestCost) -> float:
+    """Cycles for a word that a nest without reuse loses, because its streams keep to few banks.
+
+    All harts may stream one short row, such as a bias. Or the chains of several streams may walk
+    rows that start in the same banks.
+    """
+    workload, scheme, banks = plan.workload, plan.scheme, plan.machine.tcdm_banks
+    loops = workload.main.loops
+    if workload.main.nest.is_contraction or not loops:
+        return 0
+    ordered = [d for d in loops if not workload.parallel[d]]
+    inner = ordered or [loops[-1] if scheme.packed is None else scheme.packed]
+    chained = None if main.interleaved_loop is None else loops[main.interleaved_loop]
+    queueing, piles, streams = 0.0, list[float](), 0
+    for operand in (o for o in plan.roles.main_loops if not o.strides.keys().isdisjoint(inner)):
+        size, streams = operand.element_bytes, streams + 1
+        if chained is None:
+            words = (
+                prod(scheme.share(d, plan.sizes[d]) for d in operand.strides) * size / WORD_BYTES
+            )
+            readers = prod(n for d, n in enumerate(scheme.harts) if d not in operand.strides)
+            queueing = max(queueing, (readers - 1) * (1 / words - 1 / banks) * (words > 1))
+        elif (tile := plan.tile_of(operand)) and chained in tile.layout.loop_strides:
+            apart = tile.layout.loop_strides[chained] * scheme.lanes_along(chained) * size
+            share = scheme.share(chained, plan.sizes[chained]) / scheme.lanes_along(chained)
+            in_a_bank = (
+                min(main.chains, share) * gcd(banks, max(1, abs(apart) // WORD_BYTES)) / banks
+            )
+            piles.append(max(0, 1 - 1 / in_a_bank))
+    busy = max(1, main.iteration * main.lanes)
+    meeting = _PILE_UP * min(2, len(piles)) * sum(piles)
+    own_banks = scheme.packed is not None and scheme.harts[scheme.packed] == scheme.hart_count
+    if streams > 1 or not (main.striped or own_banks):
+        meeting += (scheme.hart_count - 1) / banks
+    return max(0, 1 + queueing - busy) + meeting / busy
 
 
 def _edge(workload: Workload, scheme: Scheme, loop: int, last_tile: int) -> float:
@@ -203,6 +243,8 @@ def _computing(plan: Plan, nests: Mapping[Member, NestCost]) -> Estimate:
         found.maps += issuing * (not member.nest.is_contraction)
         found.results += _nest_cycles(workload, member, cost, shares, passes) - issuing
         found.conflicts += issuing * slower
+        if member is workload.main and scheme.hart_count > 1:
+            found.bottlenecks += iterations / cost.lanes * _bottleneck(plan, cost)
         found.uncached += iterations * far * _UNCACHED_ACCESS_CYCLES
         found.starts += _start_cycles(plan, member, cost.iteration, ragged)
         if (along := scheme.packed) in member.loops and not cuts and scheme.gathered is None:
@@ -219,7 +261,8 @@ def _start_cycles(plan: Plan, member: Member, iteration_cycles: float, ragged: f
         hidden = 3 * plan.scheme.interleave < plan.machine.frep_depth
         late = _LATE_LAUNCH_CYCLES * (plan.scheme.interleave > _QUEUED_ACCESSES)
         each_block = plan.scheme.interleave + late
-        return starts * (1 if hidden else _NEXT_TILE_CYCLES) + plan.counts[0] * each_block
+        between = starts * (1 if hidden else _NEXT_TILE_CYCLES)
+        return _RING_CYCLES + between + plan.counts[0] * each_block
     return starts * (
         _NEST_CYCLES + ragged * _RAGGED_CYCLES + 2 * iteration_cycles * plan.scheme.lanes
     )

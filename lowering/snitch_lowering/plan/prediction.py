@@ -36,6 +36,7 @@ def dispatch_terms(work: Work, survey: Survey) -> tuple[Terms, Terms, Terms]:
         "results": a["results"],
         "conflicts": a["conflicts"] * (1 - a["own_banks"]),
         "conflicts_in_own_banks": a["conflicts"] * a["own_banks"],
+        "bottlenecks": a["bottlenecks"],
         "uncached": a["uncached"],
         "uncached_latency": a["uncached"] * (latency - 4) / 9,
         "starts": a["starts"] * (1 - ring),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import chain, zip_longest
 from math import inf
 from operator import itemgetter
+from typing import NamedTuple
 
 from snitch_isa.machine import Machine
 from snitch_lowering.dialects.scheme import Scheme
@@ -25,6 +26,7 @@ _IDLE_FACTOR, _IDLE_CYCLES = 1.3, 300
 """A way to divide the loops is tried if its share takes no longer than so, against the best."""
 _WORTH_A_LOOK = 0.995
 """Of the best cycles so far. No plan reaches its lower bound, which leaves out every start-up."""
+_SETBACK = 1.05
 _TRIAL_CYCLES = 200
 """Each half of the search tries one more plan for so many cycles of work, up to a limit."""
 
@@ -153,6 +155,19 @@ class TileSearch:
         return self.cycles(self.point)
 
 
+class Candidate(NamedTuple):
+    bound: float
+    """No plan of the scheme takes fewer cycles."""
+    dma_cycles: float
+    scheme: Scheme
+
+
+def _in_turns(queues: Sequence[list[Candidate]]) -> Iterator[list[Candidate]]:
+    """The caller takes the head of each queue that it is given."""
+    while left := [queue for queue in queues if queue]:
+        yield from sorted(left, key=lambda queue: queue[0].bound)
+
+
 class Planner:
     def __init__(
         self,
@@ -176,11 +191,8 @@ class Planner:
     def side_by_side(self, scheme: Scheme) -> int:
         return self.costs.of(self.samples[scheme.packed], self.roles.workload.main).side_by_side
 
-    def _candidates(self) -> list[tuple[float, Scheme]]:
-        """With their lower bounds. Ways to divide the loops that idle much are left out.
-
-        The packings take turns, best first, since a bound sees little of what the DMA costs them.
-        """
+    def _candidates(self) -> list[list[Candidate]]:
+        """For each packing, the best first. Ways to divide loops that idle much are left out."""
         samples = [(sample, least_dma_cycles(sample)) for sample in self.samples.values()]
         grids = [
             (max(dma, least_cycles(scheme, sample, self.costs, crowded=False)), dma, scheme, sample)
@@ -188,22 +200,35 @@ class Planner:
             for scheme in divisions(sample, self.harts)
         ]
         most = inf if self.allows else _IDLE_FACTOR * min(grid[0] for grid in grids) + _IDLE_CYCLES
-        packed: dict[int | None, list[tuple[float, Scheme]]] = {}
+        packed: dict[int | None, list[Candidate]] = {}
         for _, dma, plain, sample in (grid for grid in grids if grid[0] <= most):
             for scheme in filter(self.allows, refinements(sample, plain)):
-                compute = least_cycles(scheme, sample, self.costs)
-                # Of those that the DMA limits alike, the one with least work comes first.
-                bound = max(compute, dma + compute / 100)
-                packed.setdefault(scheme.packed, []).append((bound, scheme))
-        ranked = (enumerate(sorted(found, key=itemgetter(0))) for found in packed.values())
-        turns = sorted(chain(*ranked), key=lambda entry: (entry[0], entry[1][0]))
-        return [candidate for _, candidate in turns]
+                packed.setdefault(scheme.packed, []).append(self._bounded(scheme, dma, sample))
+        return [sorted(found, key=itemgetter(0)) for found in packed.values()]
+
+    def _bounded(self, scheme: Scheme, dma_cycles: float, like: Plan) -> Candidate:
+        """Of those that the DMA limits alike, the one with least work comes first."""
+        compute = least_cycles(scheme, like, self.costs)
+        return Candidate(max(compute, dma_cycles + compute / 100), dma_cycles, scheme)
+
+    def _learn(self, queue: list[Candidate], tried: Candidate, plan: Plan) -> None:
+        """If so many chains turn out to lose a stream or FREP, others with as many must wait."""
+        scheme = tried.scheme
+        if self._bounded(scheme, tried.dma_cycles, plan).bound > _SETBACK * tried.bound:
+            for n, (bound, dma_cycles, other) in enumerate(queue):
+                if (other.interleaved, other.interleave) == (scheme.interleaved, scheme.interleave):
+                    revised = self._bounded(other, dma_cycles, plan)
+                    queue[n] = revised if revised.bound > bound else queue[n]
+            queue.sort(key=itemgetter(0))
 
     def best(self) -> Plan:
-        """A first fit for the likely schemes, then better tiles for the best of those."""
-        candidates = self._candidates()
+        """A first fit for the likely schemes, then better tiles for the best of those.
+
+        The packings take turns, best first, since a bound sees little of what the DMA costs them.
+        """
+        queues = self._candidates()
         static = self.roles.workload.is_static
-        work_cycles = min((bound for bound, _ in candidates), default=0)
+        work_cycles = min((queue[0].bound for queue in queues), default=0)
         trials = min(
             self.most_trials if static else self.most_trials // 4, 30 + work_cycles / _TRIAL_CYCLES
         )
@@ -214,12 +239,15 @@ class Planner:
             return sum(search.trials for search in searches)
 
         bounds: dict[TileSearch, float] = {}
-        for bound, scheme in candidates:
+        for queue in _in_turns(queues):
             if best < inf and spent() >= trials:
                 break
+            bound, _, scheme = tried = queue.pop(0)
             if bound < _WORTH_A_LOOK * best and (forms := self.roles.forms(scheme)) is not None:
                 searches.append(search := TileSearch(self, scheme, forms))
                 bounds[search], best = bound, min(best, search.best_cycles)
+                if search.best_cycles < inf and scheme.interleaved is not None:
+                    self._learn(queue, tried, search.plan_at(search.point))
         if best == inf:
             return self._last_resort()
         searches.sort(key=lambda search: search.best_cycles)

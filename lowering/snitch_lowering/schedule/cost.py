@@ -21,6 +21,8 @@ from snitch_lowering.schedule.space import Space, nominal_trips
 ACCESS_CYCLES = 1.5
 """A load or store in a loop that the core runs, with its share of that loop."""
 
+_PLAIN_STEP_CYCLES = 2.5
+"""What a step of a sum loses beyond that: its pointers, its branch and the loops around it."""
 _BLOCK_CYCLES = 2
 """The FPU idles this long between one block's FREP and the next one's."""
 _DRAIN_CYCLES = 2
@@ -71,6 +73,11 @@ def _routine_cycles(schedule: Schedule, routine: Routine) -> float:
     return cycles * schedule.width_of(routine) / schedule.chains
 
 
+def _is_loaded_in_steps(schedule: Schedule, move: Move) -> bool:
+    plain = move not in schedule.streams and move.argument not in schedule.accumulators
+    return plain and schedule.fetched[move.argument].depth == schedule.innermost.depth
+
+
 def _step_cycles(schedule: Schedule) -> float:
     in_flight = schedule.chains * schedule.copies
     waiting = schedule.machine.latency("fma") / in_flight if schedule.accumulators else 1
@@ -82,6 +89,8 @@ def _step_cycles(schedule: Schedule) -> float:
         stalls *= bank_crowding(schedule.routine, schedule.chain_loop, schedule.machine)
         steps = schedule.runs(schedule.innermost) / schedule.chains
         cycles = cycles * stalls + steps * (sharing.launch_slots + looping)
+    elif schedule.accumulators and any(_is_loaded_in_steps(schedule, m) for m in schedule.moves):
+        cycles += _PLAIN_STEP_CYCLES * schedule.runs(schedule.innermost) / in_flight
     return max(least, cycles)
 
 

@@ -59,7 +59,8 @@ class Movers:
     def assign(self, moves: Iterable[Move]) -> dict[Move, Stream]:
         count, depth = self.target.machine.streams, self.hoisting.innermost.depth
         candidates = [found for found in map(self._candidate, moves) if found is not None]
-        candidates.sort(key=lambda candidate: (-candidate.saved, not candidate.job.writes))
+        # One load in the innermost loop costs its FREP, however rare it is.
+        candidates.sort(key=lambda one: (one.place.depth < depth, -one.saved, not one.job.writes))
         if (shared := self._shared(candidates)) is not None:
             return shared
         if any(candidate.place.depth == depth for candidate in candidates[count:]):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import snitch_backend
+from snitch_lowering.plan.search import Planner
 from tests.corpus import generate
 from tests.support.command import fail, snitchc, succeed
 
@@ -37,10 +38,11 @@ def test_the_file_replays_the_cycles_that_tuning_found(model):
 
 
 def test_tuning_finds_what_a_wrong_cost_model_misses(monkeypatch):
-    plans = [{"harts": [1, 1, 1]}, {"harts": [8, 1, 1]}, {"harts": [1, 2, 1]}]
+    plans = [{"tiles": tiles} for tiles in ([1, 8, 56], [40, 48, 56], [2, 8, 56])]
     monkeypatch.setattr("snitch_backend.tuning.alternative_plans", lambda *_: [([NAME], plans)])
+    monkeypatch.setattr(Planner, "best", lambda self: self.with_sizes([1, 8, 56]))
     tuning = snitch_backend.tune(GEMM)
-    assert tuning.plans == {NAME: plans[1]} and tuning.cycles_after < tuning.cycles_before / 4
+    assert tuning.plans == {NAME: plans[1]} and tuning.cycles_after < 0.7 * tuning.cycles_before
     assert tuning.dispatches[NAME][1] < tuning.dispatches[NAME][0]
 
 
