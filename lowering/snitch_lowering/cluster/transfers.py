@@ -14,10 +14,13 @@ from snitch_lowering.cluster.copies import Border, Copy, Load, Picks, Run
 from snitch_lowering.cluster.images import FILL_BYTES, image_loops
 from snitch_lowering.cluster.steps import Position, Steps
 from snitch_lowering.dialects import cluster
+from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dialects.nest import Padding, Size
 from snitch_lowering.tiles.plan import Tile
 
 _BURST_BEATS = 4
+_COLD_STEPS = 8
+"""In a dispatch of more, fetching its code counts for less than the beats of unaligned bursts."""
 
 
 class Transfers:
@@ -40,7 +43,13 @@ class Transfers:
         if (rows := tile.form.operand.rows) is not None:
             return self._picked(rows, copy, shifts)
         if (padding := tile.form.operand.padding) is None:
-            return Load(copy.simplified(code), shifts)
+            copy = copy.simplified(code)
+            far = not (copy.runs or tile.form.is_stored or in_tcdm(tile.form.operand.buffer))
+            if far and not self.plan.scheme.is_ring and self.plan.steps <= _COLD_STEPS:
+                copy = self._in_short_bursts(
+                    copy.source, copy.destination, copy.row_bytes, 2 * _BURST_BEATS
+                )
+            return Load(copy, shifts)
         return replace(self._padded(tile, position, padding, origins, copy), shifts=shifts)
 
     def _from_buffer(self, tile: Tile, position: Position, to: Size) -> tuple[list[Size], Copy]:
@@ -146,12 +155,12 @@ class Transfers:
             # The reduction is outermost, so a short last tile is a prefix of a full one.
             words = code.div(self.steps.extent(position, folded), plan.scheme.register_tile(folded))
             length = code.mul(words, layout.dimensions[0].stride * tile.form.operand.element_bytes)
-        return self._in_short_bursts(source, to, length)
+        return self._in_short_bursts(source, to, length, _BURST_BEATS)
 
-    def _in_short_bursts(self, source: Size, to: Size, length: Size) -> Copy:
+    def _in_short_bursts(self, source: Size, to: Size, length: Size, beats: int) -> Copy:
         """An instruction fetch waits behind two bursts, so they are only as long as DRAM needs."""
         beat, code = Machine.dma_beat_bytes, self.code
-        least = beat * max(_BURST_BEATS, self.plan.machine.dram_latency_cycles)
+        least = beat * max(beats, self.plan.machine.dram_latency_cycles)
         rows = (n for n in range(least, 4 * least, beat) if facts(length).multiple % n == 0)
         if (row := next(rows, None)) is None:
             return Copy(source, to, length, [])
