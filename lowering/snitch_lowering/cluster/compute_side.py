@@ -116,7 +116,7 @@ class ComputeSide:
                 self._locate(use.operand, at)
             with code.loop(0, steps.count(inner)) as part:
                 at.position |= steps.position(part, inner)
-                nest = self._nest(main, at, Ends(init=init))
+                nest = self._nest(main, at, Ends(init=init) if self.plan.finishes_apart else None)
                 nest.carried = UnitAttr() if self.plan.carries_sums else None
                 self._insert([RingBarrierOp(release=False), nest, RingBarrierOp(release=True)])
             return

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Sequence
 from xdsl.ir import SSAValue
 
 from snitch_lowering.cluster.copies import Load
-from snitch_lowering.cluster.steps import barriers_per_step
 from snitch_lowering.cluster.transfers import Transfers
 from snitch_lowering.dialects import cluster
 from snitch_lowering.dialects.nest import Size
@@ -63,10 +62,9 @@ class DmaSide:
             more = code.less(coming, self.total)
             # The engine may be idle from the wait to the next launch, so this is worked out ahead.
             ready = {tile: self._load(tile, coming) for tile in inputs[:1]}
-            if plan.uses_dma:
-                code.insert(cluster.DmaWaitOp(first_id and code.value(code.add(first_id, step))))
-            for _ in range(barriers_per_step(plan)):
-                code.insert(cluster.BarrierOp())
+            if plan.uses_dma and first_id is None:
+                code.insert(cluster.DmaWaitOp())
+            code.insert(cluster.BarrierOp())
             with code.when(bool(inputs) and more):
                 for tile in self._at_changes(inputs, coming):
                     (ready.get(tile) or self._load(tile, coming)).start(code)
@@ -80,6 +78,10 @@ class DmaSide:
                 code.insert(cluster.DmaWaitOp())  # Their buffers were still being stored.
                 for tile in self._at_changes(updated, coming):
                     self._load(tile, coming).start(code)
+            if first_id is not None:
+                with code.when(code.less(following := code.add(step, 1), self.total)):
+                    code.insert(cluster.DmaWaitOp(code.value(code.add(first_id, following))))
+                    code.insert(cluster.BarrierOp())
         if last:
             code.insert(cluster.DmaWaitOp())
 
@@ -90,5 +92,6 @@ class DmaSide:
         first_id = code.emit(cluster.DmaCompletedOp())
         for step in range(1, ring.slots - 1):
             self._load(ring, step).start(code)
-        code.insert(cluster.BarrierOp())
+        code.insert(cluster.BarrierOp())  # The operands that are kept whole have arrived.
+        code.insert(cluster.BarrierOp())  # So has step 0's tile.
         return first_id

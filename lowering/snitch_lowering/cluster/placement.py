@@ -55,7 +55,7 @@ class Placement:
         """What the harts and the DMA may still use during the last step."""
         static = self.plan.workload.is_static
         busy: list[range] = []
-        for tile in self.plan.tiles:
+        for tile in (tile for tile in self.plan.tiles if not self.plan.is_needed_first(tile)):
             last = [self.plan.epochs(tile) - 1]
             epochs = last if static and not tile.form.operand.written else range(tile.slots)
             busy += (self.extent(tile, epoch) for epoch in epochs)

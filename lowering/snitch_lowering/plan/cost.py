@@ -22,7 +22,7 @@ _NEXT_TILE_CYCLES = 4
 """Between the FREPs of a ring, unless the sequencer has room for a plain step to fill the gap."""
 _RING_CYCLES = 80
 """Filling a ring, with its further wait and barrier."""
-_LEAST_STEP_CYCLES = 150
+_LEAST_STEP_CYCLES = 130
 """A shorter step of a ring does not cover the cores' barriers and launches."""
 _QUEUED_ACCESSES, _LATE_LAUNCH_CYCLES = 8, 40
 """If a block of a ring has more stores than the core can queue, the next block is launched late."""

@@ -111,6 +111,24 @@ class Plan:
         early = members[: members.index(self.workload.main) + 1]
         return all(use.operand is not tile.form.operand for m in early for use in m.uses)
 
+    def is_needed_first(self, tile: Tile) -> bool:
+        """Whether the tile is only for the `init` of a ring's one block: for its first step."""
+        main, operand = self.workload.main, tile.form.operand
+        if not (self.carries_sums and self.counts[0] == 1) or operand.written:
+            return False
+        nest = main.nest.op
+        later = [block for block in (nest.payload, nest.ends.finish) if block is not None]
+        uses = (
+            (m, n)
+            for m in self.workload.members
+            for n, u in enumerate(m.uses)
+            if u.operand is operand
+        )
+        return all(
+            member is main and not any(block.args[nest.rank + n].first_use for block in later)
+            for member, n in uses
+        )
+
     def _overlays(self) -> dict[Tile, tuple[int, int]]:
         """Inputs arrive during the last two steps. The buffer between is for the next dispatch."""
         room_bytes = max(tile.layout.size_bytes for tile in self.tiles if tile.form.busy)
@@ -156,9 +174,12 @@ class Plan:
     def finishes_apart(self) -> bool:
         """Whether the main nest's `finish` runs as a nest of its own, since the sum is cut.
 
-        Between the blocks of a ring it would hold up the barriers, and so the DMA.
+        Between the blocks of a ring it would hold up the barriers, and so the DMA. A ring of one
+        block has nothing to hold up.
         """
-        cut = self.scheme.is_ring or any(d >= self.workload.shared for d in self.order)
+        cut = any(d >= self.workload.shared for d in self.order)
+        if self.scheme.is_ring:
+            cut = self.counts[0] > 1
         return cut and self.workload.main.nest.op.ends.finish is not None
 
     @property

@@ -215,7 +215,10 @@ class Hart:
         if min(bounds, default=1) <= 0:
             return
         written = [a for a in self.own.values() if a.writes] if self.after_ring_barrier else []
-        for buffer, offset, strides, size, writes in nest.operands:
+        for position, (buffer, offset, strides, size, writes) in enumerate(nest.operands):
+            if position in nest.first_trip_only and self.loop.after:
+                self.latest.append(None)
+                continue
             bytes_ = footprint(size, bounds, tuple(signed(frame[s]) * size for s in strides))
             access = self._touch(step, writes, frame[buffer] + signed(frame[offset]) * size, bytes_)
             if not writes and any(share_a_byte(access, other) for other in written):

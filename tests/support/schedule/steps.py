@@ -93,6 +93,8 @@ class Nest(NamedTuple):
     before_loop: list[int]
     after_loop: list[int]
     """The operands that a `carried` nest touches on either side of the loop around it."""
+    first_trip_only: list[int]
+    """Those that only its `init` reads."""
 
 
 def _comparison(op):
@@ -203,7 +205,8 @@ class Function:
                 inputs = len(op.input_buffers)
                 operands = [self._operand(a, n >= inputs) for n, a in enumerate(op.accesses)]
                 ends = (_outside_loop(op, region) for region in (op.init, op.finish))
-                return Nest(self._all(op.bounds), operands, self._indexed(op, nests=True), *ends)
+                indexed, once = self._indexed(op, nests=True), _only_for_init(op)
+                return Nest(self._all(op.bounds), operands, indexed, *ends, once)
         return None
 
     def _operand(self, access, writes):
@@ -232,6 +235,12 @@ class Function:
                 buffer = root.owner.name_.string_value() if is_global else self._place(root)
                 found[Indexed(buffer, size, isinstance(op, memref.StoreOp))] = None
         return list(found)
+
+
+def _only_for_init(nest):
+    later = [region.block for region in (nest.regions[1], nest.finish) if region.blocks]
+    inputs = range(len(nest.input_buffers) if nest.carried is not None else 0)
+    return [n for n in inputs if not any(block.args[nest.rank + n].first_use for block in later)]
 
 
 def _outside_loop(nest, region):
