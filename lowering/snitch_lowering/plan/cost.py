@@ -18,8 +18,10 @@ from snitch_lowering.tiles.plan import Plan, Tile
 
 _NEST_CYCLES = 30
 """Configuring and draining the streams of one nest."""
-_NEXT_TILE_CYCLES = 4
-"""Between the FREPs of a ring, unless the sequencer has room for a plain step to fill the gap."""
+_NEXT_TILE_CYCLES = 5
+"""Between the FREPs of a ring; half, if the sequencer has room for a plain step to fill the gap."""
+_LATE_PART = 0.5
+"""Of a ring's first constants. The rest usually arrives during the dispatch before."""
 _RING_CYCLES = 80
 """Filling a ring, with its further wait and barrier."""
 _LEAST_STEP_CYCLES = 130
@@ -261,7 +263,7 @@ def _start_cycles(plan: Plan, member: Member, iteration_cycles: float, ragged: f
         hidden = 3 * plan.scheme.interleave < plan.machine.frep_depth
         late = _LATE_LAUNCH_CYCLES * (plan.scheme.interleave > _QUEUED_ACCESSES)
         each_block = plan.scheme.interleave + late
-        between = starts * (1 if hidden else _NEXT_TILE_CYCLES)
+        between = starts * _NEXT_TILE_CYCLES * (0.5 if hidden else 1)
         return _RING_CYCLES + between + plan.counts[0] * each_block
     return starts * (
         _NEST_CYCLES + ragged * _RAGGED_CYCLES + 2 * iteration_cycles * plan.scheme.lanes
@@ -339,6 +341,15 @@ def _stall_per_beat(plan: Plan, main: NestCost) -> float:
     return hit / 10 if in_step else 1.4 * hit / max(1, main.iteration * main.lanes)
 
 
+def _short_step_cycles(plan: Plan, computing: float) -> float:
+    """What the steps of a ring lose by being short, as the last one of each block may be."""
+    summed, blocks = plan.workload.main.loops[-1], plan.counts[0]
+    length, size = plan.workload.sizes[summed], plan.sizes[summed]
+    whole, left = divmod(length, size)
+    waits = (max(0, _LEAST_STEP_CYCLES - computing / blocks * n / length) for n in (size, left))
+    return blocks * (whole * next(waits) + bool(left) * next(waits))
+
+
 def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate:
     """With `like`, the nests are taken to be scheduled as under that other plan."""
     nests = {member: costs.of(like or plan, member) for member in plan.workload.members}
@@ -354,7 +365,8 @@ def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate
         # The tiles at the edges are smaller, unless they were cut at compile time.
         loops = () if tile.whole or tile.form.constant else tile.form.operand.strides
         full = prod(workload.sizes[d] / (plan.counts[d] * tile.extents[d]) for d in loops)
-        found.first_load += load * (not plan.is_needed_last(tile))
+        early = plan.scheme.is_ring and tile.form.constant
+        found.first_load += load * (not plan.is_needed_last(tile)) * (_LATE_PART if early else 1)
         found.last_store += store
         moves = plan.epochs(tile) * min(1, full)
         found.moving += (load + store) * moves
@@ -363,7 +375,7 @@ def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate
         found.dma_bytes += tile.layout.size_bytes * moves
     found.dma_stalls = beats * _stall_per_beat(plan, nests[workload.main])
     if plan.scheme.is_ring:
-        found.between_steps = max(0, steps * _LEAST_STEP_CYCLES - found.computing)
+        found.between_steps = _short_step_cycles(plan, found.computing)
     else:
         found.between_steps, found.pauses = (steps - 1) * _STEP_CYCLES, (steps - 1) * found.sync
     found.unhidden = 0 if workload.is_static else _UNHIDDEN_DMA * found.moving
