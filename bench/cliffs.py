@@ -25,6 +25,9 @@ _SIDES = (8, 16, 24, 32, 48, 64, 96, 128, 256)
 _LEAST_ITERATIONS = 8_000
 """In a smaller kernel, the call and the cold cache would hide a cliff."""
 _PRODUCT = "%p = arith.mulf %v0, %v1; %r = arith.addf %v2, %p"
+_REMAINING = """Nearly all that remains is one kind: an operand that has to be transposed, in a
+    kernel that does little else. The FPU has no shuffle, so 16-bit elements are transposed by
+    scalar loads and stores, while the packed kernel runs at the DMA's rate."""
 _SUM = "%r = arith.addf %v0, %v1"
 
 
@@ -168,6 +171,7 @@ def cliffs_section() -> list[str]:
             ("Seed and kernel", "Change", "Cycles", "Twin's", "Ratio"),
             (each.row() for each in steps[:LISTED]),
         ),
+        paragraph(_REMAINING),
     ]
 
 

@@ -53,6 +53,24 @@ def networks_table(folder: Path, beside: str | None) -> str:
     return table(head, lines)
 
 
+def emulator_table(folder: Path, beside: str | None) -> str:
+    """The image is the other release's, so that both can run it."""
+    name, commands = "networks/encoder_f32", [SNITCHC] if beside is None else [SNITCHC, [beside]]
+    onnx_net.write({name: networks.CASES[name]}, folder)
+    usage_of(
+        *commands[-1], "run", folder / name / "model.onnx", "--keep", image := folder / "e.elf"
+    )
+    rounds = [[usage_of(*each, "sim", image, "--json") for each in commands] for _ in range(3)]
+    ours, *other = (min(run.cpu_seconds for run in runs) for runs in zip(*rounds, strict=True))
+    cycles = json.loads(rounds[0][0].output)["cycles"]
+    head = ["`snitchc sim`, the best of 3", "Cycles", "CPU seconds", "Cycles a second"]
+    row = [f"A kept image of `{name}`", cycles, f"{ours:.2f}", int(round(cycles / ours, -3))]
+    for seconds in other:
+        head += ["Other release: CPU seconds", "Other / ours"]
+        row += [f"{seconds:.2f}", f"{seconds / ours:.2f}"]
+    return table(head, [row])
+
+
 def dispatches_table(folder: Path) -> str:
     rows: list[list[str | None]] = []
     seconds_each: list[float] = []
@@ -72,10 +90,11 @@ def dispatches_table(folder: Path) -> str:
 def large_models_section(beside: str | None = None) -> list[str]:
     method = """One run of each, from start to exit, with IREE's importer. The encoder is
         `encoder(24, 64, 2, 12)` in `tests/corpus/networks.py`.
-        `python -m bench.large_models --beside SNITCHC` measures another checkout
-        in the same run."""
+        `python -m bench.performance large --beside SNITCHC` measures another checkout
+        in the same run; on this page that is release 682e551."""
     with tempfile.TemporaryDirectory() as name:
-        return [paragraph(method), networks_table(Path(name), beside), dispatches_table(Path(name))]
+        tables = (each(Path(name), beside) for each in (networks_table, emulator_table))
+        return [paragraph(method), *tables, dispatches_table(Path(name))]
 
 
 def main() -> None:

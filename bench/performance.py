@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from bench import large_models, nsnet2, sweeps, times
+from bench import cliffs, clusters, large_models, networks, nsnet2, sweeps, times
 from bench.markdown import against, paragraph, table
 from bench.measuring import RECORDED, generated_cases, measured
 from bench.roofline_plot import roofline_figure, save_svg
@@ -23,7 +23,7 @@ PLOT = PAGE.with_name("roofline.svg")
 _INTRODUCTION = """\
 # Performance
 
-`python -m bench.performance` measures everything here and writes this page, in a few minutes.
+`python -m bench.performance` measures everything here and writes this page, in half an hour.
 Every result is compared with NumPy's, with the emulator's checks for misuse on.
 
 **Our cycles are emulated; the peers' come from the RTL.** [emulator.md](emulator.md#accuracy) gives
@@ -34,7 +34,7 @@ until the results are in memory, on the [default cluster](machine.md) unless ano
 _METHOD = """\
 `tests/corpus/generate.py` writes the cases. The *floor* is what the FPUs need for a case's
 products, or for its one operation on each element. `make test` fails if a case takes more than its
-*target*, or over 2% more than its figure in `bench/cycles.json`;
+*target* and is not marked here, or over 2% more than its figure in `bench/cycles.json`;
 `python -m bench.performance cases` records new figures.
 
 - `kernels/` holds f64 kernels of the NsNet2 noise suppressor, and `full/` one frame of the whole
@@ -43,6 +43,9 @@ products, or for its one operation on each element. `make test` fails if a case 
 - `micro/` runs with `--harts 1 --resident --fast-math`. Its peer is the best figure, whether from
   xDSL's backend or from a hand-written kernel, in opencompl/riscv-paper-experiments at `efc5737`.
 - `cluster/` works on tensors in DRAM, and has no peer.
+
+`full/nsnet2_f64` misses its target because of its gates. Without a divider, two logistic functions
+and a `tanh` in f64 take over 100 instructions for each of 800 elements.
 
 The peers' RTL is older than the one that the emulator follows, and xDSL's kernels save cycles by
 leaving out fences that ours have. [comparison.md](comparison.md) runs xDSL's pipeline beside ours
@@ -80,13 +83,21 @@ def cases_section() -> list[str]:
 
 SECTIONS: dict[str, tuple[str, Callable[[], list[str]]]] = {
     "cases": ("Benchmarks", cases_section),
+    "networks": ("Networks, layers and other large cases", networks.targets_section),
+    "types": ("Networks by type", networks.types_section),
+    "memories": ("Networks on other machines", networks.machines_section),
+    "clusters": ("Several clusters", clusters.clusters_section),
+    "convolutions": ("Convolutions of random shapes", networks.convolutions_section),
+    "cliffs": ("Cliffs", cliffs.cliffs_section),
+    "estimates": ("Estimates", networks.estimates_section),
+    "tuning": ("Tuning", networks.tuning_section),
     "nsnet2": ("Where NsNet2's cycles go", nsnet2.breakdown_section),
     "machines": ("NsNet2 on other machines", nsnet2.machines_section),
     "gemm": ("Matrix products", sweeps.gemm_section),
     "matvec": ("Matrix-vector products", sweeps.matrix_vector_section),
     "one-hart": ("Small products on one hart", sweeps.one_hart_section),
     "times": ("Compile and run times", times.times_section),
-    "large": ("Compiling large models", large_models.large_models_section),
+    "large": ("Compiling and emulating large models", large_models.large_models_section),
 }
 
 

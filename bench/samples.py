@@ -32,6 +32,8 @@ class Sample(NamedTuple):
     cycles: int
     floor_cycles: int | None
     target_cycles: int | None
+    reported_floor: int
+    """The run's own, which follows the machine; 0 if it is unknown."""
     dispatches: dict[str, int]
     survey: Survey
 
@@ -47,7 +49,7 @@ def _folder() -> Path:
     return folder
 
 
-def _measure(name: str, case: AnyCase, options: Options) -> Sample:
+def measure(name: str, case: AnyCase, options: Options) -> Sample:
     survey = Survey()
     with tempfile.TemporaryDirectory() as folder:
         if isinstance(case, onnx_net.Case):
@@ -62,7 +64,7 @@ def _measure(name: str, case: AnyCase, options: Options) -> Sample:
     checker.check(0, run)
     floor, target = (listed.get(kind, {}).get("cycles") for kind in ("floor", "target"))
     dispatches = {dispatch.name: dispatch.cycles for dispatch in run.dispatches}
-    return Sample(run.cycles, floor, target, dispatches, survey)
+    return Sample(run.cycles, floor, target, run.floor_cycles or 0, dispatches, survey)
 
 
 def sampled(
@@ -72,7 +74,7 @@ def sampled(
     key = json.dumps([name, machine, fast_math], sort_keys=True)
     path = _folder() / hashlib.sha256(key.encode()).hexdigest()[:16]
     if not path.exists():
-        sample = _measure(name, case or CASES[name], Options(machine=machine, fast_math=fast_math))
+        sample = measure(name, case or CASES[name], Options(machine=machine, fast_math=fast_math))
         print(f"{name} {machine or ''}: {sample.cycles:,} cycles", file=sys.stderr, flush=True)
         path.write_bytes(pickle.dumps(sample))
     return pickle.loads(path.read_bytes())

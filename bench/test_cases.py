@@ -7,8 +7,10 @@ import pytest
 
 from bench.compile_loads import LOADS
 from bench.measuring import generated_cases, recorded_cycles, write_case
+from bench.samples import measure
 from bench.times import COMMAND_GOAL_SECONDS
 from bench.usage import checked_run
+from tests.corpus import networks
 from tests.support.corpus import calls_and_checker, compile_case
 
 RECORDED = recorded_cycles()
@@ -54,3 +56,10 @@ def test_whole_command(benchmark, name, tmp_path):
     benchmark.extra_info["cycles"] = json.loads(usage.output)["calls"][0]["cycles"]
     benchmark.extra_info["cpu_seconds"] = usage.cpu_seconds
     benchmark.extra_info["peak_bytes"] = usage.peak_bytes
+
+
+@pytest.mark.parametrize("name", networks.CASES)
+@pytest.mark.benchmark(group="import, compile and emulate", timer=time.process_time)
+def test_network(benchmark, name):
+    sample = benchmark.pedantic(measure, (name, networks.CASES[name], {}), rounds=1)
+    benchmark.extra_info["cycles"] = sample.cycles

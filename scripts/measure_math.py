@@ -38,7 +38,7 @@ def main() -> None:
     for name in sys.argv[1:] or list(FUNCTIONS):
         kept[name] = f"| `{name}` | {' | '.join(cell(FUNCTIONS[name], e) for e in ELEMENTS)} |"
         print(kept[name], flush=True)
-    rows += (kept[name] for name in FUNCTIONS)
+    rows += [kept[name] for name in FUNCTIONS]
     PAGE.write_text("\n".join([text + MARK, "", *rows, ""]), encoding="utf-8")
 
 

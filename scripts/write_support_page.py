@@ -18,9 +18,10 @@ from snitch_backend.arrays import DTYPES, is_float
 from snitch_backend.commands.support import matrix
 from snitch_backend.data_files import save_arrays
 from snitch_backend.files import write_file
+from snitch_lowering.analysis.multiply_adds import MULTIPLY_ADDS, MultiplyAdd
 from snitch_lowering.read.named_ops import REDUCTIONS, WINDOWS, NamedOp
 
-FLOATS = ("f64", "f32", "f16", "bf16")
+FLOATS = ("f64", "f32", "f16", "bf16", "f8E5M2", "f8E4M3")
 INTEGERS = ("i1", "i8", "i16", "i32", "i64", "index")
 LENGTH = 67
 
@@ -107,7 +108,7 @@ def _cast(source: str, result: str) -> str | None:
         return "index_cast" if source != result and {source, result} <= {*INTEGERS} else None
     if (source in FLOATS) != (result in FLOATS):
         return "sitofp" if result in FLOATS else None if result == "i1" else "fptosi"
-    before, after = (int(name.lstrip("bfi")) for name in (source, result))
+    before, after = (int(name.lstrip("bfi").partition("E")[0]) for name in (source, result))
     if before == after:
         return None
     if source in FLOATS:
@@ -146,6 +147,29 @@ def _named_cases() -> Iterator[Case]:
         on_integers = reduction.quantized or "unsigned" in name
         for element in ("i32",) if on_integers else ("f64", "f32", "i32"):
             yield _named_case(name, reduction, element)
+
+
+def _product_case(row: MultiplyAdd) -> Case:
+    """Integers are summed in i32, whatever carries them."""
+    operand, sums = str(row.operand), "i32" if row.carrier else str(row.accumulator)
+    shapes = (16, 64), (16, 64), (16, 16)
+    elements = operand, operand, sums
+    a, b, c = (f"tensor<{m}x{n}x{e}>" for (m, n), e in zip(shapes, elements, strict=True))
+    text = f"""func.func @f(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
+      %r = linalg.matmul_transpose_b ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}
+      return %r : {c}
+    }}"""
+    arrays = [np.floor(_values(e, s, -1, 2)) for e, s in zip(elements, shapes, strict=True)]
+    arrays = [array.astype(DTYPES[e]) for array, e in zip(arrays, elements, strict=True)]
+    return Case(operand, sums, text, arrays)
+
+
+def _multiply_adds() -> str:
+    lines = ["| Operands | Sums | Instruction | Products a cycle |", "|---|---|---|---:|"]
+    for row in MULTIPLY_ADDS:
+        operand = f"{row.operand}, held as {row.carrier}" if row.carrier else row.operand
+        lines.append(f"| {operand} | {row.accumulator} | `{row.instruction}` | {row.lanes} |")
+    return "\n".join(lines)
 
 
 def _cell(row: SupportRow | None) -> str:
@@ -216,6 +240,15 @@ accuracy and the cost of each function.
 With `extf`, `truncf`, `fptosi`, `sitofp`, `extsi`, `trunci` or `index_cast`.
 
 {_grid("From, to", list(_cast_cases()), executor)}
+
+### Multiply-adds
+
+This is the table that the compiler chooses from; [types.md](types.md) explains it. The grid below
+it has a matrix product for each row.
+
+{_multiply_adds()}
+
+{_grid("Operands, sums", list(map(_product_case, MULTIPLY_ADDS)), executor)}
 
 ### Named products, convolutions and poolings
 

@@ -39,8 +39,9 @@ def test_what_a_page_shows(page):
             exec(code, scope)
 
 
-def test_the_python_example(capsys):
-    runpy.run_path(str(ROOT / "examples/from_python.py"))
+@pytest.mark.parametrize("name", ["from_python", "conjugate_gradients"])
+def test_a_python_example(name, capsys):
+    runpy.run_path(str(ROOT / f"examples/{name}.py"))
     assert "cycles" in capsys.readouterr().out
 
 

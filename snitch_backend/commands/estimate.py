@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(asdict(found))
         return 0
-    rows = [("dispatch", "line", "runs", "estimated cycles")]
+    rows: list[tuple[str, ...]] = [("dispatch", "line", "runs", "estimated cycles")]
     for each in found.dispatches:
         counts = ("?" if n is None else f"{n:,}" for n in (each.runs, each.cycles))
         rows.append((each.name, str(each.line or ""), *counts))

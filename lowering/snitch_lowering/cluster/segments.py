@@ -69,9 +69,8 @@ class SegmentWalk:
             with b.when(b.less(position, until)):
                 self._piece(number, b.sub(position, start), b.sub(until, position), into)
             in_order = b.emit(arith.CmpiOp(position, high, "sle"))
-            gaps = b.emit(
-                arith.OrIOp(*(b.emit(arith.XOrIOp(high, b.value(n))) for n in (low, until)))
-            )
+            to_next, to_end = (b.emit(arith.XOrIOp(high, b.value(n))) for n in (low, until))
+            gaps = b.emit(arith.OrIOp(to_next, to_end))
             return [b.flag(b.all(b.equal(gaps, 0), in_order)), following, following, high]
 
         walk = self._while([row, into, start], step)

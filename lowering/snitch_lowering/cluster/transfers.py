@@ -86,7 +86,7 @@ class Transfers:
 
     def _picked(self, rows: cluster.RowsOp, copy: Copy, shifts: list[int]) -> Load:
         """Turn a copy from the gathered rows, as if they lay at address 0, into one of each."""
-        code, pitch_bytes = self.code, rows.pitch * copy.row_bytes
+        code, pitch_bytes = self.code, rows.pitch * cast(int, copy.row_bytes)
         across = [run for run in copy.runs if facts(run.source_stride).multiple % pitch_bytes == 0]
         within = [run for run in copy.runs if run not in across]
         across = [

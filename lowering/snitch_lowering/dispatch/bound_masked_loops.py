@@ -48,8 +48,9 @@ def _limits(condition: SSAValue, counter: SSAValue) -> list[Limit] | None:
         (op.lhs, op.rhs, predicate),
         (op.rhs, op.lhs, _FLIPPED[predicate]),
     ):
-        cast = isinstance(own.owner, arith.IndexCastOp) and own.type in (i32, i64)
-        if (own.owner.operands[0] if cast else own) is counter:
+        if isinstance(cast := own.owner, arith.IndexCastOp) and own.type in (i32, i64):
+            own = cast.input
+        if own is counter:
             return [(relation, other)]
     return None
 

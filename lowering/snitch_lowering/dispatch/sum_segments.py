@@ -137,11 +137,8 @@ class _Block:
             clamp, element = safety_clamp(load.indices[0]), load.res.type
             if load in self.ragged.streamed or static_length(load.memref) or clamp is None:
                 continue
-            room = (
-                available_bytes(self.nest.get_toplevel_object())
-                // _TABLE_FRACTION
-                // size_bytes(element)
-            )
+            module = cast(ModuleOp, self.nest.get_toplevel_object())
+            room = available_bytes(module) // _TABLE_FRACTION // size_bytes(element)
             if load.memref not in self.renamed and not self.nest.is_ancestor(clamp.rhs.owner):
                 self.renamed[load.memref] = b.empty([room], element, tensors=False)
                 ends = (Access(each, 0, (1,)) for each in (load.memref, self.renamed[load.memref]))

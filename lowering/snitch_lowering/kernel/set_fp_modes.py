@@ -2,7 +2,7 @@
 
 bf16 and f8E4M3 have no instructions of their own: the CSR changes what those of f16 and f8E5M2 do.
 The FPU samples it when an instruction issues, so each switch first waits for the earlier ones
-(docs/hardware.md#csrs). A function starts, calls and returns in the standard mode.
+(docs/hardware.md#instructions). A function starts, calls and returns in the standard mode.
 """
 
 from dataclasses import dataclass

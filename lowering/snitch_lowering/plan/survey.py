@@ -1,6 +1,6 @@
 """The amounts of work in a module, from which `prediction` tells its cycles without a run."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from math import prod
 
@@ -104,7 +104,7 @@ class Survey:
 
     def __init__(self) -> None:
         self.work: list[Work] = []
-        self.rest: Counter[str] = Counter()
+        self.rest: Amounts = defaultdict(float)
         """Of the scalar code between the dispatches."""
         self.unknown_lines: list[int | None] = []
         """Of loops in that code whose trips only a run can tell."""

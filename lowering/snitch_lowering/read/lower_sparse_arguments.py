@@ -82,8 +82,9 @@ def _within(b: Builder, index: SSAValue, size: Size) -> SSAValue:
 def _is_factor(argument: SSAValue, term: SSAValue) -> bool:
     """Whether the term is 0 wherever the argument is."""
     op = term.owner
-    keeps = isinstance(op, Operation) and op.name.removeprefix("arith.") in _KEEPING_ZERO
-    return term is argument or (keeps and any(_is_factor(argument, each) for each in op.operands))
+    if not isinstance(op, Operation) or op.name.removeprefix("arith.") not in _KEEPING_ZERO:
+        return term is argument
+    return any(_is_factor(argument, each) for each in op.operands)
 
 
 def _sum_over_entries(op: GenericOp, position: int, matrix: _Matrix) -> SSAValue | None:

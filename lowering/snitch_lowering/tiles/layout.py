@@ -18,7 +18,9 @@ from snitch_lowering.tiles.forms import Form, Roles
 
 BEAT_WORDS = Machine.dma_beat_bytes // WORD_BYTES
 
-_BANKS = 32
+_OWN_WORDS = 4
+"""The banks that there usually are for each hart."""
+
 HART = -1
 """Stands for the number of the hart among the digits of a loop."""
 
@@ -89,10 +91,9 @@ def _pitch(form: Form, roles: Roles, scheme: Scheme, position: int, least_bytes:
     unwalked = scheme.interleaved is not None and position == 1 and len(form.axes) > 2
     if (form.busy and scheme.cyclic) or unwalked:
         return WORD_BYTES * words
-    along = form.axes[-1].steps
-    if position == 1 and words <= _BANKS and any(scheme.harts[d] >= words / 4 for d in along):
-        if prod(scheme.harts[d] for d in along) == scheme.hart_count:
-            return WORD_BYTES * words  # Each hart has its own banks in every row.
+    sharing = prod(scheme.harts[d] for d in form.axes[len(form.axes) - 1].steps)
+    if position == 1 and sharing == scheme.hart_count and words <= _OWN_WORDS * sharing:
+        return WORD_BYTES * words  # Each hart has its own banks in every row.
     # Rows that start in the same few banks collide when harts or chains walk them side by side.
     return WORD_BYTES * (words + (words % (2 * BEAT_WORDS) == 0))
 

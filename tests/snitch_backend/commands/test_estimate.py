@@ -1,4 +1,4 @@
-"""`snitchc estimate`. `python -m bench.performance networks` has its error on whole networks."""
+"""`snitchc estimate`. `python -m bench.performance estimates` has its error on whole networks."""
 
 from pathlib import Path
 
