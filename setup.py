@@ -8,7 +8,9 @@ from setuptools import Extension, setup
 
 GENERATED = Path("build/cython")
 # Results must not depend on whether the host's compiler fuses a multiply with an add.
-FLAGS = ["-O2", "-finline-limit=1000", "-g0", "-ffp-contract=off", "-fno-plt", "-w"]
+FLAGS = ["-O2", "-fno-tree-vectorize", "-g0", "-ffp-contract=off", "-fno-plt", "-w"]
+# GCC would stop inlining long before it gets to the code of a cycle. Clang ignores these.
+FLAGS += ["--param=inline-unit-growth=300", "--param=max-inline-insns-single=400"]
 
 # Importing the `snitch_sim` package would need the module that is about to be built.
 translate = runpy.run_path("sim/snitch_sim/native/translate.py")["translate"]

@@ -34,7 +34,7 @@ def main() -> None:
     header = "".join(f" {element} ULP | cycles |" for element in ELEMENTS)
     rows = [f"| Function |{header}", "|---|" + "---:|" * 2 * len(ELEMENTS)]
     text, _, table = PAGE.read_text(encoding="utf-8").partition(MARK)
-    kept: dict[str, str] = {row.split("`")[1]: row for row in table.splitlines() if "`" in row}
+    kept = dict[str, str]((row.split("`")[1], row) for row in table.splitlines() if "`" in row)
     for name in sys.argv[1:] or list(FUNCTIONS):
         kept[name] = f"| `{name}` | {' | '.join(cell(FUNCTIONS[name], e) for e in ELEMENTS)} |"
         print(kept[name], flush=True)

@@ -25,6 +25,7 @@ from snitch_backend.execution import Execution, Watch
 from snitch_backend.files import StrPath, read_bytes
 from snitch_backend.notes import refusals
 from snitch_backend.options import MachineDescription, Tiles, make_target
+from snitch_backend.plan_files import Plans
 from snitch_backend.sources import Source, source_of_file
 from snitch_backend.translation import public_errors
 from snitch_backend.workers import TaskFailed, outcomes
@@ -160,6 +161,7 @@ def support(
     no_asserts: bool = False,
     machine: MachineDescription | None = None,
     tiles: Tiles | StrPath | None = None,
+    plans: Plans | StrPath | None = None,
     arena_bytes: int | None = None,
 ) -> list[SupportRow]:
     """Compile, run and check every public function in the files and folders, in order.
@@ -183,6 +185,7 @@ def support(
         no_asserts=no_asserts,
         machine=machine,
         tiles=tiles,
+        plans=plans,
         arena_bytes=arena_bytes,
     )
     files = _model_files([paths] if isinstance(paths, str | PathLike) else paths)

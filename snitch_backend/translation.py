@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from snitch_backend.errors import CompileError, InputError, RunError
 from snitch_isa.errors import IsaError
-from snitch_lowering.errors import CompileError as LoweringError
+from snitch_lowering.fault import Fault
 from snitch_sim.errors import BadProgram, EmulationError
 
 
@@ -14,7 +14,7 @@ def public_errors() -> Iterator[None]:
     """Also a decorator, as `@public_errors()`."""
     try:
         yield
-    except LoweringError as error:
+    except Fault as error:
         raise CompileError(error.cause, error.file, error.line, error.stage) from error
     except (IsaError, BadProgram) as error:
         raise InputError(str(error)) from error

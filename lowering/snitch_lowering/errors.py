@@ -7,6 +7,8 @@ from typing import cast
 from xdsl.dialects.builtin import ArrayAttr, FileLineColLoc, FusedLoc, NameLoc
 from xdsl.ir import Attribute, Operation
 
+from snitch_lowering.fault import Fault
+
 
 def _location_parts(op: Operation) -> tuple[Attribute, ...]:
     """The reader fuses the line of an op with the names that its front end gave it."""
@@ -34,23 +36,9 @@ def source_line(op: Operation) -> int | None:
     return (source_position(op) or (None, None))[1]
 
 
-class CompileError(Exception):
-    """The input cannot be compiled. `cause` says why, and what the user can do about it."""
-
-    def __init__(self, cause: str, file: str | None = None, line: int | None = None) -> None:
-        super().__init__(cause, file, line)
-        self.cause = cause
-        self.file = file
-        self.line = line
-        self.stage: str | None = None
-        """Set by the pipeline."""
-
+class CompileError(Fault):
     @staticmethod
     def at(op: Operation, cause: str) -> CompileError:
         file, line = source_position(op) or (None, None)
         names = ", ".join(f"`{name}`" for name in source_names(op))
         return CompileError(f"in {names}: {cause}" if names else cause, file, line)
-
-    def __str__(self) -> str:
-        place = ":".join(str(part) for part in (self.file, self.line) if part is not None)
-        return f"{place}: {self.cause}" if place else self.cause

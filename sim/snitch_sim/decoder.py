@@ -153,3 +153,4 @@ def _describe_fp(op: Op, row: Instruction, operands: dict[str, int]) -> None:
         op.rounding = operands.get("rm", operands.get("rm_exact", _DYNAMIC_ROUNDING))
         op.operation = operation_of(row.mnemonic)
         op.multiply_add = is_wide_multiply_add(op.operation)
+        op.is_plain = "frd" in operands and not (op.takes_integer or op.bypass)

@@ -113,6 +113,8 @@ class Op:
     operation: u32
     multiply_add: bool
     """It adds or multiplies, in f64 or f32 alone."""
+    is_plain: bool
+    """It computes from FP registers to an FP register."""
 
 
 class Site:

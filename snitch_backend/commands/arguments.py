@@ -3,11 +3,13 @@
 import argparse
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from snitch_backend.commands.console import UsageError
 from snitch_backend.errors import InputError
-from snitch_backend.options import Options
+
+if TYPE_CHECKING:  # It loads the compiler, which `snitchc sim` does without.
+    from snitch_backend.options import Options
 
 _TARGET_FLAGS = (
     "harts",
@@ -103,8 +105,9 @@ def add_model(parser: argparse.ArgumentParser, help: str = "an MLIR or ONNX file
     add_compiler_flags(parser)
 
 
-def model_options(args: argparse.Namespace) -> Options:
-    return Options(entry=args.entry, dims=dict(args.dim), link=args.link, **target_flags(args))
+def model_options(args: argparse.Namespace) -> "Options":
+    own = {"entry": args.entry, "dims": dict(args.dim), "link": args.link}
+    return cast("Options", own | target_flags(args))
 
 
 def model_files(args: argparse.Namespace) -> tuple[str | None, ...]:

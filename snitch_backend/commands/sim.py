@@ -1,5 +1,7 @@
 """`snitchc sim`: the emulator on its own, for any ELF or assembly file."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import sys
@@ -7,15 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
-from snitch_backend.arrays import summary
 from snitch_backend.commands.arguments import check_outputs, positive
 from snitch_backend.commands.console import Progress, UsageError, print_json
-from snitch_backend.data_files import parse_input, save_arrays
 from snitch_backend.errors import InputError
 from snitch_backend.files import MOST_ELF_BYTES, read_bytes, write_file
-from snitch_backend.kernel_call import START, KernelCall, labels_of
 from snitch_isa.elf_reader import read_elf
 from snitch_isa.image import Image
 from snitch_isa.linker import link
@@ -24,6 +23,9 @@ from snitch_isa.parser import load_assembly
 from snitch_lowering.link import MANIFEST_SECTION
 from snitch_sim.emulator import DEFAULT_MAX_CYCLES, Emulator
 from snitch_sim.reports import annotated_disassembly, perfetto, stall_table
+
+if TYPE_CHECKING:  # It loads NumPy, which takes longer than many an ELF runs.
+    from snitch_backend.kernel_call import KernelCall
 
 _ASSEMBLY_SUFFIXES = (".s", ".asm")
 
@@ -60,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--annotate", metavar="FILE", help="write the disassembly with each instruction's cycles")
     add("--timeline", metavar="FILE", help="write a timeline for Perfetto, as JSON")
     add("--trace", metavar="FILE", help="write a line for each issue, up to the end or a fault")
-    add = parser.add_argument_group(f"assembly without `{START}`, which is called").add_argument
+    add = parser.add_argument_group("assembly without `_start`, which is called").add_argument
     add("--entry", metavar="NAME", help="the function (default: the only global one)")
     add(
         "--input",
@@ -75,6 +77,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _load(args: argparse.Namespace, machine: Machine) -> tuple[Image, KernelCall | None]:
     if Path(args.program).suffix.lower() in _ASSEMBLY_SUFFIXES:
+        from snitch_backend.data_files import parse_input
+        from snitch_backend.kernel_call import START, KernelCall, labels_of
+
         program = load_assembly(args.program)
         if START not in labels_of(program):
             arguments = [parse_input(text) for text in args.input]
@@ -87,7 +92,7 @@ def _load(args: argparse.Namespace, machine: Machine) -> tuple[Image, KernelCall
         image = read_elf(read_bytes(args.program, MOST_ELF_BYTES), args.program)
     if args.entry or args.input or args.all_harts or args.save:
         raise UsageError(
-            f"--entry, --input, --all-harts and --save are for assembly without `{START}`,"
+            "--entry, --input, --all-harts and --save are for assembly without `_start`,"
             f" but {args.program} is a whole program"
         )
     return image, None
@@ -137,11 +142,15 @@ def _write_outputs(args: argparse.Namespace, emulator: Emulator, call: KernelCal
     if args.timeline:
         write_file(args.timeline, perfetto(emulator.spans))
     if args.save and call is not None:
+        from snitch_backend.data_files import save_arrays
+
         save_arrays(args.save, call.arrays(emulator))
 
 
 def _print_text(args: argparse.Namespace, emulator: Emulator, call: KernelCall | None) -> None:
     if call is not None:
+        from snitch_backend.arrays import summary
+
         for name, array in call.arrays(emulator).items():
             print(f"{name}: {summary(array)}")
         print(f"the call took {call.cycles(emulator):,} cycles")

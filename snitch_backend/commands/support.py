@@ -89,7 +89,7 @@ def matrix(rows: Sequence[SupportRow], format: str) -> str:
 def run(args: argparse.Namespace) -> int:
     if args.json and (args.output is not None or args.format not in ("table", "json")):
         raise UsageError("--json prints the matrix itself; use --format json with -o")
-    check_outputs([args.output], (*args.paths, args.machine, args.tiles))
+    check_outputs([args.output], (*args.paths, args.machine, args.tiles, args.plans))
     with executor_of(args) as executor, Progress() as progress:
         rows = support(
             args.paths,

@@ -57,7 +57,7 @@ def _search_in(nest: NestOp) -> _Search | None:
         return None
     (x, *state), summary = nest.element_arguments, NestSummary(nest, target_of(nest))
     moved = any(map(summary.is_reduced_over, nest.outputs))
-    if moved or not summary.is_speculatable or nest.inputs[0].padding:
+    if moved or not summary.is_speculatable or nest.inputs[0].padding or x.type == INDEX:
         return None
     updates = {old: new.owner for old, new in zip(state, nest.yielded, strict=True)}
     choices = {old: op for old, op in updates.items() if isinstance(op, arith.SelectOp)}

@@ -44,7 +44,7 @@ from snitch_lowering.rewrite.index_builder import IndexBuilder
 from snitch_lowering.schedule.dependences import accumulated
 from snitch_lowering.schedule.gathers import Gather, may_change_nans
 from snitch_lowering.schedule.indirect import lookups, with_elements
-from snitch_lowering.schedule.payload import Payload, reached_arguments
+from snitch_lowering.schedule.payload import Payload, live_ops, reached_arguments
 from snitch_lowering.schedule.routine import Routines
 from snitch_lowering.schedule.space import Loop, Space, nominal_trips
 
@@ -89,9 +89,10 @@ def footprint(build: IndexBuilder, scan: Payload, space: Space) -> Space:
 
 
 def _copy(block: Block) -> Block:
+    """Without dead ops, whose operands a watch would bring back to life."""
     copy = Block(arg_types=block.arg_types)
     values = dict[SSAValue, SSAValue](zip(block.args, copy.args, strict=True))
-    copy.add_ops(op.clone(values) for op in block.ops)
+    copy.add_ops(op.clone(values) for op in live_ops(block))
     return copy
 
 

@@ -17,8 +17,10 @@ from snitch_sim.fp.operation import (
     Width,
 )
 from snitch_sim.native import (
+    f32,
     f32_from_bits,
     f32_to_bits,
+    f64,
     f64_from_bits,
     f64_to_bits,
     fma,
@@ -37,6 +39,7 @@ F64_SIGNS = 1 << 63
 EACH_F32 = 1 << 32 | 1
 F32_ONES = (0x7F << 23) * EACH_F32
 F32_SIGNS = (1 << 31) * EACH_F32
+EXTRA_BITS = (1 << 29) - 1  # those of an f64's fraction that an f32 lacks
 LOW_WORD = 0xFFFF_FFFF
 
 
@@ -82,8 +85,21 @@ def _is_ordinary(field: u32, top_field: u32, zero_product: bool) -> bool:
 
 @inline
 def _ordinary_f32(a: u32, b: u32, c: u32) -> tuple[u64, bool]:
-    result: u32 = f32_to_bits(fmaf(f32_from_bits(a), f32_from_bits(b), f32_from_bits(c)))
-    return result, _is_ordinary(result >> 23 & 0xFF, 0xFF, min(u32(a << 1), u32(b << 1)) == 0)
+    """The product is exact in f64. Rounding the sum twice can go wrong only on an exact tie."""
+    wide: f64 = f64(f32_from_bits(a)) * f32_from_bits(b) + f32_from_bits(c)
+    result: u32 = f32_to_bits(f32(wide))
+    if u32((result >> 23 & 0xFF) - 2) >= 0xFD:
+        return result, result >> 23 & 0xFF != 0xFF and min(u32(a << 1), u32(b << 1)) == 0
+    if f64_to_bits(wide) & EXTRA_BITS == EXTRA_BITS // 2 + 1:
+        result = f32_to_bits(fmaf(f32_from_bits(a), f32_from_bits(b), f32_from_bits(c)))
+    return result, True
+
+
+@inline
+def _ordinary_pair(a: u64, b: u64, c: u64) -> tuple[u64, bool]:
+    low, ordinary = _ordinary_f32(u32(a), u32(b), u32(c))
+    high, also = _ordinary_f32(u32(a >> 32), u32(b >> 32), u32(c >> 32))
+    return low | high << 32, ordinary & also
 
 
 @inline
@@ -92,10 +108,12 @@ def ordinary_multiply_add(operation: u32, a: u64, b: u64, c: u64) -> tuple[u64, 
 
     Most of the cost is in the flags. Returns the register, and whether no other flag can be due.
     """
-    double: bool = operation >> SOURCE_SHIFT & 3 == Width.DOUBLE
-    signs: u64 = F64_SIGNS if double else F32_SIGNS
     if operation & REPLICATE:
         b = (b & LOW_WORD) * EACH_F32
+    if operation & (KIND_MASK | PACKED | NEGATE | NEGATE_ADDEND) == Kind.FUSED | PACKED:
+        return _ordinary_pair(a, b, c)
+    double: bool = operation >> SOURCE_SHIFT & 3 == Width.DOUBLE
+    signs: u64 = F64_SIGNS if double else F32_SIGNS
     boxing: u64 = a & b
     if operation & KIND_MASK == Kind.FUSED:
         boxing &= c
@@ -111,8 +129,7 @@ def ordinary_multiply_add(operation: u32, a: u64, b: u64, c: u64) -> tuple[u64, 
     if double:
         result: u64 = f64_to_bits(fma(f64_from_bits(a), f64_from_bits(b), f64_from_bits(c)))
         return result, _is_ordinary(result >> 52 & 0x7FF, 0x7FF, min(a << 1, b << 1) == 0)
+    if operation & PACKED:
+        return _ordinary_pair(a, b, c)
     low, ordinary = _ordinary_f32(u32(a), u32(b), u32(c))
-    if not operation & PACKED:
-        return low | LOW_WORD << 32, ordinary and boxing >> 32 == LOW_WORD
-    high, also = _ordinary_f32(u32(a >> 32), u32(b >> 32), u32(c >> 32))
-    return low | high << 32, ordinary and also
+    return low | LOW_WORD << 32, ordinary and boxing >> 32 == LOW_WORD

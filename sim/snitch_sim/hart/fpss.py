@@ -93,7 +93,7 @@ class Fpss:
         self.written = 0
         self.sent_access = False
         if self.current is not None:
-            issued = self._try_issue(self.current, now)
+            issued = self._try_issue(self.current, now, False)
         elif self.pipelines.has_result:
             self._write_back(0, now)
         self._pending &= ~self._streams
@@ -109,18 +109,36 @@ class Fpss:
         self.holds_channel = refused and self.sequencer.is_sealed()
         return issued and not queued
 
+    @inline
+    def repeat(self, now: u64) -> None:
+        """`step` while a loop runs and nothing comes in. Most such cycles have a plain op."""
+        self.current = self.sequencer.offer()
+        unusual: u32 = self._chained | self.sequencer.stagger
+        if self.current is None or unusual or not self.current.site.op.is_plain:
+            self.step(None, now)
+        else:
+            self.written = self.sent_access = False
+            issued: bool = self._try_issue(self.current, now, True)
+            self._pending &= ~self._streams
+            if not (issued and self.sequencer.step_within_body()):
+                self.sequencer.step(issued, None, None)
+                self.holds_channel &= self.sequencer.is_sealed()
+
     def receive_load(self, access: Access) -> None:
         boxing: u64 = 0 if access.size_bytes == 8 else ~((1 << 8 * access.size_bytes) - 1)
         self._write_register(access.rd, access.data | boxing)
         self._loading &= ~(1 << access.rd)
 
     @inline
-    def _try_issue(self, offload: Offload, now: u64) -> bool:
-        """Operands are read before this cycle's result is written: there is no forwarding."""
+    def _try_issue(self, offload: Offload, now: u64, plain: bool) -> bool:
+        """Operands are read before this cycle's result is written: there is no forwarding.
+
+        With `plain`, the C compiler drops all that such an op cannot need.
+        """
         op: Op = offload.site.op
-        if self.sequencer.stagger:
+        if not plain and self.sequencer.stagger:
             op = self._code.op(self.sequencer.staggered(op.word))
-        if not self._is_ready(op, now):
+        if not self._is_ready(op, now, plain):
             if self.pipelines.has_result:
                 self._write_back(0, now)
             return False
@@ -128,39 +146,46 @@ class Fpss:
         b: u64 = self._operand(op.word >> 20 & 31)
         c: u64 = self._operand(op.third_source)
         if self.pipelines.has_result:
-            self._write_back(op.fp_sources, now)
-        if op.kind == Kind.FP_COMPUTE and not self.pipelines.has_room(op.pipeline, now):
+            if plain and self.pipelines.target <= REGISTER_MASK:
+                self._retire(self.pipelines.target)
+            else:
+                self._write_back(op.fp_sources, now)
+        computes: bool = plain or op.kind == Kind.FP_COMPUTE
+        if computes and not self.pipelines.has_room(op.pipeline, now):
             self._wait_for_pipeline(now)
             return False
         self._take_operands(offload, op.fp_sources)
-        integer: u32 = offload.a
-        if op.takes_integer and self._csrs.copift:
-            integer = self._csrs.to_fpss.pop(now)
-        if op.kind == Kind.FP_COMPUTE:
-            self._compute(op, offload.site.pc, integer if op.takes_integer else a, b, c, now)
+        if not plain and op.takes_integer:
+            a = self._csrs.to_fpss.pop(now) if self._csrs.copift else offload.a
+        elif not computes:
+            a = offload.a
+        if computes:
+            self._compute(op, offload.site.pc, a, b, c, now)
         elif op.kind == Kind.FP_MEMORY:
-            self._access(op, offload.site.pc, integer, b, now)
+            self._access(op, offload.site.pc, u32(a), b, now)
         else:
-            self._access_csr(op, integer)
+            self._access_csr(op, u32(a))
         self._pending |= op.fp_destination & ~self.written
-        if (op.bypass or op.writes_later) and self.sequencer.active and self._memory.strict:
+        if not plain and (op.bypass or op.writes_later) and self.sequencer.active:
             self._check_body(offload, op)
         self.cause = Cause.FP_ISSUE
         self.issues += 1
         return True
 
     @inline
-    def _is_ready(self, op: Op, now: u64) -> bool:
+    def _is_ready(self, op: Op, now: u64, plain: bool) -> bool:
         """If not, `cause` says why."""
         self.cause = Cause.DEPENDENCY
-        if op.kind <= Kind.FREP or op.kind == Kind.SCFGRI:
+        if not plain and (op.kind <= Kind.FREP or op.kind == Kind.SCFGRI):
             return False  # the FPSS does not know it, and waits for good
-        awaited: u32 = (op.fp_sources | op.fp_destination) & self._pending & ~self._chained
-        if awaited or op.fp_sources & self._chained & ~self._chain_full:
+        chained: u32 = 0 if plain else self._chained
+        awaited: u32 = (op.fp_sources | op.fp_destination) & self._pending & ~chained
+        if awaited or op.fp_sources & chained & ~self._chain_full:
             if awaited & self._loading:
                 self.cause = self._port.waiting_cause(now)
             return False
-        if op.takes_integer and self._csrs.copift and not self._csrs.to_fpss.valid(now):
+        dequeues: bool = not plain and op.takes_integer and self._csrs.copift
+        if dequeues and not self._csrs.to_fpss.valid(now):
             return False
         streams: u32 = op.fp_sources & self._streams
         if streams & 1 and not self._mover0.has_element(now):
@@ -169,7 +194,7 @@ class Fpss:
             return self._wait_for_stream(1, Cause.STREAM_EMPTY, now)
         if streams & 4 and not self._mover2.has_element(now):
             return self._wait_for_stream(2, Cause.STREAM_EMPTY, now)
-        if op.kind == Kind.FP_MEMORY and not self._port.takes_from_fpss(now):
+        if not plain and op.kind == Kind.FP_MEMORY and not self._port.takes_from_fpss(now):
             self.cause = self._port.waiting_cause(now)
             return False
         return True
@@ -196,12 +221,13 @@ class Fpss:
             order += REPEAT_STEP
         order = max(order, offload.order)
         streams: u32 = sources & self._streams
+        pc: u32 = offload.site.pc
         if streams & 1:
-            order = self._mover0.consume(order, offload.site.pc)
+            order = self._mover0.consume(order, pc)
         if streams & 2:
-            order = self._mover1.consume(order, offload.site.pc)
+            order = self._mover1.consume(order, pc)
         if streams & 4:
-            order = self._mover2.consume(order, offload.site.pc)
+            order = self._mover2.consume(order, pc)
         self._order = order
         self._chain_full &= ~sources | self.written
 
@@ -270,6 +296,10 @@ class Fpss:
             mover.produce(value, self.pipelines.order(), self.pipelines.pc())
         elif (self._chained & self._chain_full & ~being_read) >> register & 1:
             return
+        self._retire(register)
+
+    @inline
+    def _retire(self, register: u32) -> None:
         self._write_register(register, self.pipelines.value())
         self.written = 1 << register
         self.pipelines.remove()
@@ -298,6 +328,8 @@ class Fpss:
         self._last_streamed_pc[register] = self.pipelines.pc()
 
     def _check_body(self, offload: Offload, op: Op) -> None:
+        if not self._memory.strict:
+            return
         if op.bypass:
             reason = "an instruction that bypasses the sequencer is inside an frep body"
             raise Misuse(reason, self._hart, offload.site.pc)

@@ -143,7 +143,7 @@ class Hart:
         """A short cut through `step` for most cycles of a long FREP loop."""
         if self.fpss.pipelines.has_result and self.fpss.pipelines.flags():
             self.core.csrs.fflags |= self.fpss.pipelines.flags()
-        self.fpss.step(None, now)
+        self.fpss.repeat(now)
         self._fpu_alone = self.fpss.sequencer.active and not self.fpss.sent_access
         if self.fpss.current is None:
             self._account()

@@ -260,7 +260,6 @@ class Mover:
     @inline
     def _buffer_address(self, address: u32) -> None:
         address = self._wrap(address)
-        prefetch(self._tcdm + (address & self._word_bits))
         prefetch(self._record(address))
         self._addresses[self._address_count] = address
         self._address_count += 1

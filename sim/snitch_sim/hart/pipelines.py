@@ -38,15 +38,15 @@ class Pipelines:
         self._selected: u32 = 0
         self._slot: u32 = 0
         self._finished: u32 = 0
-        self._priority: u8 = 0
-        self._format_priority: u8 = 0
-        self._firsts: Annotated[list[u8], PIPELINES]
-        self._counts: Annotated[list[u8], PIPELINES]
-        self._wraps: Annotated[list[u8], PIPELINES]
-        self._places: Annotated[list[u8], PIPELINES]
-        self._stages: Annotated[list[u8], PIPELINES]
+        self._priority: u32 = 0
+        self._format_priority: u32 = 0
+        self._firsts: Annotated[list[u32], PIPELINES]
+        self._counts: Annotated[list[u32], PIPELINES]
+        self._wraps: Annotated[list[u32], PIPELINES]
+        self._places: Annotated[list[u32], PIPELINES]
+        self._stages: Annotated[list[u32], PIPELINES]
         self._results: Annotated[list[u64], PIPELINES * MAX_PLACES * RESULT_WORDS]
-        self._division_stages: Annotated[list[u8], WIDTHS]
+        self._division_stages: Annotated[list[u32], WIDTHS]
         self._divider_free_at: u64 = 0
         latencies = machine.latency_cycles
         self._division_stages[Width.DOUBLE] = latencies.fdiv - 1

@@ -29,7 +29,8 @@ DIRECTIVES = (
     "# cython: language_level=3, annotation_typing=False, auto_pickle=False, binding=False,"
     " boundscheck=False, cdivision=True, infer_types=True, wraparound=False"
 )
-ARITHMETIC = {"min", "max", "range", "trailing_zeros", "load", "store"}
+ARITHMETIC = {"min", "max", "range", "trailing_zeros", "load", "store", "prefetch", "fma", "fmaf"}
+ARITHMETIC |= {"f32_from_bits", "f32_to_bits", "f64_from_bits", "f64_to_bits"}
 BUILTINS = {"list", "dict", "set", "str", "bytes", "bytearray"}
 SPARE_RECORDS = 1024
 
@@ -59,11 +60,23 @@ def is_inline(node: ast.FunctionDef) -> bool:
     return [ast.unparse(decorator) for decorator in node.decorator_list] == ["inline"]
 
 
-def is_leaf(node: ast.FunctionDef) -> bool:
-    """It neither raises nor calls anything that could."""
-    return not any(
+def harmless_names(trees: list[ast.Module]) -> set[str]:
+    """What can be called without a test for an exception afterwards.
+
+    Functions are known by their names alone, so all of one name have to be `@inline`, and must
+    neither raise nor call anything else.
+    """
+    functions = [n for tree in trees for n in ast.walk(tree) if isinstance(n, ast.FunctionDef)]
+    names = SCALARS | ARITHMETIC | {function.name for function in functions}
+    while unsafe := names & {f.name for f in functions if not is_inline(f) or may_raise(f, names)}:
+        names -= unsafe
+    return names
+
+
+def may_raise(node: ast.FunctionDef, harmless: set[str]) -> bool:
+    return any(
         isinstance(part, ast.Raise | ast.Assert)
-        or (isinstance(part, ast.Call) and ast.unparse(part.func) not in SCALARS | ARITHMETIC)
+        or (isinstance(part, ast.Call) and ast.unparse(part.func).split(".")[-1] not in harmless)
         for part in ast.walk(node)
     )
 
@@ -151,9 +164,10 @@ class Module:
 class Body(ast.NodeTransformer):
     """Rewrites statements for Cython, collecting the annotations that it removes."""
 
-    def __init__(self, module: Module, returns_status: bool = False) -> None:
+    def __init__(self, module: Module, returns_status: bool, result: str) -> None:
         self.module = module
         self.returns_status = returns_status
+        self.result = result
         self.declared: dict[str, str] = {}
 
     def visit(self, node: ast.AST) -> ast.AST | None:
@@ -177,22 +191,37 @@ class Body(ast.NodeTransformer):
             return ast.Name(f"(<{node.func.id}>({ast.unparse(node.args[0])}))")
         return node
 
+    def _as(self, c_type: str | None, value: ast.expr) -> ast.expr:
+        """Pyright has checked what comes out of a list or a queue, so Cython need not."""
+        if c_type in self.module.classes and isinstance(value, ast.Subscript | ast.Call):
+            return ast.Name(f"(<{c_type}>({ast.unparse(value)}))")
+        return value
+
     def visit_Return(self, node: ast.Return) -> ast.AST:
-        return ast.Return(ast.Constant(0)) if self.returns_status else self.generic_visit(node)
+        if self.returns_status:
+            return ast.Return(ast.Constant(0))
+        self.generic_visit(node)
+        return ast.Return(node.value and self._as(self.result, node.value))
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        c_type = self.declared.get(ast.unparse(node.targets[0]))
+        self.generic_visit(node)
+        node.value = self._as(c_type, node.value)
+        return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         self.declared[ast.unparse(node.target)] = self.module.c_type(node.annotation)
         if node.value is None:
             return ast.Pass()
-        return self.generic_visit(ast.Assign([node.target], node.value, lineno=node.lineno))
+        return self.visit_Assign(ast.Assign([node.target], node.value, lineno=node.lineno))
 
 
-def failure_clause(result: str, may_raise: bool) -> str:
+def failure_clause(result: str, raises: bool) -> str:
     """How a function signals an exception. By default, callers would ask Python after each call."""
     if result.startswith("("):
         return " noexcept"
     if result in SCALARS | {"bint", "int"}:
-        return f" except? <{result}>-1" if may_raise else " noexcept"
+        return f" except? <{result}>-1" if raises else " noexcept"
     return ""
 
 
@@ -215,9 +244,10 @@ def defined_name(node: ast.stmt) -> str | None:
 class Translation:
     """One module's lines of Cython."""
 
-    def __init__(self, module: Module, loaded: dict[str, Module]) -> None:
+    def __init__(self, module: Module, loaded: dict[str, Module], harmless: set[str]) -> None:
         self.module = module
         self.loaded = loaded
+        self.harmless = harmless
         self.lines = [f"# {module.name}"]
         self.names: list[str] = []
         for node in module.tree.body:
@@ -269,8 +299,8 @@ class Translation:
         """A function's definition, and the attributes that it annotates."""
         # A procedure returns a status, which callers test faster than the interpreter's state.
         procedure = is_c_function(node) and ast.unparse(node.returns or ast.Name("None")) == "None"
-        may_raise = not (is_inline(node) and is_leaf(node))
-        body = Body(self.module, procedure)
+        raises = not is_inline(node) or may_raise(node, self.harmless)
+        body = Body(self.module, procedure, self.module.c_type(node.returns))
         statements = [ast.unparse(body.visit(line) or ast.Pass()) for line in node.body]
         attributes = {k[5:]: v for k, v in body.declared.items() if k.startswith("self.")}
         local = [f"cdef {v} {k}" for k, v in body.declared.items() if "." not in k]
@@ -287,7 +317,7 @@ class Translation:
             return header + indent(local + statements), attributes
         kind = "cdef inline" if is_inline(node) else "cdef" if node.name[0] == "_" else "cpdef"
         result = "int" if procedure else self.module.c_type(node.returns)
-        clause = failure_clause(result, may_raise)
+        clause = failure_clause(result, raises)
         return [f"{kind} {result} {signature}{clause}:", *indent(local + statements)], attributes
 
 
@@ -310,9 +340,10 @@ def translate(root: Path, output: Path) -> Path:
     declarations = root / "snitch_sim/native/declarations.pxi"
     lines = [DIRECTIVES, "cimport cython", declarations.read_text(encoding="utf-8")]
     owners: dict[str, str] = {}
+    harmless = harmless_names([module.tree for module in loaded.values() if module.compiled])
     for module in loaded.values():
         if module.compiled:
-            translation = Translation(module, loaded)
+            translation = Translation(module, loaded, harmless)
             lines += translation.lines
             for name in translation.names:
                 if owners.setdefault(name, module.name) != module.name:

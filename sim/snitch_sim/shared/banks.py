@@ -75,11 +75,18 @@ class Banks:
             self._delay_write_backs(now)
         granted: u64 = 0
         wanted: u64 = self._wanted
+        # Where a lone request may be refused.
+        unusual: u64 = self._taken_by_dma if self._plain and now >= self._atomics_end_at else wanted
         while wanted:
             index: u32 = trailing_zeros(wanted)
             wanted &= wanted - 1
             requests: u64 = self._held[index] if self._held[index] else self._requests[index]
             self._requests[index] = 0
+            if requests & (requests - 1) == 0 and not unusual >> index & 1:
+                self._held[index] = 0
+                self._priority[index] = trailing_zeros(requests)
+                granted |= requests
+                continue
             winner: u32 = tree_winner(requests, self._priority[index])
             bank: u32 = index + (self._upper_ports >> winner & 1) * self._arbiters
             if self._taken_by_dma >> bank & 1 or now < self._free_at[bank]:

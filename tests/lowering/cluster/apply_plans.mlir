@@ -41,9 +41,12 @@ func.func private @f(%x: memref<?xf64>, %y: memref<?xf64>) attributes {cluster.f
 // CHECK:       cluster.dma_wait
 // CHECK-NEXT:  cluster.dma_completed
 // CHECK-COUNT-2: cluster.dma_start
+// CHECK:       cluster.barrier
+// CHECK-NEXT:  cluster.barrier
 // CHECK:       scf.for
+// CHECK:         cluster.barrier
+// CHECK:         cluster.dma_start
 // CHECK:         cluster.dma_wait for
-// CHECK-NEXT:    cluster.barrier
 // CHECK-NEXT:    cluster.barrier
 func.func @ring(%a: memref<?xf64>, %x: memref<?xf64>, %y: memref<?xf64>) {
   cluster.run "a" @f(%a, %x, %y) : (memref<?xf64>, memref<?xf64>, memref<?xf64>)
