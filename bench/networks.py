@@ -116,7 +116,7 @@ def estimates_section() -> list[str]:
         errors = (whole_cycles(sample.survey) / sample.cycles - 1 for sample in samples)
         rows.append((f"`{name}`", *(against(f"{e:+.1%}", abs(e) <= 0.05) for e in errors)))
     method = """The error of [`snitchc estimate`](exploring.md#estimates) against the emulator, for
-        which the goal is 5%. Its weights were fitted to other networks."""
+        which the goal is 5%. Its weights were fitted to other cases."""
     return [paragraph(method), table(("Case", "Default DRAM", "Slow DRAM"), rows)]
 
 

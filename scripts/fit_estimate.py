@@ -1,16 +1,17 @@
 """Fit the weights of `snitchc estimate` to the emulator: `python -m scripts.fit_estimate`.
 
-It sees only seeded random networks. The cases in `networks/` and `narrow/` are kept for the test,
+It sees only seeded random networks, and a few narrow products. The cases in `networks/` and `narrow/` are kept for the test,
 which is `python -m bench.performance estimates`.
 """
 
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from bench.samples import SLOW_DRAM, Sample, sampled
+from bench.samples import SLOW_DRAM, AnyCase, Sample, sampled
 from snitch_lowering.plan import weights as written
 from snitch_lowering.plan.prediction import (
     Weights,
@@ -19,20 +20,26 @@ from snitch_lowering.plan.prediction import (
     rest_terms,
     whole_cycles,
 )
-from tests.corpus import random_networks
+from tests.corpus import awkward, random_networks
 
 NETWORKS = 30
+NARROW_SIZES = 64, 96, 112, 160
 _WHOLE = 2
 """How much an error in a whole network counts, against the same cycles in one dispatch."""
 _PULL = 0.004
 """Draws each weight to its start, which settles those that the samples say little about."""
 _STARTS = {"code": 10, "rest_code": 5, "sync": 30, "nests": 20, "tiles": 5, "call": 50}
 _STARTS |= {"functions": 50, "ring_step_latency": 0.1, "scalar_ops": 2}
+_STARTS |= {"narrow_maps": 0.2, "beside_harts": 0.1, "burst_latency": 0.5}
 """The other weights start at 1, the planner's."""
 
 
 def training_samples() -> list[Sample]:
-    cases = {f"fit/network_{seed}": random_networks.network(seed) for seed in range(NETWORKS)}
+    cases: dict[str, AnyCase] = {
+        f"fit/network_{seed}": random_networks.network(seed) for seed in range(NETWORKS)
+    }
+    for size, types in product(NARROW_SIZES, (("bf16", "f32"), ("f8E5M2", "f16"))):
+        cases[f"fit/product_{size}_{types[0]}"] = awkward.narrow_product(size, *types)
     return [sampled(name, dram, case) for name, case in cases.items() for dram in ({}, SLOW_DRAM)]
 
 

@@ -35,8 +35,10 @@ def main() -> None:
     rows = [f"| Function |{header}", "|---|" + "---:|" * 2 * len(ELEMENTS)]
     text, _, table = PAGE.read_text(encoding="utf-8").partition(MARK)
     kept = dict[str, str]((row.split("`")[1], row) for row in table.splitlines() if "`" in row)
-    for name in sys.argv[1:] or list(FUNCTIONS):
-        kept[name] = f"| `{name}` | {' | '.join(cell(FUNCTIONS[name], e) for e in ELEMENTS)} |"
+    for name, function in FUNCTIONS.items():
+        if sys.argv[1:] and name not in sys.argv[1:]:
+            continue
+        kept[name] = f"| `{name}` | {' | '.join(cell(function, e) for e in ELEMENTS)} |"
         print(kept[name], flush=True)
     rows += [kept[name] for name in FUNCTIONS]
     PAGE.write_text("\n".join([text + MARK, "", *rows, ""]), encoding="utf-8")

@@ -13,6 +13,7 @@ from snitch_lowering.plan.weights import WEIGHTS
 Weights = Mapping[str, float]
 Terms = dict[str, float]
 
+_BURST_BYTES = 4096
 _SHARPNESS = 10
 """Harts and DMA hold each other up most when they need about the same time."""
 
@@ -33,7 +34,9 @@ def dispatch_terms(work: Work, survey: Survey) -> tuple[Terms, Terms, Terms]:
         "reductions": a["maps"] * a["reduces"],
         "crowded_maps": light * (1 - a["reduces"]),
         "crowded_reductions": light * a["reduces"],
-        "results": a["results"],
+        "narrow_maps": a["maps"] * (1 - a["reduces"]) * (a["lanes"] > 2) / max(1, a["iteration"]),
+        "results": a["results"] * (a["lanes"] < 8),
+        "f8_results": a["results"] * (a["lanes"] == 8),
         "conflicts": a["conflicts"] * (1 - a["own_banks"]),
         "conflicts_in_own_banks": a["conflicts"] * a["own_banks"],
         "bottlenecks": a["bottlenecks"],
@@ -49,6 +52,8 @@ def dispatch_terms(work: Work, survey: Survey) -> tuple[Terms, Terms, Terms]:
     dma = {
         "moving": hidden * (1 - ring),
         "ring_moving": hidden * ring,
+        "ring_burst_latency": ring * a["dma_bytes"] / _BURST_BYTES * (latency - 4),
+        "burst_latency": (1 - ring) * a["dma_bytes"] / _BURST_BYTES * (latency - 4),
         "pauses": a["pauses"],
         "ring_step_latency": ring * a["steps"] * latency,
     }
@@ -57,6 +62,7 @@ def dispatch_terms(work: Work, survey: Survey) -> tuple[Terms, Terms, Terms]:
         "first_constants": a["first_load"] * (1 - ring) * a["early"],
         "first_in_ring": a["first_load"] * ring,
         "last_store": a["last_store"],
+        "beside_harts": min(hidden, a["products"] + a["maps"]) * (1 - ring) * (latency > 4),
         "sync": moves,
         "sync_latency": bool(a["far_tiles"]) * latency,
         "tiles": a["tiles"],
