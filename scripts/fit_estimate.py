@@ -1,7 +1,7 @@
 """Fit the weights of `snitchc estimate` to the emulator: `python -m scripts.fit_estimate`.
 
-It sees only seeded random networks, and a few narrow products. The cases in `networks/` and `narrow/` are kept for the test,
-which is `python -m bench.performance estimates`.
+It sees only seeded random networks and a few narrow products. The cases in `networks/` and
+`narrow/` are kept for the test, which is `python -m bench.performance estimates`.
 """
 
 from collections.abc import Sequence

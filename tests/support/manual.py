@@ -20,6 +20,7 @@ PAGES += [
     ROOT / f"docs/{name}.md"
     for name in ("tutorial", "cli", "api", "elf-format", "extending", "exploring", "kernels")
 ]
+PAGES += ROOT / "docs/sparse.md", ROOT / "docs/clusters.md"
 
 _BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 _COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
