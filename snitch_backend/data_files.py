@@ -77,6 +77,8 @@ def _numpy_file(path: StrPath, content: bytes | None = None) -> Iterator[io.Byte
     ) as error:
         if "allow_pickle" in str(error):
             cause = "holds pickled objects, which are never loaded; save arrays of numbers"
+        elif "'<f1'" in str(error):
+            cause = 'NumPy cannot read the float8_e5m2 that it wrote; save `array.view("V1")`'
         else:
             cause = f"truncated or damaged ({error}); write it again"
         raise InputError(f"{path}: {cause}") from None
@@ -191,5 +193,7 @@ def save_arrays(path: StrPath, arrays: Mapping[str, np.ndarray]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+                # NumPy would name this type in a way that it cannot read.
+                untyped = array.view("V1") if array.dtype == DTYPES["f8E5M2"] else array
+                np.save(member, untyped, allow_pickle=False)
     write_file(path, file.getvalue())

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -90,3 +91,13 @@ def test_standard_output_that_cannot_be_written(arguments, cause):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr.endswith(f"snitchc: error: cannot write to standard output: {cause}\n")
+
+
+def test_f8e5m2_which_numpy_writes_but_cannot_read():
+    Path("m.mlir").write_text(NEGATE.replace("f32", "f8E5M2"))
+    x = np.array([1.5, -2], ml_dtypes.float8_e5m2)
+    np.savez("typed.npz", in0=x)
+    assert 'array.view("V1")' in fail("run", "m.mlir", "--data=typed.npz")
+    np.savez("bytes.npz", in0=x.view("V1"))
+    succeed("run", "m.mlir", "--data=bytes.npz", "--save=out.npz")
+    assert np.load("out.npz")["out0"].view(x.dtype).tolist() == [-1.5, 2]
