@@ -59,7 +59,7 @@ def _worst_loss() -> str:
     name, (one, four) = max(pairs.items(), key=lambda entry: entry[1][1] / entry[1][0])
     return f"""No case may be more than 3% or 300 cycles slower on four clusters than on one. Of the
         {len(pairs)} [large cases](#networks-layers-and-other-large-cases), {len(late) or "none"}
-        {"are" if late else "is"}. `{name}` loses most: {one:,} cycles become {four:,}."""
+        {"are" if len(late) > 1 else "is"}. `{name}` loses most: {one:,} cycles become {four:,}."""
 
 
 def clusters_section() -> list[str]:

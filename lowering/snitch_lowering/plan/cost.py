@@ -2,19 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import gcd, prod
-from typing import cast
+from math import prod
 
-from snitch_isa.machine import Machine
-from snitch_lowering.analysis.ranges import facts
-from snitch_lowering.dialects.buffers import WORD_BYTES, in_tcdm
-from snitch_lowering.dialects.nest import Padding
+from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dialects.scheme import Scheme
+from snitch_lowering.plan.bank_conflicts import bottleneck, collisions, pile_up, stall_per_beat
 from snitch_lowering.plan.nest_costs import NestCosts
+from snitch_lowering.plan.transfer_costs import transfer_cycles
 from snitch_lowering.schedule.cost import NestCost
 from snitch_lowering.schedule.workload import Member, Workload
-from snitch_lowering.tiles.layout import BEAT_WORDS
-from snitch_lowering.tiles.plan import Plan, Tile
+from snitch_lowering.tiles.plan import Plan
 
 _NEST_CYCLES = 30
 """Configuring and draining the streams of one nest."""
@@ -35,14 +32,6 @@ _MAP_ROW_CYCLES = 0.5
 """On average: a row of an elementwise nest costs nothing under FREP, and more in a plain loop."""
 _TAIL_WORDS = 3
 """An element that is left over after the last whole word takes as long as so many words."""
-_PILE_UP = 0.3
-"""Harts drift apart, so they lose only this part of what lockstep on the same banks would cost."""
-_OWN_BANKS = 0.4
-"""The part of the collisions that is left when each hart has its own banks of the busy operand."""
-_SETTLING_STEPS = 3
-"""Harts that read the same words collide for so many steps of a sum, and then follow each other."""
-_DRIFTING_HARTS = 24
-"""Harts whose chains each stay in one bank meet there as seldom as if they were so many."""
 _SPLIT_CYCLES = 40
 """Finding a hart's share, and waiting for the slowest hart."""
 _SYNC_CYCLES = 30
@@ -51,10 +40,6 @@ _STEP_CYCLES = 24
 """The harts' loss at the barrier between two tiles, and to finding their places in the next."""
 _UNHIDDEN_DMA = 0.3
 """A dynamic size may turn out too small for the harts' work to hide this part of the DMA's."""
-_LAUNCH_CYCLES = 10
-_PICK_CYCLES = 8
-"""The DMA hart's instructions for a row that an index picks."""
-_ROW_CYCLES = 1.5
 _UNCACHED_ACCESS_CYCLES = 9
 """A hart's load or store in DRAM."""
 
@@ -103,86 +88,6 @@ class Estimate:
         return ends + 2 * self.sync + overlapped + self.unhidden
 
 
-def _collisions(workload: Workload, scheme: Scheme, striped: bool, machine: Machine) -> float:
-    """The share of its cycles that a contraction loses to the other harts' streams."""
-    if not workload.main.nest.is_contraction:
-        return 0
-    crowding = (scheme.hart_count - 1) / machine.tcdm_banks
-    if scheme.prepacked_words:
-        crowding *= _OWN_BANKS
-    elif scheme.cyclic:  # Only the harts that take turns have banks of their own.
-        steps = prod(n for d, n in enumerate(workload.sizes) if not workload.parallel[d])
-        sharing = 1 - (scheme.word_stride or 1) / scheme.hart_count
-        crowding *= _OWN_BANKS + sharing * min(1 - _OWN_BANKS, _SETTLING_STEPS / steps)
-    if striped and scheme.interleaved is not None:
-        return crowding * 1.6 / scheme.interleave**2
-    return crowding * 1.3 / scheme.interleave
-
-
-def _pile_up(plan: Plan, main: NestCost) -> float:
-    """The further share lost where the streams of several harts keep to the same few banks."""
-    workload, scheme, banks = plan.workload, plan.scheme, plan.machine.tcdm_banks
-    if main.interleaved_loop is None or scheme.cyclic or scheme.prepacked_words:
-        return 0
-    chained, worst = workload.main.loops[main.interleaved_loop], 0.0
-    for operand in plan.roles.main_loops:
-        tile, size = plan.tile_of(operand), operand.element_bytes
-        strides = {d: n for d, n in operand.strides.items() if isinstance(n, int)}
-        strides = strides if tile is None else tile.layout.loop_strides
-        steps = [n * scheme.lanes_along(d) for d, n in strides.items() if not workload.parallel[d]]
-        if chained not in strides or not steps:
-            continue
-        # While it works on one block of results, the stream visits only every `period`th bank.
-        steps.append(strides[chained] * scheme.lanes_along(chained))
-        period, starts = gcd(banks, max(1, gcd(*steps) * size // WORD_BYTES)), [0]
-        for d, harts in enumerate(scheme.harts):
-            apart = strides.get(d, 0) * scheme.share(d, plan.sizes[d]) * size // WORD_BYTES
-            starts = [(start + n * apart) % period for start in starts for n in range(harts)]
-        worst = max(worst, max(map(starts.count, starts)) * period / banks)
-        if tile is None and workload.main.nest.is_contraction:
-            # A tile's rows are padded. In place, the chains may all be in one bank at a time.
-            apart = gcd(banks, max(1, steps[-1] * size // WORD_BYTES))
-            worst = max(worst, apart * scheme.hart_count / banks / _DRIFTING_HARTS + 0.5)
-    return _PILE_UP * max(0, worst - 0.5)
-
-
-def _bottleneck(plan: Plan, main: NestCost) -> float:
-    """Cycles for a word that a nest without reuse loses, because its streams keep to few banks.
-
-    All harts may stream one short row, such as a bias. Or the chains of several streams may walk
-    rows that start in the same banks.
-    """
-    workload, scheme, banks = plan.workload, plan.scheme, plan.machine.tcdm_banks
-    loops = workload.main.loops
-    if workload.main.nest.is_contraction or not loops:
-        return 0
-    ordered = [d for d in loops if not workload.parallel[d]]
-    inner = ordered or [loops[-1] if scheme.packed is None else scheme.packed]
-    chained = None if main.interleaved_loop is None else loops[main.interleaved_loop]
-    queueing, piles, streams = 0.0, list[float](), 0
-    for operand in (o for o in plan.roles.main_loops if not o.strides.keys().isdisjoint(inner)):
-        size, streams = operand.element_bytes, streams + 1
-        if chained is None:
-            words = (
-                prod(scheme.share(d, plan.sizes[d]) for d in operand.strides) * size / WORD_BYTES
-            )
-            readers = prod(n for d, n in enumerate(scheme.harts) if d not in operand.strides)
-            queueing = max(queueing, (readers - 1) * (1 / words - 1 / banks) * (words > 1))
-        elif (tile := plan.tile_of(operand)) and chained in tile.layout.loop_strides:
-            apart = tile.layout.loop_strides[chained] * scheme.lanes_along(chained) * size
-            share = scheme.share(chained, plan.sizes[chained]) / scheme.lanes_along(chained)
-            in_a_bank = (
-                min(main.chains, share) * gcd(banks, max(1, abs(apart) // WORD_BYTES)) / banks
-            )
-            piles.append(max(0, 1 - 1 / in_a_bank))
-    busy = max(1, main.iteration * main.lanes)
-    meeting = _PILE_UP * min(2, len(piles)) * sum(piles)
-    own_banks = scheme.packed is not None and scheme.harts[scheme.packed] == scheme.hart_count
-    if streams > 1 or not (main.striped or own_banks):
-        meeting += (scheme.hart_count - 1) / banks
-    return max(0, 1 + queueing - busy) + meeting / busy
-
-
 def _edge(workload: Workload, scheme: Scheme, loop: int, last_tile: int) -> float:
     """The iterations that the end of a loop costs the slowest hart, beyond the first one's share.
 
@@ -217,7 +122,7 @@ def least_cycles(scheme: Scheme, sample: Plan, costs: NestCosts, crowded: bool =
         _nest_cycles(workload, m, costs.of(sample, m), shares, 1) for m in workload.members
     )
     split = _SPLIT_CYCLES if scheme.hart_count > 1 else 0
-    return cycles * (1 + crowded * _collisions(workload, scheme, True, sample.machine)) + split
+    return cycles * (1 + crowded * collisions(workload, scheme, True, sample.machine)) + split
 
 
 def _computing(plan: Plan, nests: Mapping[Member, NestCost]) -> Estimate:
@@ -235,7 +140,7 @@ def _computing(plan: Plan, nests: Mapping[Member, NestCost]) -> Estimate:
         cuts = [d for d in member.loops if not workload.parallel[d]]
         passes = 1 if scheme.is_ring else prod(plan.counts[d] for d in cuts)
         slower = member is workload.main and (
-            _collisions(workload, scheme, cost.striped, plan.machine) + _pile_up(plan, cost)
+            collisions(workload, scheme, cost.striped, plan.machine) + pile_up(plan, cost)
         )
         operands = (use.operand for use in member.uses)
         far = sum(o not in staged and not in_tcdm(o.buffer) for o in operands)
@@ -246,7 +151,7 @@ def _computing(plan: Plan, nests: Mapping[Member, NestCost]) -> Estimate:
         found.results += _nest_cycles(workload, member, cost, shares, passes) - issuing
         found.conflicts += issuing * slower
         if member is workload.main and scheme.hart_count > 1:
-            found.bottlenecks += iterations / cost.lanes * _bottleneck(plan, cost)
+            found.bottlenecks += iterations / cost.lanes * bottleneck(plan, cost)
         found.uncached += iterations * far * _UNCACHED_ACCESS_CYCLES
         found.starts += _start_cycles(plan, member, cost.iteration, ragged)
         if (along := scheme.packed) in member.loops and not cuts and scheme.gathered is None:
@@ -270,77 +175,6 @@ def _start_cycles(plan: Plan, member: Member, iteration_cycles: float, ragged: f
     )
 
 
-def _filled_part(plan: Plan, tile: Tile, padding: Padding) -> float:
-    """Of the tiles: the first in each buffer, and those at either end of a padded axis."""
-    inner, strides = 1.0, tile.form.operand.strides
-    for d in (d for d in plan.order if d in strides and not tile.whole):
-        axis, _ = padding.axis_of(cast(int, strides[d]))
-        if padding.extents[axis] != padding.sizes[axis]:
-            inner *= max(0, 1 - 2 / plan.counts[d])
-    return min(1, 1 - inner * (1 - tile.slots / plan.epochs(tile)))
-
-
-def _transfer(plan: Plan, tile: Tile) -> tuple[float, float, float]:
-    """Cycles to load and to store one full tile, and the beats of either."""
-    machine, form, layout = plan.machine, tile.form, tile.layout
-    near = in_tcdm(form.operand.buffer)
-    beat_cycles = 1 if near else machine.dma_beat_bytes / machine.dram_bytes_per_cycle
-    if form.constant:
-        beats = layout.size_bytes / machine.dma_beat_bytes
-        return beats * beat_cycles + _LAUNCH_CYCLES / 2, 0, beats
-    run, counts = 1, list[int]()
-    alignment = machine.dma_beat_bytes
-    for count, source_stride, stride in reversed(layout.dimensions):
-        if (padding := form.operand.padding) is not None and isinstance(source_stride, int):
-            axis, step = padding.axis_of(source_stride)
-            count, source_stride = min(count, padding.sizes[axis]), step * padding.strides[axis]
-        if not counts and source_stride == run == stride:
-            run *= count
-        elif count > 1:
-            counts.append(count)
-            steps = (source_stride if isinstance(source_stride, int) else 1, stride)
-            alignment = gcd(alignment, *(n * form.operand.element_bytes for n in steps))
-    row_bytes = run * form.operand.element_bytes
-    # On average, rows that start anywhere in a beat touch so many.
-    row_beats = 1 + (row_bytes - gcd(alignment, row_bytes)) / machine.dma_beat_bytes
-    rows = prod(counts)
-    launching = rows / max(counts, default=1) * _LAUNCH_CYCLES
-    # DRAM has two bursts in flight each way, so a short row costs half a round trip.
-    trips = (0, 0) if near else (machine.dram_latency_cycles - 1, machine.dram_latency_cycles + 2)
-    load, store = (
-        max(launching, rows * max(row_beats * beat_cycles, _ROW_CYCLES, trip / 2))
-        + _LAUNCH_CYCLES / 2
-        for trip in trips
-    )
-    if (picked := form.operand.rows) is not None:
-        steps = ((n, facts(stride).multiple) for n, stride, _ in layout.dimensions)
-        load = max(load, _PICK_CYCLES * prod(n for n, step in steps if step % picked.pitch == 0))
-    load, beats = load * form.copies, rows * row_beats * form.copies
-    if form.operand.padding is not None:
-        filled = _filled_part(plan, tile, form.operand.padding) * layout.size_bytes
-        load += filled / machine.dram_bytes_per_cycle + 2 * _LAUNCH_CYCLES
-        beats += filled / machine.dma_beat_bytes
-    return load * form.is_loaded, store * form.is_stored, beats
-
-
-def least_dma_cycles(sample: Plan) -> float:
-    """What the DMA needs for operands packed as in the sample, a plan of one tile.
-
-    Other schemes may pad rows otherwise, which is allowed for.
-    """
-    return 0.8 * sum(sum(_transfer(sample, tile)[:2]) for tile in sample.tiles)
-
-
-def _stall_per_beat(plan: Plan, main: NestCost) -> float:
-    """Cycles that the harts lose to each beat of the DMA."""
-    scheme, hit = plan.scheme, BEAT_WORDS / plan.machine.tcdm_banks
-    in_step = scheme.word_stride == BEAT_WORDS
-    if main.striped:
-        # The movers take the chains in turn, and with two each they keep step with the DMA.
-        return 0 if in_step else hit / 4 / gcd(scheme.interleave, 4)
-    return hit / 10 if in_step else 1.4 * hit / max(1, main.iteration * main.lanes)
-
-
 def _short_step_cycles(plan: Plan, computing: float) -> float:
     """What the steps of a ring lose by being short, as the last one of each block may be."""
     summed, blocks = plan.workload.main.loops[-1], plan.counts[0]
@@ -361,7 +195,7 @@ def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate
     if workload.is_static and len(cut := [d for d, n in enumerate(plan.counts) if n > 1]) == 1:
         found.last_part = (workload.sizes[cut[0]] % plan.sizes[cut[0]]) / plan.sizes[cut[0]] or 1
     for tile in plan.tiles:
-        load, store, tile_beats = _transfer(plan, tile)
+        load, store, tile_beats = transfer_cycles(plan, tile)
         # The tiles at the edges are smaller, unless they were cut at compile time.
         loops = () if tile.whole or tile.form.constant else tile.form.operand.strides
         full = prod(workload.sizes[d] / (plan.counts[d] * tile.extents[d]) for d in loops)
@@ -373,7 +207,7 @@ def estimate(plan: Plan, costs: NestCosts, like: Plan | None = None) -> Estimate
         moves *= tile.form.is_loaded + tile.form.is_stored
         beats += tile_beats * max(0, moves - 1)
         found.dma_bytes += tile.layout.size_bytes * moves
-    found.dma_stalls = beats * _stall_per_beat(plan, nests[workload.main])
+    found.dma_stalls = beats * stall_per_beat(plan, nests[workload.main])
     if plan.scheme.is_ring:
         found.between_steps = _short_step_cycles(plan, found.computing)
     else:

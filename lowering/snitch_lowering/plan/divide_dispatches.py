@@ -20,7 +20,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from snitch_lowering.analysis.aliasing import effects
 from snitch_lowering.analysis.arrays import Array
-from snitch_lowering.analysis.calls import dispatch_functions
+from snitch_lowering.analysis.calls import dispatch_functions, facts_of
 from snitch_lowering.analysis.control_flow import ancestors
 from snitch_lowering.analysis.operations import find_ops, is_memref
 from snitch_lowering.analysis.signature import entry_function
@@ -55,6 +55,8 @@ _START_CYCLES = 150
 """What a part loses beyond its plan: its code and its first tiles queue behind the others'."""
 _DOUBT = 1.04
 """Estimates of parts are less sure than those of one cluster."""
+_PORT_DOUBT = 0.2
+"""If the parts wait for DRAM all the time, their first loads and last stores also meet there."""
 _DYNAMIC_DOUBT = 1.3
 """A loop of dynamic size may turn out too short to divide."""
 _LOOP_WEIGHT = 16
@@ -120,7 +122,10 @@ class Divider:
             Roles(function), target_for(function), len(tile_area(self.module)), _TRIALS
         )
         plan = planner.best()
-        cycles = estimate(plan, planner.costs).cycles
+        found = estimate(plan, planner.costs)
+        cycles = found.cycles
+        if facts_of(function).clusters:
+            cycles *= 1 + _PORT_DOUBT * min(1, found.moving / cycles) ** 4
         planner.costs.release()
         return cycles, prod(plan.workload.sizes[d] for d in plan.workload.main.loops)
 

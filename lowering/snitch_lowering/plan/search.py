@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from snitch_isa.machine import Machine
 from snitch_lowering.dialects.scheme import Scheme
-from snitch_lowering.plan.cost import estimate, least_cycles, least_dma_cycles
+from snitch_lowering.plan.cost import estimate, least_cycles
 from snitch_lowering.plan.nest_costs import NestCosts
 from snitch_lowering.plan.schemes import divisions, packings, refinements, schemes
+from snitch_lowering.plan.transfer_costs import least_dma_cycles
 from snitch_lowering.target import Target
 from snitch_lowering.tiles.forms import Form, Roles
 from snitch_lowering.tiles.layout import round_up
