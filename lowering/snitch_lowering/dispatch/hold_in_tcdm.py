@@ -16,9 +16,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from snitch_lowering.analysis.aliasing import roots
 from snitch_lowering.analysis.control_flow import ancestors
 from snitch_lowering.analysis.operations import all_ops, code_ops, find_ops, is_memref
+from snitch_lowering.analysis.payloads import steps_along
 from snitch_lowering.analysis.ranges import facts
 from snitch_lowering.analysis.signature import entry_function, signature_of
-from snitch_lowering.analysis.sizes import nominal
+from snitch_lowering.analysis.sizes import nominal, polynomial
 from snitch_lowering.analysis.static_nests import StaticAccess
 from snitch_lowering.dialects.buffers import in_tcdm, static_bytes, static_length
 from snitch_lowering.dialects.cluster import DispatchOp
@@ -30,7 +31,7 @@ from snitch_lowering.target import target_of
 
 _LEAST_TRIPS = 4
 """With fewer, the copies in and out cost more than the loop's own transfers."""
-_LEAST_ACCESSES, _BYTES_FOR_AN_ACCESS = 100, 128
+_LEAST_ACCESSES, _BYTES_FOR_AN_ACCESS = 200, 128
 """In DRAM, that cost as much as starting a copy. Each further one repays so many of its bytes."""
 
 
@@ -58,13 +59,26 @@ def _indexed(site: Operation) -> list[SSAValue]:
     counts = Counter[SSAValue]()
     for op in find_ops(site, memref.LoadOp, memref.StoreOp):
         around = [each for each in ancestors(op) if site.is_ancestor(each)]
-        counts[op.memref] += prod(map(_trips, around))
+        if not _reads_some_rows(op):
+            counts[op.memref] += prod(map(_trips, around))
     return [
         buffer
         for buffer, count in counts.items()
         if 0 < static_bytes(buffer) < (count - _LEAST_ACCESSES) * _BYTES_FOR_AN_ACCESS
         and not in_tcdm(buffer)
     ]
+
+
+def _reads_some_rows(op: memref.LoadOp | memref.StoreOp) -> bool:
+    """Whether it looks up rows of a constant table, and only the run will tell how many.
+
+    A few tokens read less than a copy of their whole table would.
+    """
+    nest = op.parent_op()
+    if not (isinstance(nest, NestOp) and len(nest.dynamic_sizes)):
+        return False
+    steps = steps_along(polynomial(op.indices[0]), nest.index_arguments)
+    return isinstance(op.memref.owner, memref.GetGlobalOp) and steps is not None and 1 in steps[1]
 
 
 def _trips(op: Operation) -> int:

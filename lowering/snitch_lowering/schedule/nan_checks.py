@@ -51,6 +51,8 @@ from snitch_lowering.schedule.space import Loop, Space, nominal_trips
 TEST_CYCLES = 30
 """The core waits for the check, and only then prepares the next nest."""
 _SCAN_CYCLES = 2 * TEST_CYCLES
+_MOST_SCANS = 8
+"""Each is a copy of the payload, and a pass over the data."""
 _LEAST_GAIN = 1 / 256
 """Of the nest's cycles. For less, a second version is not worth its room."""
 
@@ -149,6 +151,8 @@ class Versions:
         """`block` without its watches, and a scan for each; None if one needs an earlier step."""
         payload, nest = self.payload, self.payload.nest
         if ordered and not set(nest.input_buffers).isdisjoint(nest.output_buffers):
+            return None
+        if len(_watches(block)) > _MOST_SCANS:
             return None
         reached = reached_arguments(block, block.ops)
         for watch in _watches(block):
