@@ -72,7 +72,7 @@ def _indexed(site: Operation) -> list[SSAValue]:
 def _reads_some_rows(op: memref.LoadOp | memref.StoreOp) -> bool:
     """Whether it looks up rows of a constant table, and only the run will tell how many.
 
-    A few tokens read less than a copy of their whole table would.
+    A copy of the table would be a dispatch of its own, which a few lookups may not repay.
     """
     nest = op.parent_op()
     if not (isinstance(nest, NestOp) and len(nest.dynamic_sizes)):

@@ -16,7 +16,7 @@ from snitch_lowering.analysis.signature import entry_function
 from snitch_lowering.dialects import chip, cluster
 from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dialects.nest import NestOp
-from snitch_lowering.errors import source_position
+from snitch_lowering.errors import source_line
 from snitch_lowering.plan.cost import estimate
 from snitch_lowering.plan.nest_costs import NestCosts
 from snitch_lowering.plan.shared_port import barrier_cycles, target_for
@@ -59,12 +59,9 @@ def _trips(op: Operation) -> int | None:
 
 
 def _runs(op: Operation) -> int | None:
-    trips = [n for outer in ancestors(op) if (n := _trips(outer)) is not None]
-    return prod(trips) if len(trips) == len(list(ancestors(op))) else None
-
-
-def _line(op: Operation) -> int | None:
-    return (source_position(op) or (None, None))[1]
+    trips = [_trips(outer) for outer in ancestors(op)]
+    known_trips = [n for n in trips if n is not None]
+    return prod(known_trips) if known_trips == trips else None
 
 
 def _amounts(function: func.FuncOp, free_bytes: int) -> tuple[Amounts, str | None]:
@@ -85,13 +82,10 @@ def _amounts(function: func.FuncOp, free_bytes: int) -> tuple[Amounts, str | Non
         "tiles": len(plan.tiles),
         "far_tiles": sum(plan.epochs(tile) for tile in far),
         "ring": scheme.is_ring,
-        "harts": scheme.hart_count,
         "own_banks": bool(scheme.word_stride),
         "reduces": not all(workload.main.nest.parallel),
         "lanes": main.lanes,
         "iteration": main.iteration,
-        "chains": main.chains,
-        "striped": main.striped,
         "early": all(tile.form.constant for tile in plan.tiles if tile.form.is_loaded),
         "crowding": (scheme.hart_count - 1) / machine.tcdm_banks,
         "barrier": barrier_cycles(machine) if facts_of(function).clusters else 0,
@@ -129,9 +123,11 @@ class Survey:
         for name, run in first.items():
             runs, (own, cause) = _runs(run), amounts[functions[run]]
             cause = cause or ("a loop or a branch around it" if runs is None else None)
-            self.work.append(Work(name, _line(run), runs, dict(own), cause))
+            self.work.append(Work(name, source_line(run), runs, dict(own), cause))
         for call in find_ops(module, cluster.LinkedCallOp):
-            self.work.append(Work(call.symbol.data, _line(call), _runs(call), {}, "linked code"))
+            self.work.append(
+                Work(call.symbol.data, source_line(call), _runs(call), {}, "linked code")
+            )
 
     def _scalar_code(self, function: func.FuncOp) -> None:
         for op in all_ops(function)[1:]:
@@ -140,7 +136,7 @@ class Survey:
             if (runs := _runs(op)) is None:
                 continue
             if _trips(op) is None and not find_ops(op, cluster.RunOp):
-                self.unknown_lines.append(_line(op))
+                self.unknown_lines.append(source_line(op))
             elif isinstance(op, NestOp):
                 far = sum(not in_tcdm(access.buffer) for access in op.accesses)
                 self.rest["far_accesses"] += runs * (_trips(op) or 0) * far
