@@ -16,7 +16,7 @@ from snitch_lowering.dialects.buffers import in_tcdm
 from snitch_lowering.dialects.cluster import RunOp
 from snitch_lowering.dialects.nest import ScheduleAttr
 from snitch_lowering.dialects.scheme import PLAN_ATTRIBUTE, PlanAttr, TiledScheme
-from snitch_lowering.errors import source_position
+from snitch_lowering.errors import source_line
 from snitch_lowering.plan.cost import estimate
 from snitch_lowering.plan.given_plans import Fields, agrees, fields_of, plan_for
 from snitch_lowering.plan.search import Planner
@@ -102,7 +102,7 @@ class PlanDispatchesPass(ModulePass):
                 planned[function] = _plan(function, run, planner, wanted)
             # Of the versions of a dispatch, the first is the one that users see.
             if (name := run.label.data) not in labels:
-                line = (source_position(run) or (None, None))[1]
+                line = source_line(run)
                 nodes = [node.data for node in run.nodes or ()]
                 place = {"number": len(labels), "name": name, "line": line, "nodes": nodes}
                 record(op, "dispatch", **place, **planned[function])
